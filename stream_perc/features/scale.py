@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from stream_perc.arrays import NUMBER, Batch, Bytes, Flags, Floats, Ints, Rows, State, grown, trimmed
-from stream_perc.jit import bare, helper, inline
+from stream_perc.jit import bare, helper, hot, inline
 
 DENSE = 0.75
 """A number is centred if at least this share of the fitted examples have it."""
@@ -27,6 +27,7 @@ TRIAL = 16
 """A scale taken from one deviation is judged on this many more."""
 _SETTLED, _MOVED, _MARKED = 0, -1, -2
 _TINY = 2.0**-600
+_ONE = np.uint64(1)
 
 
 class Map(NamedTuple):
@@ -157,8 +158,48 @@ def _medians(feature: Ints, value: Floats, width: int) -> Floats:
 
 @bare
 def _apply(scale: Map, rows: Rows, labels: Ints, kinds: Bytes, out: Rows, shrink: Floats) -> None:
-    for i in range(len(labels)):
+    i = 0
+    while i < len(labels):
         shrink[i] = scale_row(scale, rows, i, labels[i] >= 0, kinds, out)
+        i = _likewise(scale, rows, i + 1, kinds, out, shrink)
+
+
+@hot
+def _likewise(scale: Map, rows: Rows, first: int, kinds: Bytes, out: Rows, shrink: Floats) -> int:
+    """Scale the rows from `first` on that raise no question, and return the first that might.
+
+    They have just the features of the row before, all settled and none missing, and need no shrinking.
+    """
+    bias, model = np.uint64(scale.bias), np.uint64(rows.bounds[first - 1])
+    width, unscaled = np.uint64(rows.bounds[first]) - model, False
+    if scale.unit or first == len(shrink) or out.bounds[first] - out.bounds[first - 1] != bias + width:
+        return first
+    for k in range(model, model + width if rows.bounds[first + 1] - rows.bounds[first] == width else model):
+        j = np.uint32(rows.feature[k])
+        if rows.feature[k + width] != j or (scale.trial[j] != _SETTLED and scale.trial[j] != _MARKED):
+            return first
+        unscaled |= scale.gain[j] == 0
+    for i in range(np.uint64(first), np.uint64(len(shrink))):
+        start, at, squares, odd = np.uint64(rows.bounds[i]), np.uint64(out.bounds[i]), float(bias), 0
+        if np.uint64(rows.bounds[i + _ONE]) != start + width:
+            return int(np.int64(i))
+        if bias:
+            out.feature[at], out.value[at] = 0, 1.0
+        for k in range(width):
+            j = np.uint32(rows.feature[model + k])
+            z = (rows.value[start + k] - scale.centre[j]) * (
+                scale.gain[j] or 1.0 if unscaled else scale.gain[j]
+            )
+            out.feature[at + bias + k], out.value[at + bias + k] = 2 * j + 1, z
+            squares += z * z
+            odd |= rows.feature[start + k] ^ rows.feature[model + k]
+        for k in range(width if unscaled and scale.standard else np.uint64(0)):
+            j = np.uint32(rows.feature[model + k])
+            odd |= scale.gain[j] == 0 and kinds[j] == NUMBER and out.value[at + bias + k] != 0
+        if odd or not squares < scale.longest * scale.longest:
+            return int(np.int64(i))
+        out.bounds[i + _ONE], shrink[i] = at + bias + width, 1.0
+    return len(shrink)
 
 
 @inline
@@ -228,7 +269,7 @@ def _settle(scale: Map, j: int, away: float) -> None:
     elif scale.trial[j] > 0:
         scale.exponents[j] += math.frexp(away * scale.gain[j])[1]
         scale.trial[j] -= 1
-        usual = scale.exponents[j] // TRIAL + 1
+        usual = int(scale.exponents[j]) // TRIAL + 1
         if scale.trial[j] == _SETTLED and abs(usual) > 2:
             scale.gain[j], scale.trial[j] = math.ldexp(scale.gain[j], -usual), _MOVED
 
