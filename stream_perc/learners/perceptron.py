@@ -13,19 +13,25 @@ from stream_perc.learners.elementary import best_but
 
 
 @inline
+def entries(rows: Rows, i: int) -> range:
+    """Unsigned positions spare the test for a negative one."""
+    return range(np.uint64(rows.bounds[i]), np.uint64(rows.bounds[i + 1]))
+
+
+@inline
 def score(weights: Floats, rows: Rows, i: int, scores: Floats, at: int) -> None:
     """Write the scores of row i to `scores[at]`; with two classes, 0 and w·x."""
     classes = scores.shape[1]
-    for c in range(classes):
-        scores[at, c] = 0.0
     if classes == 2:
-        total = 0.0
-        for k in range(rows.bounds[i], rows.bounds[i + 1]):
-            total += weights[rows.feature[k], 0] * rows.value[k]
-        scores[at, 1] = total
+        w, total = weights[:, 0], 0.0
+        for k in entries(rows, i):
+            total += w[np.uint32(rows.feature[k])] * rows.value[k]
+        scores[at, 0], scores[at, 1] = 0.0, total
     else:
-        for k in range(rows.bounds[i], rows.bounds[i + 1]):
-            j, x = rows.feature[k], rows.value[k]
+        for c in range(classes):
+            scores[at, c] = 0.0
+        for k in entries(rows, i):
+            j, x = np.uint32(rows.feature[k]), rows.value[k]
             for c in range(classes):
                 scores[at, c] += weights[j, c] * x
 
@@ -33,17 +39,19 @@ def score(weights: Floats, rows: Rows, i: int, scores: Floats, at: int) -> None:
 @inline
 def rival_of(scores: Floats, at: int, label: int) -> int:
     """The best other class if it scores at least as high as the label, else -1."""
-    rival = best_but(scores, at, np.int64(label))
-    return rival if scores[at, rival] >= scores[at, label] else -1
+    rival = 1 - label if scores.shape[1] == 2 else best_but(scores, at, np.int64(label))
+    return rival if scores[at, np.uint32(rival)] >= scores[at, np.uint32(label)] else -1
 
 
 @inline
 def update(weights: Floats, rows: Rows, i: int, label: int, rival: int, times: float) -> None:
-    for k in range(rows.bounds[i], rows.bounds[i + 1]):
-        j, x = rows.feature[k], times * rows.value[k]
-        if weights.shape[1] == 1:
-            weights[j, 0] += x if label == 1 else -x
-        else:
+    if weights.shape[1] == 1:
+        signed = times * (2 * label - 1)
+        for k in entries(rows, i):
+            weights[np.uint32(rows.feature[k]), 0] += signed * rows.value[k]
+    else:
+        for k in entries(rows, i):
+            j, x = np.uint32(rows.feature[k]), times * rows.value[k]
             weights[j, label] += x
             weights[j, rival] -= x
 
