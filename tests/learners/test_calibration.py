@@ -49,11 +49,11 @@ def test_a_class_has_no_probability_until_it_is_met_or_admitted():
 
 
 def test_cuts_restores_and_questions_change_nothing():
-    scores, _, labels = drawn(4, 2_000, [0, 1, -1])
+    scores, _, labels = drawn(4, 6_000, [0, 1, -1])
     whole, pieces = Calibrator(), Calibrator()
     expected = whole.run(scores, labels)
-    for cut in cuts(4, 2_000):
-        pieces.run(scores, np.full(2_000, -1, np.int32))
+    for cut in cuts(4, 6_000):
+        pieces.run(scores, np.full(6_000, -1, np.int32))
         state, pieces = unpack(pack(pieces.state())), Calibrator()
         pieces.restore(state)
         np.testing.assert_array_equal(pieces.run(scores[cut], labels[cut]), expected[cut])
