@@ -2,9 +2,8 @@
 
 from dataclasses import dataclass
 
-import numpy as np
-
 from stream_perc.arrays import Longs
+from stream_perc.jit import bare
 
 ADVANCE = 500_000
 """The earnings of this many examples may be spent ahead, since a margin moves most early in a stream."""
@@ -19,11 +18,10 @@ class Allowance:
     earned: int = 0
     spent: int = 0
 
-    def earn(self, entries: Longs, classes: int) -> None:
-        """A wide example earns more for each entry, since a solver's step costs up to the width squared."""
-        earned = int((200 + entries * np.minimum(4 + entries // 4, 64)).sum())
-        self.earned += earned * (1 if classes == 2 else min(classes, 5))
-        self.count += len(entries)
+    def earn(self, bounds: Longs, classes: int) -> None:
+        """For the examples whose entries have these bounds."""
+        self.earned += _earnings(bounds) * (1 if classes == 2 else min(classes, 5))
+        self.count += len(bounds) - 1
 
     def spend(self, work: int) -> None:
         """No more than one advance can be saved up."""
@@ -35,3 +33,13 @@ class Allowance:
 
     def _advance(self) -> int:
         return min(ADVANCE * self.earned // self.count, MAX_ADVANCE)
+
+
+@bare
+def _earnings(bounds: Longs) -> int:
+    """A wide example earns more for each entry, since a solver's step costs up to the width squared."""
+    total = 0
+    for i in range(len(bounds) - 1):
+        entries = int(bounds[i + 1] - bounds[i])
+        total += 200 + entries * min(4 + (entries >> 2), 64)
+    return total

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from stream_perc.arrays import Flags, Longs, State
-from stream_perc.jit import bare, helper
+from stream_perc.jit import bare, helper, hot
 
 TAU = 8.0
 BLOCK = 8
@@ -64,7 +64,7 @@ def _observe(tally: Longs, totals: Longs, wrong: Flags) -> None:
     count, mistakes = tally[_COUNT], tally[_MISTAKES]
     for i in range(len(wrong)):
         count, mistakes = count + 1, mistakes + wrong[i]
-        if count % BLOCK:
+        if count & (BLOCK - 1):
             continue
         now = count // BLOCK
         totals[now % BLOCKS] = mistakes
@@ -72,7 +72,7 @@ def _observe(tally: Longs, totals: Longs, wrong: Flags) -> None:
         size, all_wrong = BLOCK * (now - oldest), mistakes - totals[oldest % BLOCKS]
         span = 1
         while span < now - oldest:
-            new, new_wrong = BLOCK * span, mistakes - totals[(now - span) % BLOCKS]
+            new, new_wrong = BLOCK * span, mistakes - totals[np.uint64(now - span) % np.uint64(BLOCKS)]
             old, old_wrong = size - new, all_wrong - new_wrong
             evidence = _evidence(old, old_wrong, new, new_wrong)
             if evidence > 1 and evidence > _dispersion(totals, oldest, now - span, span):
@@ -85,7 +85,7 @@ def _observe(tally: Longs, totals: Longs, wrong: Flags) -> None:
     tally[_COUNT], tally[_MISTAKES] = count, mistakes
 
 
-@helper
+@hot
 def _evidence(old: int, old_wrong: int, new: int, new_wrong: int) -> float:
     """The log likelihood ratio over its threshold, or 0 where it plainly shows no change."""
     size, wrong = old + new, old_wrong + new_wrong

@@ -9,7 +9,7 @@ from stream_perc.arrays import Bytes, Ints, Longs
 from stream_perc.certificate.hull import Effort, Nearest, nearest
 from stream_perc.certificate.shelf import Cases
 from stream_perc.certificate.vectors import Examples, Terms
-from stream_perc.certificate.witness import Search, search, suspects
+from stream_perc.certificate.witness import Search, first_found, suspects
 
 
 class Finding(NamedTuple):
@@ -51,11 +51,4 @@ class Inquiry(NamedTuple):
         return Finding(late.witness, work + late.work, late.oldest, separable, point, examples.features)
 
     def _search(self, sets: Iterable[Longs]) -> Search:
-        """The first witness in any of these sets, or else what was found of the last."""
-        found, work = Search([], False, 0), self.effort.work // 2
-        for which in sets:
-            if found.witness or found.work >= work:
-                return found._replace(separable=False)
-            latest = search(self.cases, which, self.kinds, work - found.work)
-            found = latest._replace(work=found.work + latest.work)
-        return found
+        return first_found(self.cases, sets, self.kinds, self.effort.work // 2)

@@ -52,12 +52,6 @@ class RowShelf:
     def entries(self) -> int:
         return self._value.size
 
-    def extend(self, rows: Rows) -> None:
-        start, stop = rows.bounds[0], rows.bounds[-1]
-        self._bounds.extend(rows.bounds[1:] + (self.entries - start))
-        self._feature.extend(rows.feature[start:stop])
-        self._value.extend(rows.value[start:stop])
-
     def extend_with(self, rows: Rows, which: Longs) -> None:
         start = rows.bounds[which]
         length = rows.bounds[which + 1] - start

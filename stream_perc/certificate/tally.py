@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from stream_perc.arrays import Floats, Ints, State
+from stream_perc.arrays import Flags, Floats, Ints, Longs, State
+from stream_perc.jit import bare
 
 ENOUGH = 30
 """A stretch without an update says little until it holds this many examples each of two classes."""
@@ -26,18 +27,10 @@ class Tally:
         self._missed = np.pad(self._missed, more)
 
     def observe(self, labels: Ints, rival: Ints, squares: Floats) -> None:
-        updated, classes = rival >= 0, len(self.by_class)
-        places = np.flatnonzero(updated)
-        self.count += len(labels)
-        self.updates += len(places)
+        updates, calm = _count(labels, rival, self.by_class, self._calm_by_class, self._missed)
+        self.count, self.updates = self.count + len(labels), self.updates + updates
+        self.calm = calm if updates else self.calm + calm
         self.square = max(self.square, float(squares.max()))
-        self.by_class += np.bincount(labels, minlength=classes)
-        self._missed[labels] = updated
-        if len(places):
-            self.calm, labels = 0, labels[places[-1] + 1 :]
-            self._calm_by_class.fill(0)
-        self.calm += len(labels)
-        self._calm_by_class += np.bincount(labels, minlength=classes)
 
     def converged(self, window: int) -> bool:
         """A rare class can be absent from a whole window, so one that was missed when last seen holds it up.
@@ -56,3 +49,21 @@ class Tally:
     def restore(self, state: State) -> None:
         self.count, self.updates, self.calm, self.square = state["counts"]
         self.by_class, self._calm_by_class, self._missed = (array.copy() for array in state["classes"])
+
+
+@bare
+def _count(
+    labels: Ints, rival: Ints, by_class: Longs, calm_by_class: Longs, missed: Flags
+) -> tuple[int, int]:
+    """Returns the number of updates, and of examples after the last."""
+    updates = after = 0
+    for i in range(len(labels)):
+        label, updated = np.uint32(labels[i]), bool(rival[i] >= 0)
+        by_class[label] += 1
+        missed[label] = updated
+        updates, after = updates + updated, i + 1 if updated else after
+    for c in range(len(calm_by_class) if updates else 0):
+        calm_by_class[c] = 0
+    for i in range(after, len(labels)):
+        calm_by_class[np.uint32(labels[i])] += 1
+    return updates, len(labels) - after

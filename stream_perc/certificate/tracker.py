@@ -10,6 +10,7 @@ from stream_perc.arrays import Bytes, Floats, Ints, State, grown
 from stream_perc.certificate.allowance import Allowance
 from stream_perc.certificate.hull import Effort
 from stream_perc.certificate.inquiry import Finding, Inquiry
+from stream_perc.certificate.reserve import Reserve, plentiful
 from stream_perc.certificate.shelf import Cases
 from stream_perc.certificate.vectors import Terms, blocks, squares_of, weakest, widened
 from stream_perc.certificate.working_set import WorkingSet
@@ -22,6 +23,8 @@ EARLY = 50_000
 """For this many examples the margin moves quickly, and a report may work harder to catch up with it."""
 PATIENCE = 4
 """The windows to let pass after a witness before looking for the next."""
+TRUSTED = 32
+"""Where updates are plentiful, this many witnesses in a row are left for reports to find."""
 
 
 @dataclass
@@ -49,7 +52,7 @@ class Tracker:
         self._classes, self._several = 2, False
         self._doubt = True
         """Some example is not known to be on the right side of a common hyperplane."""
-        self._rest_until = 0
+        self._rest_until, self._reserve = 0, Reserve()
         self._support, self._distance = Terms.none(), 0.0
         self._direction = np.zeros((0, 1))
         self._fresh: dict[Effort, Finding] = {}
@@ -68,9 +71,9 @@ class Tracker:
     def observe(self, cases: Cases, squares: Floats, kinds: Bytes) -> None:
         """Take examples of classes met, with their ‖z‖²."""
         while True:
-            resting = self._rest_until - self._allowance.count
-            taken = min(resting, len(squares)) if resting > 0 else self._take(cases, squares, kinds)
-            self._allowance.earn(np.diff(cases.scaled.bounds[: taken + 1]), self._classes)
+            resting = self._allowance.count < self._rest_until
+            taken = self._rest(cases) if resting else self._take(cases, squares, kinds)
+            self._allowance.earn(cases.scaled.bounds[: taken + 1], self._classes)
             if self._due():
                 self._adopt(self._inquire(kinds, IN_STREAM))
             if self.kept.full:
@@ -82,6 +85,8 @@ class Tracker:
     def standing(self, ended: bool, kinds: Bytes, recent: int) -> Standing:
         """Brought up to date by a solve that changes nothing. A witness up to `recent` old needs none."""
         known, count = self._standing, self._allowance.count
+        if self._reserve.filled_at and (witness := self._reserve.witness(kinds)):
+            known = replace(known, witness=witness, witnessed_at=self._reserve.filled_at)
         if known.witness and (not self._doubt or count - known.witnessed_at <= recent):
             return known
         if not self.kept.shelf.size or (not ended and (known.crowded or self._allowance.left() <= 0)):
@@ -91,7 +96,7 @@ class Tracker:
             effort = IN_STREAM if known.crowded else AT_END
         if effort not in self._fresh:
             self._fresh[effort] = self._inquire(kinds, effort)
-        found = self._after(self._fresh[effort])
+        found = self._after(known, self._fresh[effort])
         # A solve that was cut short takes nothing back: the next in the stream will settle it.
         return replace(found, separable=found.separable or (known.separable and not (ended and self._doubt)))
 
@@ -101,6 +106,7 @@ class Tracker:
             "kept": self.kept.state(),
             "standing": asdict(self._standing),
             "allowance": asdict(self._allowance),
+            "reserve": self._reserve.state(),
             "support": list(self._support),
             "direction": [features, self._direction[features]],
             "scalars": [self._classes, self._several, self._doubt, self._distance, self._rest_until],
@@ -112,12 +118,25 @@ class Tracker:
         self._support = Terms(*state["support"])
         self._classes, self._several, self._doubt, self._distance, self._rest_until = state["scalars"]
         self._point_along(*state["direction"])
+        if "reserve" in state:
+            self._reserve.restore(state["reserve"])
+
+    def _rest(self, cases: Cases) -> int:
+        """Let examples pass, and return how many. A long rest sets aside one window's updates in PATIENCE."""
+        count, cycle = self._allowance.count, PATIENCE * self._window
+        left = cycle - (count - self._standing.witnessed_at) % cycle
+        taken = min(len(cases.labels), left, self._rest_until - count)
+        if taken > left - self._window:
+            self._reserve.collect(cases.take(slice(max(left - self._window, 0), taken)))
+        if taken == left and not (self._classes == 2 and self._reserve.close(count + taken)):
+            self._rest_until = count + taken
+        return taken
 
     def _take(self, cases: Cases, squares: Floats, kinds: Bytes) -> int:
         """Offer examples to the working set until a solve may be due, and return how many."""
         count, held = self._allowance.count, self.kept.shelf.size
-        if self._doubt:
-            squares = squares[: self._next_solve(count + 1) - count]
+        # Scores past a solve are wasted, and solves grow rarer with the count.
+        squares = squares[: self._next_solve(count + 1 + (0 if self._doubt else count // 32)) - count]
         scores, slack = self._slack(cases, squares, kinds)
         first = int((scores <= 0).argmax())
         if scores[first] <= 0:
@@ -154,8 +173,7 @@ class Tracker:
         suspicious = bool(self._standing.witness or self._classes > 2) and not self._support.size
         return Inquiry(self.kept.shelf.cases, self._classes, kinds, effort).hold(self._support, suspicious)
 
-    def _after(self, finding: Finding) -> Standing:
-        known = self._standing
+    def _after(self, known: Standing, finding: Finding) -> Standing:
         if finding.witness or not finding.point:
             return Standing(witness=finding.witness, witnessed_at=self._allowance.count)
         margin = min(finding.point.distance, math.inf if known.margin is None else known.margin)
@@ -163,10 +181,17 @@ class Tracker:
 
     def _adopt(self, finding: Finding) -> None:
         count = self._allowance.count
+        if finding.witness:
+            self._reserve = Reserve()
         if finding.witness and self._standing.witness and count - finding.oldest <= self._window:
             # One window was enough for this witness, so there is no need to collect more for the next.
-            self._rest_until = count + (PATIENCE - 1) * self._window
-        self._standing, self._doubt, point = self._after(finding), not finding.separable, finding.point
+            trusted = TRUSTED if self._classes == 2 and plentiful(self.kept.shelf.cases) else 0
+            self._rest_until = count + ((1 + trusted) * PATIENCE - 1) * self._window
+        self._standing, self._doubt, point = (
+            self._after(self._standing, finding),
+            not finding.separable,
+            finding.point,
+        )
         self._allowance.spend(finding.work)
         self._fresh.clear()
         if not point or finding.witness or (point.at_origin and not finding.separable):

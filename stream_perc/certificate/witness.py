@@ -4,7 +4,7 @@ Whether the origin is in the hull does not depend on units, so the search is fre
 and to look at a few of them. What it finds is checked on the raw records before anyone hears of it.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -56,6 +56,17 @@ def suspects(cases: Cases, classes: int) -> Iterator[Longs]:
     )
     for pair in pairs[np.argsort(-counts, kind="stable")[:_PAIRS]]:
         yield np.flatnonzero((cases.labels == pair // classes) | (cases.labels == pair % classes))
+
+
+def first_found(cases: Cases, sets: Iterable[Longs], kinds: Bytes, work: int) -> Search:
+    """The first witness in any of these sets, or else what was found of the last."""
+    found = Search([], False, 0)
+    for which in sets:
+        if found.witness or found.work >= work:
+            return found._replace(separable=False)
+        latest = search(cases, which, kinds, work - found.work)
+        found = latest._replace(work=found.work + latest.work)
+    return found
 
 
 def search(cases: Cases, which: Longs, kinds: Bytes, work: int) -> Search:

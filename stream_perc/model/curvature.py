@@ -4,7 +4,8 @@ import numpy as np
 
 from stream_perc.arrays import Batch, Bytes, Flags, Origins, Rows, State
 from stream_perc.certificate.nearest import WIDEST, missed_by_nearest
-from stream_perc.certificate.shelf import Column, RowShelf, picked
+from stream_perc.certificate.shelf import picked
+from stream_perc.certificate.trail import Run, Trail
 from stream_perc.certificate.vectors import renumbered
 from stream_perc.certificate.verdict import Contest
 from stream_perc.learners.arow import Arow
@@ -16,55 +17,39 @@ SAMPLE = 2000
 MAX_ENTRIES = 200_000
 
 
-class _Sample:
-    def __init__(self) -> None:
-        self.shelf, self.labels = RowShelf(), Column(np.zeros(0, np.int32))
-
-
 class Curvature:
     """Keeps the latest run of examples, and holds the contest only when it is asked for."""
 
     def __init__(self) -> None:
-        self._last, self._current = _Sample(), _Sample()
-        self._contest: Contest | None = None
+        self._trail = Trail(SAMPLE, MAX_ENTRIES, columns=1)
+        self._contests: dict[int, Contest] = {}
 
     def observe(self, batch: Batch) -> None:
-        start = 0
-        while start < len(batch.labels):
-            sample, bounds = self._current, batch.rows.bounds
-            fitting = int(np.searchsorted(bounds, bounds[start] + MAX_ENTRIES - sample.shelf.entries))
-            cut = slice(start, min(start + SAMPLE - sample.labels.size, fitting))
-            sample.shelf.extend(batch.rows.take(cut))
-            sample.labels.extend(batch.labels[cut])
-            if sample.labels.size == SAMPLE or sample.shelf.entries >= MAX_ENTRIES:
-                self._last, self._current, self._contest = sample, self._last, None
-                self._current.shelf.clear()
-                self._current.labels.size = 0
-            start = cut.stop
+        if batch.rows.size:
+            self._trail.extend(Run(batch.rows, (batch.labels,)))
 
     def contest(self, kinds: Bytes) -> Contest:
         """On the last whole sample, or on the one under way until one is whole."""
-        if not self._last.labels.size:
-            return _hold(self._current, kinds)
-        self._contest = self._contest or _hold(self._last, kinds)
-        return self._contest
+        trail = self._trail
+        if not trail.whole or trail.turns not in self._contests:
+            self._contests = {trail.turns: _hold(trail.latest(), kinds)}
+        return self._contests[trail.turns]
 
     def state(self) -> State:
-        return {"samples": [[*part.shelf.rows, part.labels.values] for part in (self._last, self._current)]}
+        return {"samples": [[*run.rows, *run.columns] for run in self._trail.runs()]}
 
     def restore(self, state: State) -> None:
-        for sample, (*rows, labels) in zip((self._last, self._current), state["samples"], strict=True):
-            sample.shelf, sample.labels = RowShelf(Rows(*rows)), Column(labels)
+        self._trail.restore(*(Run(Rows(*rows), (labels,)) for *rows, labels in state["samples"]))
 
 
-def _hold(sample: _Sample, kinds: Bytes) -> Contest:
+def _hold(sample: Run, kinds: Bytes) -> Contest:
     """New learners take the sample shuffled, so that they can gain from its shape and not from its order."""
-    size = sample.labels.size
+    size = sample.size
     order = np.argsort((np.arange(size) + 1) ** 3 * 48271 % 1_000_003, kind="stable")
-    rows = picked(sample.shelf.rows, order)
+    rows = picked(sample.rows, order)
     features = np.sort(renumbered(rows)[1])
     rows = rows._replace(feature=np.searchsorted(features, rows.feature).astype(np.int32))
-    _, first, inverse = np.unique(sample.labels.values[order], return_index=True, return_inverse=True)
+    _, first, inverse = np.unique(sample.columns[0][order], return_index=True, return_inverse=True)
     labels = np.argsort(np.argsort(first))[inverse].astype(np.int32)
     batch = Batch(rows, labels, max(len(first), 2), kinds[features], Origins.numbered(size))
 

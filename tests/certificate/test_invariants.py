@@ -9,7 +9,7 @@ from stream_perc.model import snapshot
 from stream_perc.model.packing import pack
 from tests.certificate import exact
 from tests.certificate.trials import Run
-from tests.streams import cuts, planted
+from tests.streams import as_events, cuts, planted
 
 SCALES = ["standard", "none", "unit"]
 
@@ -91,6 +91,37 @@ def test_cuts_reports_and_restarts_change_nothing(seed, noise, count):
         run = Run(model=snapshot.load(snapshot.dump(run.model)))
     assert pack(run.model.certified.state()) == pack(whole.model.certified.state())
     assert (run.report(), run.report(ended=True)) == (whole.report(), whole.report(ended=True))
+
+
+def test_cuts_and_restarts_change_nothing_while_witnesses_are_put_off():
+    events = as_events(*planted(5, 20_000, 2, noise=0.2))
+    whole, run, put_off = Run(events, window=300), Run(window=300), set()
+    for cut in cuts(5, len(events)):
+        report = run.feed(events[cut]).report()
+        put_off.add(run.model.certified.state()["certificate"]["tracker"]["reserve"]["filled_at"])
+        run = Run(model=snapshot.load(snapshot.dump(run.model)))
+        assert run.report() == report
+    assert len(put_off) > 3
+    assert pack(run.model.certified.state()) == pack(whole.model.certified.state())
+    assert run.report() == whole.report()
+
+
+def test_a_witness_that_was_put_off_is_recent_and_holds():
+    events = as_events(*planted(6, 50_000, 3, noise=0.2))
+    order = {event["id"]: at for at, event in enumerate(events)}
+    for turn, report in enumerate(Run(events[:1000], window=300).reports(events[1000:], 700)):
+        assert report["verdict"] in ("noisy", "drifting")
+        assert min(order[entry["id"]] for entry in report["witness"]) > 1700 + 700 * turn - 7 * 300
+        if turn % 8 == 0:
+            exact.check_witness(report["witness"], events)
+
+
+def test_the_tracker_wakes_when_the_noise_ends():
+    points, labels = (part[:12_000] for part in planted(7, 40_000, 3, margin=0.5))
+    labels[:6000:4] ^= 1
+    verdicts = [report["verdict"] for report in Run(window=300).reports(as_events(points, labels), 300)]
+    assert verdicts[19] == "noisy"
+    assert set(verdicts[-8:]) <= {"separable", "converged"}
 
 
 def test_replays_of_the_warm_up_never_lower_the_counter():
