@@ -100,7 +100,11 @@ def _decide(
             )
         out.predicted[i] = predicted
 
-        for c in range(rule.known):
+        if rule.known == 2:
+            top = np.uint32(probabilities[i, 1] > probabilities[i, 0])
+            likeliest[i, 0], chances[i, 0] = top, probabilities[i, top]
+            likeliest[i, 1], chances[i, 1] = top ^ 1, probabilities[i, np.uint32(top ^ 1)]
+        for c in range(0 if rule.known == 2 else rule.known):
             chance, at = probabilities[i, c] if rule.known > 1 else 1.0, min(c, shown)
             while at > 0 and chances[i, at - 1] < chance:
                 if at < shown:
@@ -111,7 +115,7 @@ def _decide(
 
         first = likeliest[i, 0] if shown > 0 else -1
         second = likeliest[i, 1] if shown > 1 else -1
-        if 0 <= labels[i] < rule.known and labels[i] != first:
+        if rule.known > 2 and 0 <= labels[i] < rule.known and labels[i] != first:
             second = labels[i]
         note = notes[i]
         note["predicted"], note["by_perceptron"] = predicted, choose(rule, perceptron, i)[0]

@@ -144,10 +144,16 @@ class Model:
     def _stored(self) -> dict[str, Any]:
         return {**self._deciding(), "certified": self.certified, "quality": self.quality}
 
+    @property
+    def _slice(self) -> int:
+        """The perceptron alone, on few classes, is so quick that a slice's overhead would show."""
+        quick = self.serving.learner is self.serving.perceptron and self.classes.size <= 8
+        return 4 * SLICE if quick else SLICE
+
     def _slices(self, events: Events, intake: Intake) -> Iterator[Progress]:
         for part in np.split(intake.accepted, [intake.renaming]):
-            for start in range(0, len(part), SLICE):
-                yield from self._take(events, intake, part[start : start + SLICE])
+            for start in range(0, len(part), size := self._slice):
+                yield from self._take(events, intake, part[start : start + size])
             self.classes.name_rest()
 
     def _take(self, events: Events, intake: Intake, which: Longs) -> Iterator[Progress]:
@@ -175,7 +181,7 @@ class Model:
             progress.answers.append(answers)
             notes.append(noted)
             start = stretch.steps.stop
-        published = self.join.settle(plan, np.concatenate(notes))
+        published = self.join.settle(plan, np.concatenate(notes) if len(notes) > 1 else notes[0])
         progress.lessons.extend(self._score(plan, stretch, published) for stretch in stretches)
         return progress
 
@@ -184,16 +190,14 @@ class Model:
     ) -> tuple[_Stretch, Answers, Bytes]:
         """Run the learners from this step on, as far as the first step that brings a new class."""
         learning, known, names = not self.settings.freeze, self.classes.size, self.classes.names
-        code = coded.labels[start : start + SLICE]
-        labels = self.classes.numbers[code]
+        code = coded.labels[start : start + self._slice]
+        labels = self.classes.numbers.take(code)
         new = np.flatnonzero((code >= 0) & (labels < 0) & learning)
         steps = slice(start, start + (new[0] + 1 if len(new) else len(code)))
         labels = labels[: steps.stop - start]
         batch = coded.take(steps)._replace(labels=labels, classes=max(known, 2))
         decisions, notes = self._decide(batch)
-        learned = (labels >= 0) & learning
-        versions = self.version + np.cumsum(learned) - learned
-        self.version += int(np.count_nonzero(learned))
+        versions = self._versions((labels >= 0) & learning)
         if len(new):
             # That step was predicted from the classes known before it, and is now learned.
             self.classes.learn(int(code[new[0]]))
@@ -207,6 +211,14 @@ class Model:
             arrival, versions = arrival[own], versions[own]
             decisions = Decisions(*(column[own] for column in decisions))  # type: ignore[arg-type]
         return _Stretch(batch, steps, known), Answers(which[arrival], decisions, versions, names), notes
+
+    def _versions(self, learned: Flags) -> Longs:
+        """Count the steps that were learned, and return the version before each step."""
+        before, count = self.version, int(np.count_nonzero(learned))
+        self.version += count
+        if count == len(learned):
+            return np.arange(before, self.version)
+        return before + np.cumsum(learned) - learned
 
     def _decide(self, batch: Batch) -> tuple[Decisions, Bytes]:
         shown = np.full_like(batch.labels, -1) if self.settings.freeze else batch.labels

@@ -1,12 +1,12 @@
 """How good the published predictions turned out to be."""
 
-import math
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from stream_perc.arrays import Bytes, Flags, Floats, Ints, Longs, State, trimmed
 from stream_perc.jit import bare
+from stream_perc.learners.elementary import log
 from stream_perc.model.answers import NOTE
 from stream_perc.model.classes import MAX_CLASSES
 
@@ -30,34 +30,49 @@ class _Tally(NamedTuple):
 
 
 @bare
-def _score(tally: _Tally, notes: np.ndarray, labels: Ints, known: int, wrong: Flags) -> None:
-    counts = tally.counts
+def _count(tally: _Tally, notes: np.ndarray, labels: Ints, wrong: Flags) -> None:
+    counts, at, mistakes, perceptron_mistakes = tally.counts, tally.counts[_LABELLED] % RECENT, 0, 0
+    for i in range(len(labels)):
+        predicted, label = notes[i]["predicted"], labels[i]
+        wrong[i] = tally.recent[np.uint64(at)] = erred = bool((predicted != label) | (label < 0))
+        at = at + 1 if at < RECENT - 1 else 0
+        mistakes += erred
+        perceptron_mistakes += bool((notes[i]["by_perceptron"] != label) | (label < 0))
+        if predicted >= 0:
+            tally.by_class[np.uint32(predicted), _PREDICTED] += 1
+        if label >= 0:
+            tally.by_class[np.uint32(label), _SUPPORT] += 1
+            tally.by_class[np.uint32(label), _HITS] += not erred
+    counts[_LABELLED] += len(labels)
+    counts[_MISTAKES] += mistakes
+    counts[_PERCEPTRON_MISTAKES] += perceptron_mistakes
+
+
+@bare
+def _weigh(tally: _Tally, notes: np.ndarray, labels: Ints, known: int, given: Floats, odds: Floats) -> None:
+    """Add to the log loss and the ranks. `given` and `odds` are room for a number for each label."""
+    with_loss = 0
     for i in range(len(labels)):
         note, label = notes[i], labels[i]
-        wrong[i] = note["predicted"] != label or label < 0
-        tally.recent[counts[_LABELLED] % RECENT] = wrong[i]
-        counts[_LABELLED] += 1
-        counts[_MISTAKES] += wrong[i]
-        counts[_PERCEPTRON_MISTAKES] += note["by_perceptron"] != label or label < 0
-        if note["predicted"] >= 0:
-            tally.by_class[note["predicted"], _PREDICTED] += 1
-        if label < 0:
-            continue
-        tally.by_class[label, _SUPPORT] += 1
-        tally.by_class[label, _HITS] += not wrong[i]
-
         first, second = float(note["first_probability"]), float(note["second_probability"])
-        if label == note["first"] or label == note["second"]:
-            chance = first if label == note["first"] else second
-        elif note["second"] >= 0 and label < known and known > 2:
-            chance = (1 - first - second) / (known - 2)  # a late label outside the two noted
-        else:
-            continue  # its class was unknown, so it was given no probability
-        tally.loss[0] -= math.log(max(chance, _LEAST))
-        counts[_WITH_LOSS] += 1
-        if known == 2 and note["second"] >= 0:
-            odds = math.log(max(first, _LEAST) / max(second, _LEAST)) * (1 if note["first"] == 1 else -1)
-            tally.ranks[min(max(int((odds + REACH) * (BINS / 2 / REACH)), 0), BINS - 1), label] += 1
+        chance = first if label == note["first"] else second
+        counted = (label >= 0) & ((label == note["first"]) | (label == note["second"]))
+        if not counted and note["second"] >= 0 and 0 <= label < known and known > 2:
+            chance, counted = (1 - first - second) / (known - 2), True  # a late label outside the two noted
+        # A class that was unknown was given no probability.
+        given[i], odds[i] = max(chance, _LEAST) if counted else 1.0, max(first, _LEAST) / max(second, _LEAST)
+        with_loss += bool(counted)
+    # The logarithms have a loop of their own, which takes several at a time.
+    for i in range(len(labels)):
+        given[i], odds[i] = log(given[i]), log(odds[i])
+    loss = tally.loss[0]
+    for i in range(len(labels)):
+        loss -= given[i]
+        if known == 2 and notes[i]["second"] >= 0 and 0 <= labels[i] < 2:
+            step = int((odds[i] * (2 * notes[i]["first"] - 1) + REACH) * (BINS / 2 / REACH))
+            tally.ranks[np.uint32(min(max(step, 0), BINS - 1)), np.uint32(labels[i])] += 1
+    tally.loss[0] = loss
+    tally.counts[_WITH_LOSS] += with_loss
 
 
 def share(part: float, whole: float) -> float | None:
@@ -93,8 +108,9 @@ class Quality:
 
     def score(self, notes: Bytes, labels: Ints, known: int) -> Flags:
         """Count predictions against their labels (-1: a class never learned), and say which were wrong."""
-        wrong = np.empty(len(labels), np.bool_)
-        _score(self._tally, notes.view(NOTE)[:, 0], labels, known, wrong)
+        wrong, fields = np.empty(len(labels), np.bool_), notes.view(NOTE)[:, 0]
+        _count(self._tally, fields, labels, wrong)
+        _weigh(self._tally, fields, labels, known, np.empty(len(labels)), np.empty(len(labels)))
         return wrong
 
     def report(self, names: list[str], positive: int) -> dict[str, Any]:
