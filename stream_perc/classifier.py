@@ -1,7 +1,9 @@
 """The model as a river classifier."""
 
+import itertools
 import os
-from collections.abc import Hashable
+from collections import defaultdict
+from collections.abc import Hashable, Iterable
 from pathlib import Path
 from typing import Any, Self
 
@@ -16,9 +18,9 @@ from stream_perc.events.settings import EventSettings
 from stream_perc.events.tables import Table
 from stream_perc.model import snapshot
 from stream_perc.model.answers import decide
+from stream_perc.model.backlog import Backlog, place
 from stream_perc.model.classes import text_of
-from stream_perc.model.intake import LARGEST_UNSCALED
-from stream_perc.model.model import SLICE, Model
+from stream_perc.model.model import Model
 from stream_perc.model.scaled import WARM_UP
 from stream_perc.model.scout import UNFIT, Scout
 from stream_perc.model.settings import ModelSettings
@@ -28,6 +30,9 @@ from stream_perc.pipeline import Pipeline
 _SCALARS = str, int, float, np.generic
 _STEADY = 32
 """After this many events in a row with the same keys, a scout is worth its copy of the learner."""
+_BEHIND = 360_000
+"""Mini-batches wait until they come to about this many numbers, or the model is read."""
+_FEW, _MOST_LABELS = 32, 4096
 
 
 class Classifier(base.Classifier):
@@ -45,6 +50,7 @@ class Classifier(base.Classifier):
     """
 
     _scout: Scout | None
+    _backlog: Backlog | None
 
     def __init__(
         self,
@@ -105,18 +111,13 @@ class Classifier(base.Classifier):
 
     def learn_many(self, X: Any, y: Any) -> None:
         """From a data frame of pandas or polars, and its labels. If a row cannot be read, none is learned."""
-        backend = nw.from_native(X, eager_only=True).implementation
-        if isinstance(y, list | tuple | np.ndarray):
-            y = nw.new_series(self._label_field, y, backend=backend).to_native()
         if len(X) != len(y):
             raise BadEvent(f"there are {len(X):,} rows but {len(y):,} labels")
-        model = self._caught_up().model
-        if (rows := self._plain(X)) is None or (codes := self._codes(y.to_numpy())) is None:
+        if isinstance(y, list | tuple | np.ndarray):
+            backend = nw.from_native(X, eager_only=True).implementation
+            y = nw.new_series(self._label_field, y, backend=backend).to_native()
+        if not self._put_off(X, y):
             self._learn_events(self._read(X, y))
-            return
-        self._scout = None
-        for start in range(0, len(codes), SLICE):
-            model.learn(rows.take(slice(start, start + SLICE)), codes[start : start + SLICE])
 
     def predict_many(self, X: Any) -> Any:
         frame = nw.from_native(X, eager_only=True)
@@ -151,14 +152,17 @@ class Classifier(base.Classifier):
         self._label_field = model.settings.events.label
         self._names: list[Any] = [*model.classes.names, None]
         self._labels: dict[tuple[type, Hashable], tuple[int, int]] = {}
-        """The code and the class of each label that `learn_one` has met."""
-        self._scout = None
+        """The code and the class of each label that has been met."""
+        self._scout = self._backlog = None
+        """At most one of them is there at a time, for events with these keys."""
         self._keys: tuple[Hashable, ...] = ()
         self._steady = 0
 
     def _caught_up(self) -> Pipeline:
         if self._scout:
             self._scout.catch_up()
+        if self._backlog:
+            self._backlog.catch_up()
         return self._pipeline
 
     def _next_row(self) -> int:
@@ -167,6 +171,7 @@ class Classifier(base.Classifier):
     def _learn_events(self, events: Events) -> None:
         pipeline = self._caught_up()
         pipeline.vet_labels(events)
+        self._backlog = None
         if self._scout:
             self._scout, self._steady = None, 0
         rejections = pipeline.step(events, publish=False).rejections
@@ -177,14 +182,24 @@ class Classifier(base.Classifier):
     def _note(self, x: dict[Any, Any], y: Any) -> None:
         """After an event that took the long way: send out a scout if the next ones may be like it."""
         model, keys = self._pipeline.model, tuple(x)
-        if isinstance(y, _SCALARS) and len(self._labels) < SLICE:
-            code = model.classes.code(y)  # type: ignore[arg-type]
-            if model.classes.numbers[code] >= 0:
-                self._labels[type(y), y] = code, int(model.classes.numbers[code])
+        if isinstance(y, _SCALARS):
+            self._code(y)  # type: ignore[arg-type]
         self._keys, self._steady = keys, self._steady + 1 if keys == self._keys else 0
         due = self._steady % _STEADY == _STEADY - 1 and not model.promptness.lapsed
         if due and (features := self._features(keys)) is not None:
             self._scout = Scout(model, features)
+
+    def _put_off(self, X: Any, y: Any) -> bool:
+        """Add these rows to the backlog, if they are plain numbers with labels already met."""
+        keys = _columns(X)
+        if not (self._backlog and keys == self._keys):
+            model = self._caught_up().model
+            if (features := self._features(keys)) is None:
+                return False
+            self._scout, self._backlog, self._keys = None, Backlog(model, features, _BEHIND), keys
+        if (matrix := _numbers(X)) is None or (codes := self._codes(y.to_numpy())) is None:
+            return False
+        return self._backlog.extend(matrix, codes)
 
     def _features(self, keys: tuple[Hashable, ...]) -> Ints | None:
         """The features of these keys, if numbers under them can go to the learners as they are."""
@@ -214,23 +229,35 @@ class Classifier(base.Classifier):
         return model.question(self._read(frame)) if rows is None else model.asking(rows)
 
     def _plain(self, frame: Any) -> Rows | None:
-        if (features := self._features(tuple(frame.columns))) is None or not len(frame):
+        if (features := self._features(_columns(frame))) is None or (matrix := _numbers(frame)) is None:
             return None
-        matrix, order = frame.to_numpy(), np.argsort(features)
-        if matrix.dtype.kind not in "biuf" or not max(-float(matrix.min()), matrix.max()) <= LARGEST_UNSCALED:
-            return None
-        return Rows.dense(matrix.take(order, axis=1), features[order])
+        rows = Rows.dense(np.empty(matrix.shape), np.sort(features))
+        return rows if place(matrix, np.argsort(features), rows.value) else None
 
     def _codes(self, labels: np.ndarray) -> Ints | None:
         """The labels' codes, if all are known."""
-        if labels.dtype.kind in "biu":
-            distinct, which = np.unique(labels, return_inverse=True)
-        elif all(type(label) is str for label in labels):
-            distinct, which = np.unique(labels.astype(np.dtypes.StringDType()), return_inverse=True)
+        distinct: Iterable[Any]
+        if labels.dtype.kind == "b":
+            distinct, which = (False, True), labels.view(np.uint8)
+        elif labels.dtype.kind in "iu" and (high := int(labels.max())) - (low := int(labels.min())) < _FEW:
+            distinct, which = range(low, high + 1), (labels - low).astype(np.intp)
+        elif labels.dtype.kind in "iu" or set(map(type, labels)) == {str}:
+            places = defaultdict[Any, int](itertools.count().__next__)
+            distinct, which = places, np.fromiter(map(places.__getitem__, labels.tolist()), np.intp)
         else:
             return None
-        codes = np.array(list(map(self._pipeline.model.classes.code, distinct.tolist())), np.int32)
-        return codes[which] if codes.min() >= 0 else None
+        codes = np.array([self._code(label) for label in distinct], np.int32).take(which)
+        return codes if codes.min() >= 0 else None
+
+    def _code(self, label: Label) -> int:
+        """-1 unless the label's class has been learned."""
+        classes, key = self._pipeline.model.classes, (type(label), label)
+        if key not in self._labels:
+            code = classes.code(label)
+            if classes.numbers[code] < 0 or len(self._labels) >= _MOST_LABELS:
+                return code if classes.numbers[code] >= 0 else -1
+            self._labels[key] = code, int(classes.numbers[code])
+        return self._labels[key][0]
 
     def _read(self, X: Any, y: Any = None) -> Events:
         import pyarrow as pa
@@ -245,6 +272,17 @@ class Classifier(base.Classifier):
             rows = zip(*(column.to_list() for column in columns.values()), strict=True)
             return self._pipeline.read([dict(zip(columns, row, strict=True)) for row in rows], first)
         return self._pipeline.read(Table(batch, np.arange(first, first + len(frame)), typed=True))
+
+
+def _columns(frame: Any) -> tuple[Hashable, ...]:
+    """pandas lists its index of names three times as fast as it iterates over it."""
+    names = getattr(frame, "columns", [])
+    return tuple(names if isinstance(names, list) else names.tolist())
+
+
+def _numbers(frame: Any) -> Floats | None:
+    matrix = frame.to_numpy()
+    return matrix.astype(np.float64, copy=False) if len(matrix) and matrix.dtype.kind in "biuf" else None
 
 
 def _names(fields: list[str] | str | None) -> tuple[str, ...]:

@@ -1,6 +1,7 @@
 """The Python API."""
 
 import doctest
+import itertools
 import pickle
 
 import numpy as np
@@ -74,6 +75,40 @@ def test_mini_batches_give_the_same_model_and_answers(learner):
             zip(part.index, map(model.predict_one, rows), strict=True)
         )
         assert model.predict_proba_many(part).to_dict("records") == list(map(model.predict_proba_one, rows))
+
+
+@pytest.mark.parametrize("spell", [bool, lambda c: 2 * c - 1, lambda c: 1000 * c, ["no", "yes"].__getitem__])
+def test_rows_that_wait_are_learned_in_order_whatever_comes_between(spell, monkeypatch):
+    monkeypatch.setattr(classifier, "_BEHIND", 2000)
+    events = [{**event, "label": spell(int(event["label"][1]))} for event in stream(6000, 2)]
+    events[3500]["x01"] = events[5990]["x00"] = None
+    frame = pd.DataFrame(events)
+    X, y = frame.drop(columns="label"), frame["label"]
+    pipeline, model = pipeline_for(learner="perceptron"), Classifier("perceptron")
+    expected = predictions(pipeline, events)
+    stops = [300, 310, 400, 1700, 1750, 1800, 2000, 2040, 2500, 3600, 3700, 5000, 5100, 5980, 6000]
+    for turn, (start, stop) in enumerate(itertools.pairwise([0, *stops])):
+        if turn % 5 == 4:
+            assert model.predict_many(X[start : start + 1]).tolist() == [expected[start]["prediction"]]
+        if stop - start == 50:
+            for event in events[start:stop]:
+                model.learn_one(*split(event))
+        else:
+            part = X[start:stop][X.columns[:: -1 if turn == 7 else 1]].copy()
+            model.learn_many(part, y[start:stop])
+            part.iloc[:] = 0.0
+    assert model.report() == pipeline.report(ended=True)
+
+
+def test_a_long_frame_with_one_bad_row_teaches_nothing(monkeypatch):
+    monkeypatch.setattr(classifier, "_BEHIND", 2000)
+    frame = pd.DataFrame(stream(3000))
+    X, y, model = frame.drop(columns="label"), frame["label"], Classifier("perceptron", scale="none")
+    model.learn_many(X, y)
+    before, X.iloc[-1, 0] = model.report(), 1e100
+    with pytest.raises(BadEvent, match="event 3000"):
+        model.learn_many(X, y)
+    assert model.report() == before
 
 
 def test_a_frame_may_hold_levels_text_and_mixed_columns():

@@ -1,0 +1,60 @@
+"""Labelled events of plain numbers, which wait until they make a batch that is worth its overhead."""
+
+import numpy as np
+
+from stream_perc.arrays import Floats, Ints, Longs, Rows
+from stream_perc.jit import bare
+from stream_perc.model.intake import LARGEST_UNSCALED
+from stream_perc.model.model import Model
+
+
+@bare
+def place(matrix: Floats, order: Longs, values: Floats) -> bool:
+    """Copy rows end to end, with their columns in this order. False if a number is missing or too large."""
+    width, plain = len(order), True
+    for i in range(len(matrix)):
+        for k in range(width):
+            values[np.uint64(i * width + k)] = matrix[i, np.uint32(order[k])]
+    for k in range(len(matrix) * width):
+        plain &= abs(values[k]) <= LARGEST_UNSCALED
+    return plain
+
+
+class Backlog:
+    """For events that hold a number for each of these features, in this order, and nothing else.
+
+    Batches make no difference to the model, so nothing shows as long as it catches up before it is read.
+    """
+
+    def __init__(self, model: Model, features: Ints, numbers: int) -> None:
+        """It holds about this many numbers."""
+        self._model, self.order = model, np.argsort(features)
+        self.room = 1 + numbers // (len(features) + model.classes.size)
+        self.shape = Rows.dense(np.empty((self.room, len(features))), features[self.order])
+        self.values, self.codes, self.size = self.shape.value, np.empty(self.room, np.int32), 0
+
+    def extend(self, matrix: Floats, codes: Ints) -> bool:
+        """Take all the rows, or none if any is not plain."""
+        if len(matrix) > self.room - self.size:
+            self.catch_up()
+        if len(matrix) > self.room and not max(-matrix.min(), matrix.max()) <= LARGEST_UNSCALED:
+            return False
+        for start in range(0, len(matrix), self.room):
+            if start:
+                self.catch_up()
+            part = matrix[start : start + self.room]
+            if not place(part, self.order, self.values[self.size * len(self.order) :]):
+                return False
+            self.codes[self.size : self.size + len(part)] = codes[start : start + self.room]
+            self.size += len(part)
+        return True
+
+    def catch_up(self) -> None:
+        """The model keeps views of what it learns, so the arrays are new afterwards."""
+        if self.size:
+            rows, codes = (
+                self.shape._replace(value=self.values).take(slice(self.size)),
+                self.codes[: self.size],
+            )
+            self.values, self.codes, self.size = np.empty_like(self.values), np.empty_like(self.codes), 0
+            self._model.learn(rows, codes)
