@@ -3,8 +3,8 @@
 import itertools
 import threading
 from collections.abc import Callable, Sequence
-from dataclasses import replace
-from typing import Any, NamedTuple
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -16,9 +16,10 @@ from stream_perc.events.decode import Decoder
 from stream_perc.events.schemas import Schema
 from stream_perc.events.tables import SparseTable, Table
 from stream_perc.model import report
+from stream_perc.model.answers import Answers
 from stream_perc.model.intake import overflowing
 from stream_perc.model.model import Model
-from stream_perc.model.predictions import Writer
+from stream_perc.model.predictions import Subjects, write
 from stream_perc.model.settings import ModelSettings
 from stream_perc.records import Records
 
@@ -29,12 +30,21 @@ SLICE = 1024
 _ONLY_A_LABEL = "it has an id and a label, but no feature to predict from"
 
 
-class Outcome(NamedTuple):
+@dataclass(frozen=True)
+class Outcome:
     predicted: Longs
     """The positions in the batch that have a prediction."""
-    predictions: Spans
-    """JSON objects, end to end in their buffer, each followed by a newline outside its span."""
     rejections: dict[int, Rejection]
+    subjects: Subjects
+    answers: list[Answers]
+
+    @property
+    def predictions(self) -> Spans:
+        """JSON objects, end to end in their buffer, each followed by a newline outside its span.
+
+        They are written at each call, which any thread may make while the model goes on.
+        """
+        return Spans.concat([write(self.subjects, part) for part in self.answers] or [Spans.nulls(0)])
 
 
 class Pipeline:
@@ -53,7 +63,6 @@ class Pipeline:
         self._decoder = Decoder(model.settings.events, schemas)
         self._baselines = Baselines(baselines, model.settings, finite)
         self._finite = finite
-        self._writer = Writer()
         self._examples: list[dict[str, Any]] = []
         self._top: tuple[int, list[dict[str, Any]]] = 0, []
 
@@ -62,7 +71,7 @@ class Pipeline:
 
     def step(self, events: Events, publish: bool = True, replay: bool = False) -> Outcome:
         """Predict and learn from a batch. The baselines sit out a replay."""
-        positions, written = [np.zeros(0, np.int64)], []
+        positions, kept = [np.zeros(0, np.int64)], []
         with self.lock:
             rejections, slices = self.model.step(events)
             self._note(events, rejections)
@@ -72,16 +81,15 @@ class Pipeline:
                     break
             positions += [answers.positions for answers in progress.answers]
             if publish:
-                written += [self._writer.write(events, answers) for answers in progress.answers]
+                kept += progress.answers
             for lessons, wrong in () if replay else progress.lessons:
                 with self.lock:
                     self._baselines.observe(lessons, wrong, self.model.vocabulary.name)
-        return Outcome(np.concatenate(positions), Spans.concat(written or [Spans.nulls(0)]), rejections)
+        return Outcome(np.concatenate(positions), rejections, Subjects.of(events), kept)
 
     def predict(self, values: Sequence[object]) -> list[bytes]:
         """Predictions for parsed events. Nothing changes, but learning goes on between a list's slices."""
         predictions: list[bytes] = []
-        writer = Writer()
         for at in range(0, len(values), SLICE):
             events = self._decoder.objects(values[at : at + SLICE], at + 1)
             labels = np.flatnonzero(events.fate == LATE_LABEL).tolist()
@@ -89,7 +97,7 @@ class Pipeline:
                 raise _bad(at + min(problems), len(values), problems[min(problems)])
             with self.lock:
                 answers = self.model.predict(events)
-            predictions += [prediction or b"" for prediction in writer.write(events, answers).tolist()]
+            predictions += [text or b"" for text in write(Subjects.of(events), answers).tolist()]
         return predictions
 
     def check(self, values: Sequence[object]) -> list[bytes | None]:

@@ -1,13 +1,14 @@
 """Predictions as JSON. orjson spells the numbers and strings, and a kernel puts the pieces in order."""
 
+import functools
 import json
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 import orjson
 
 from stream_perc.arrays import Bytes, Ints, Longs, Origins, Spans
-from stream_perc.events.batch import Events, Label
+from stream_perc.events.batch import Events
 from stream_perc.jit import bare, helper
 from stream_perc.model.answers import Answers
 from stream_perc.model.classes import text_of
@@ -45,40 +46,43 @@ class _Columns(NamedTuple):
     copied: Spans
 
 
-class Writer:
-    def __init__(self) -> None:
-        self._names: list[Label] = []
-        self._words = Spans.of(_FIXED)
+class Subjects(NamedTuple):
+    """What predictions repeat of their events. The rest of a batch need not be kept for them."""
 
-    def write(self, events: Events, answers: Answers) -> Spans:
-        """One JSON object for each answer, end to end, with a newline after each."""
-        positions, decisions, size = answers.positions, answers.decisions, len(answers.positions)
-        words, origins = self._words_for(answers.names), _escaped(events.origins.take(positions))
-        columns = _Columns(
-            decisions.predicted,
-            decisions.likeliest,
-            _spelled(decisions.probabilities.ravel()),
-            _spelled(decisions.score),
-            answers.versions,
-            events.timestamp[positions],
-            Spans.nulls(size) if events.copied is None else events.copied.take(positions),
-        )
-        each = (
-            sum(map(len, _FIXED)) + _WHOLE_NUMBERS + (decisions.likeliest.shape[1] + 1) * words.length.max()
-        )
-        texts = np.abs(origins.ids.length).sum() + np.abs(columns.copied.length).sum()
-        room = size * each + texts + len(columns.probabilities) + len(columns.scores)
-        out = Spans(np.empty(room, np.uint8), np.empty(size, np.int64), np.empty(size, np.int64))
-        return out._replace(data=out.data[: _write(words, origins, columns, out)])
+    origins: Origins
+    timestamp: Longs
+    copied: Spans | None
 
-    def _words_for(self, names: list[Label]) -> Spans:
-        if names != self._names:
-            pairs = ((json.dumps(name), json.dumps(text_of(name)) + ":") for name in names)
-            self._names, self._words = (
-                names,
-                Spans.of([*_FIXED, *(s.encode() for pair in pairs for s in pair)]),
-            )
-        return self._words
+    @classmethod
+    def of(cls, events: Events) -> Self:
+        return cls(events.origins, events.timestamp, events.copied)
+
+
+def write(subjects: Subjects, answers: Answers) -> Spans:
+    """One JSON object for each answer, end to end, with a newline after each."""
+    positions, decisions, size = answers.positions, answers.decisions, len(answers.positions)
+    words, origins = _words(json.dumps(answers.names)), _escaped(subjects.origins.take(positions))
+    columns = _Columns(
+        decisions.predicted,
+        decisions.likeliest,
+        _spelled(decisions.probabilities.ravel()),
+        _spelled(decisions.score),
+        answers.versions,
+        subjects.timestamp[positions],
+        Spans.nulls(size) if subjects.copied is None else subjects.copied.take(positions),
+    )
+    each = sum(map(len, _FIXED)) + _WHOLE_NUMBERS + (decisions.likeliest.shape[1] + 1) * words.length.max()
+    texts = np.abs(origins.ids.length).sum() + np.abs(columns.copied.length).sum()
+    room = size * each + texts + len(columns.probabilities) + len(columns.scores)
+    out = Spans(np.empty(room, np.uint8), np.empty(size, np.int64), np.empty(size, np.int64))
+    return out._replace(data=out.data[: _write(words, origins, columns, out)])
+
+
+@functools.lru_cache(8)
+def _words(names: str) -> Spans:
+    """The classes' names come as a JSON list, since Python takes 1, 1.0 and true for one key."""
+    pairs = ((json.dumps(name), json.dumps(text_of(name)) + ":") for name in json.loads(names))
+    return Spans.of([*_FIXED, *(text.encode() for pair in pairs for text in pair)])
 
 
 def _spelled(numbers: np.ndarray) -> Bytes:

@@ -21,6 +21,8 @@ from stream_perc.service.replica import Follower, Replica
 _LARGEST_BYTES = 48 << 20
 """The input of one commit, which a replay holds in memory."""
 _BUSY_RECORDS, _BUSY_SECONDS, _CALM_SECONDS = 500, 0.1, 0.015
+_BACKLOG_SECONDS = 0.4
+"""Events in a backlog are late already, and fewer commits end it sooner."""
 
 
 class Committer:
@@ -59,7 +61,7 @@ class Committer:
         self._draft = Draft(context.settings.topic, replica.positions)
         self._timestamps: list[Longs] = []
         self._committed_at = -math.inf
-        self._opening = False
+        self._opening = self._behind = False
         self._snapshot_bytes = 0
 
     @property
@@ -77,7 +79,8 @@ class Committer:
             return math.inf
         if self._draft.weight > _LARGEST_BYTES:
             return 0
-        interval = _BUSY_SECONDS if self._draft.size > _BUSY_RECORDS and not self.uploading else _CALM_SECONDS
+        busy = _BACKLOG_SECONDS if self._behind else _BUSY_SECONDS
+        interval = busy if self._draft.size > _BUSY_RECORDS and not self.uploading else _CALM_SECONDS
         return self._committed_at + interval - time.monotonic()
 
     def open(self, data: bytes) -> None:
@@ -86,12 +89,13 @@ class Committer:
         self._begin_snapshot(self._replica.sequence + 1, data)
         self.finish()
 
-    def publish(self, records: Records, outcome: Outcome | None, positions: Positions) -> None:
+    def publish(self, records: Records, outcome: Outcome | None, positions: Positions, behind: bool) -> None:
         if outcome:
             self._check_claims()
-            self._timestamps.append(self._outputs.send(records, outcome))
-            self._draft.add(records, outcome.predictions)
-        self._draft.positions = positions
+            predictions = outcome.predictions
+            self._timestamps.append(self._outputs.send(records, outcome, predictions))
+            self._draft.add(records, predictions)
+        self._draft.positions, self._behind = positions, behind
 
     def mixed(self, shares: dict[str, Range]) -> None:
         """A mix begins an entry."""

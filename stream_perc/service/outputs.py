@@ -35,10 +35,10 @@ class Outputs:
         self._rejected = _Topic(context, context.settings.topics.rejected)
         self._silent_below = {source(p, context.settings.topic): at for p, at in silent_below.items()}
 
-    def send(self, records: Records, outcome: Outcome) -> Longs:
-        """Returns the timestamps of the events whose predictions were sent."""
+    def send(self, records: Records, outcome: Outcome, values: Spans) -> Longs:
+        """`values` are the outcome's predictions. Returns the timestamps of the events of those sent."""
         aloud = self._aloud(records)
-        predicted, values = records.take(outcome.predicted), outcome.predictions
+        predicted = records if values.size == records.size else records.take(outcome.predicted)
         fits = values.length + np.maximum(predicted.keys.length, 0) <= self._predictions.limit
         rejections = outcome.rejections | dict.fromkeys(outcome.predicted[~fits].tolist(), _UNPUBLISHABLE)
         if not (wanted := fits & aloud[outcome.predicted]).all():
