@@ -1,5 +1,6 @@
 """Requests to a cluster's brokers, on the caller's own thread and within a time limit."""
 
+import selectors
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
@@ -30,6 +31,17 @@ def by_topic(items: Mapping[Partition, T]) -> list[tuple[str, list[T]]]:
     return list(topics.items())
 
 
+class _Selector(selectors.PollSelector):
+    """kafka-python registers a socket anew for every wait, which under poll takes no system call."""
+
+    def get_key(self, fileobj: Any) -> selectors.SelectorKey:
+        # The usual error spells out the socket's addresses, which takes four.
+        for key in self.get_map().values():
+            if key.fileobj is fileobj:
+                return key
+        raise KeyError
+
+
 class Client:
     """It serves one thread at a time, but any thread may close it, which ends a call under way.
 
@@ -39,7 +51,7 @@ class Client:
     def __init__(self, settings: KafkaSettings) -> None:
         self.settings = settings
         options = connection_options(settings)
-        self._loop = NetworkSelector(slow_task_threshold_secs=0)
+        self._loop = NetworkSelector(selector=_Selector, slow_task_threshold_secs=0)
         self._connections = Connections(
             self._loop, reconnect_backoff_ms=0, reconnect_backoff_max_ms=0, **options
         )
@@ -71,7 +83,7 @@ class Client:
         self._coordinators.clear()
 
     def send(self, node: Node, request: Any) -> Any:
-        """A future for the response. The request leaves, and the response comes, only during `wait`."""
+        """A future for the response. The response comes, and a large request leaves, only during `wait`."""
         with self._open():
             try:
                 return self._connections.get_connection(node, refresh_metadata_on_err=False).send_request(

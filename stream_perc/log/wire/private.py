@@ -1,42 +1,74 @@
 """Every use of a name that kafka-python keeps private. They are why its version is pinned exactly."""
 
+import contextlib
 import socket
 import ssl
+from collections.abc import Callable
 from typing import Any
 
 from kafka.errors import KafkaConnectionError
 from kafka.net.manager import KafkaConnectionManager
+from kafka.protocol.frame import KafkaBytes
 
-_READ_BYTES, _TLS_RECORD_BYTES = 1 << 20, 16 << 10
+_TLS_RECORDS, _TLS_RECORD_BYTES = 64, 16 << 10
+_NOT_YET = BlockingIOError, ssl.SSLWantReadError, ssl.SSLWantWriteError
 
 
 class Connections(KafkaConnectionManager):  # type: ignore[misc]
-    """Reads a megabyte at a time in place of 4 KB, and writes without copying.
+    """Moves large requests and responses in few calls and few copies.
 
-    Each read gives up the GIL, and getting it back from a busy thread takes 5 ms. Under TLS the transport
-    would copy the rest of a request after every 16 KB.
+    Left alone, the transport reads 4 KB at a time, giving up the GIL for each, and a response is copied five
+    times while the GIL is held. Under TLS it would copy the rest of a request after every 16 KB.
     """
 
     async def _build_transport(self, node: Any, timeout_at: float | None = None) -> Any:
         transport = await super()._build_transport(node, timeout_at)
-        sock, write = transport._sock, transport.write
-        transport._sock_recv = lambda: _receive(sock)
-        transport.write = lambda data: write(memoryview(data))
+        queue = transport.write
+        transport._sock_recv = lambda: _receive(transport)
+        transport.write = lambda data: _send(transport, memoryview(data), queue)
         return transport
 
 
-def _receive(sock: socket.socket) -> tuple[bytes, Exception | None]:
+class _Frame(KafkaBytes):  # type: ignore[misc]
+    """A response whose body is decoded where it lies."""
+
+    def read(self, nbytes: int | None = None) -> Any:
+        return memoryview(self)[self.tell() :] if nbytes is None else super().read(nbytes)
+
+
+def _send(transport: Any, data: memoryview, queue: Callable[[memoryview], None]) -> None:
+    """What the socket does not take at once is queued, and any error is met again there."""
+    if not (transport._writing or transport.is_closing()):
+        with contextlib.suppress(OSError):
+            data = data[transport._sock.send(data) :]
+    if data:
+        queue(data)
+
+
+def _receive(transport: Any) -> tuple[bytes, Exception | None]:
+    sock, frame = transport._sock, transport.get_protocol().parser._rbuffer
     # TLS hands over one record at a time, and all of it, so what is left still wakes the selector.
-    reads = _READ_BYTES // _TLS_RECORD_BYTES if isinstance(sock, ssl.SSLSocket) else 1
+    secure = isinstance(sock, ssl.SSLSocket)
     parts: list[bytes] = []
     try:
-        while len(parts) < reads and (part := sock.recv(_READ_BYTES // reads)):
+        for _ in range(_TLS_RECORDS if secure else 1):
+            if not (part := sock.recv(_TLS_RECORD_BYTES) if secure or not frame else _fill(sock, frame)):
+                break
             parts.append(part)
-    except (BlockingIOError, ssl.SSLWantReadError, ssl.SSLWantWriteError):
+    except _NOT_YET:
         return b"".join(parts), None
     except OSError as error:
         return b"", KafkaConnectionError(error)
     return b"".join(parts), None if parts else KafkaConnectionError("socket disconnected")
+
+
+def _fill(sock: socket.socket, frame: Any) -> bytes:
+    """Read on into a response that has begun. The parser is handed the last byte, to see if it ends there."""
+    frame.__class__ = _Frame
+    if not (size := sock.recv_into(memoryview(frame)[frame.tell() :])):
+        return b""
+    frame.seek(last := frame.tell() + size - 1)
+    return bytes([frame[last]])
 
 
 def never_create_topics(consumer: Any) -> None:

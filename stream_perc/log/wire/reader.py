@@ -1,5 +1,6 @@
 """Fetching committed records, a whole response at a time."""
 
+import contextlib
 import time
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
@@ -101,12 +102,8 @@ class KafkaReader:
 
     def _prefetch(self) -> None:
         """Have the brokers work while the caller does. A failure will come again at the next poll."""
-        try:
+        with contextlib.suppress(errors.KafkaError, MissingTopic, Unavailable):
             self._request()
-            for _ in ("await the socket", "write to it"):
-                self._client.wait(0)
-        except (errors.KafkaError, MissingTopic, Unavailable):
-            pass
 
     def _request(self) -> None:
         now = time.monotonic()
