@@ -11,7 +11,7 @@ from stream_perc.arrays import Spans
 from stream_perc.errors import UserError
 from stream_perc.log.kafka import KafkaLog
 from stream_perc.log.partitioner import partitions_of
-from stream_perc.log.protocol import LogError, Refused, TooLarge, Topic, Unavailable
+from stream_perc.log.protocol import LogError, Refused, TooLarge, Topic, Unavailable, Writer
 from stream_perc.log.settings import KafkaSettings
 
 Events: TypeAlias = Iterable[tuple[Spans, Spans]]
@@ -38,21 +38,33 @@ def feed(
     """
     if rate is not None and not 0 < rate < math.inf:
         raise UserError("--rate must be a number above zero")
-    stored = 0
+    sent = stored = 0
     with contextlib.closing(KafkaLog(settings)) as log:
         try:
             count = _create(log, topic, partitions or (-1 if spread else 1)).partitions
             writer = log.writer()
-            for values, keys in _paced(batches, rate) if rate else batches:
+            for values, keys in _flushing(_paced(batches, rate) if rate else batches, writer):
                 writer.send(topic, partitions_of(keys, count) if spread else 0, values, keys)
-                # The next batch may be long in coming, or fail, so none is left waiting for it.
-                writer.flush()
-                stored += values.size
+                # The next batch may be long in coming, so a small one is not left waiting for it.
+                if flushed := writer.holding:
+                    writer.flush()
+                stored = sent + flushed * values.size
+                sent += values.size
         except (LogError, Refused, TooLarge) as error:
             raise UserError(
                 f"{error}; at least {stored:,} events were sent" if stored else str(error)
             ) from None
-    return stored
+    return sent
+
+
+def _flushing(batches: Events, writer: Writer) -> Iterator[tuple[Spans, Spans]]:
+    """The same batches. When they end or fail, it waits until what came before is stored."""
+    try:
+        yield from batches
+    except Exception:
+        writer.flush()
+        raise
+    writer.flush()
 
 
 def _create(log: KafkaLog, topic: str, partitions: int) -> Topic:

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import itertools
 import os
 import signal
 import socket
@@ -12,6 +13,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 from kafka.errors import KafkaConnectionError
+from kafka.future import Future
 
 from scripts.broker import free_port
 from stream_perc.errors import UserError
@@ -134,6 +136,30 @@ def test_lost_answers_cause_no_duplicates(kafka, topic, monkeypatch, transaction
             writer.commit({first: i}, member)
     assert seen.count("ProduceResponse") == 6
     assert (values(kafka, first), kafka.committed(topic, [first])) == ([b"0", b"1", b"2"], {first: 2})
+
+
+@pytest.mark.parametrize("transactional", [True, False])
+@pytest.mark.parametrize("lost", ["request", "answer"])
+@pytest.mark.parametrize("turn", [1, 2, 4])
+def test_batches_in_flight_together_are_stored_once_and_in_order(
+    kafka, topic, monkeypatch, transactional, lost, turn
+):
+    first, send, turns = Partition(topic, 0), Client.send, itertools.count(1)
+    kafka.create(topic, config={"max.message.bytes": "2000"})
+    writer, sent = kafka.writer(topic if transactional else None), [b"%1000d" % i for i in range(12)]
+
+    def lose_one(client, node, request):
+        if request.name != "ProduceRequest" or next(turns) != turn:
+            return send(client, node, request)
+        if lost == "answer":
+            client.result(node, send(client, node, request))
+        return Future().failure(KafkaConnectionError("socket disconnected"))
+
+    monkeypatch.setattr(Client, "send", lose_one)
+    writer.send(*first, spans(*sent))
+    writer.commit()
+    assert next(turns) > len(sent) + 1
+    assert values(kafka, first) == sent
 
 
 def test_a_batch_that_the_broker_refuses_spends_the_writer(kafka, topic):

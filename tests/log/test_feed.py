@@ -40,14 +40,15 @@ def test_keys_are_spread_as_librdkafka_spreads_them_for_java(bootstrap, kafka, k
         assert values(kafka, Partition(topic, number)) == values(kafka, Partition(theirs, number)) != []
 
 
-def test_what_came_before_a_bad_row_is_stored(kafka, kafka_settings, topic):
+@pytest.mark.parametrize("count", [10, 7000])
+def test_what_came_before_a_bad_row_is_stored(kafka, kafka_settings, topic, count):
     def failing():
-        yield from batches(count=10)
+        yield from batches(count=count)
         raise UserError("a bad row")
 
     with pytest.raises(UserError, match="a bad row"):
         feed(kafka_settings, topic, failing())
-    assert len(read(kafka, Partition(topic, 0))) == 10
+    assert len(read(kafka, Partition(topic, 0))) == count
 
 
 @pytest.mark.parametrize("rate", [0.5, 100, 50_000])

@@ -6,7 +6,7 @@ transaction that timed out as committed, and gives up a transaction whenever ano
 
 from collections import deque
 from collections.abc import Callable, Collection, Mapping
-from typing import Any, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 from kafka import errors
 from kafka.protocol.consumer import OffsetCommitRequest
@@ -26,10 +26,14 @@ from stream_perc.log.wire.framing import Batch, Identity
 from stream_perc.log.wire.member import KafkaMember
 
 T = TypeVar("T")
+_Round: TypeAlias = dict[Partition, bytearray]
+"""Sealed batches that go together. A request holds at most one for each partition."""
 
 PATIENCE = 30.0
 _START_PATIENCE = 10.0
 _REQUEST_BYTES = 8 << 20
+_IN_FLIGHT = 4
+"""A broker remembers the last five batches of a partition, to know them if they come again."""
 _ALL_REPLICAS = -1
 _SEQUENCES = 2**31
 _REBALANCED = {
@@ -50,20 +54,15 @@ class Producer:
         self._enrolled: set[Partition] = set()
 
     def produce(self, queues: dict[Partition, deque[Batch]]) -> None:
-        """Store the batches. A partition has one in flight at a time, so a retry cannot reorder them."""
+        """Store the batches. The broker refuses one that is out of turn, so a retry cannot reorder them."""
         if self._id is not None and (new := queues.keys() - self._enrolled):
             self._in_transaction = True
             self._retry(self._enrol, new)
             self._enrolled |= new
         while queues:
-            sealed, size = {}, 0
-            for partition in list(queues):
-                sealed[partition] = self._seal(partition, queues[partition].popleft())
-                if not queues[partition]:
-                    del queues[partition]
-                if (size := size + len(sealed[partition])) >= _REQUEST_BYTES:
-                    break
-            self._retry(self._store, sealed)
+            # A broker lets a writer's first batch begin at any number, so none may overtake that one.
+            depth = _IN_FLIGHT if queues.keys() <= self._sequences.keys() else 1
+            self._retry(self._store, [self._next_round(queues) for _ in range(depth) if queues])
 
     def commit(self, offsets: Mapping[Partition, int], member: KafkaMember | None) -> None:
         if offsets:
@@ -119,20 +118,27 @@ class Producer:
     def _enrol_group(self, group: str) -> None:
         check(self._coordinate(AddOffsetsToTxnRequest, group_id=group), self._subject)
 
-    def _seal(self, partition: Partition, batch: Batch) -> bytearray:
-        sequence = self._sequences.get(partition, 0)
-        self._sequences[partition] = (sequence + batch.count) % _SEQUENCES
-        return batch.seal(self._identity, sequence)
+    def _next_round(self, queues: dict[Partition, deque[Batch]]) -> _Round:
+        sealed, size = {}, 0
+        for partition in list(queues):
+            batch, sequence = queues[partition].popleft(), self._sequences.get(partition, 0)
+            sealed[partition] = batch.seal(self._identity, sequence)
+            self._sequences[partition] = (sequence + batch.count) % _SEQUENCES
+            if not queues[partition]:
+                del queues[partition]
+            if (size := size + batch.size) >= _REQUEST_BYTES:
+                break
+        return sealed
 
-    def _store(self, sealed: dict[Partition, bytearray]) -> None:
-        """Batches leave `sealed` as they are acknowledged. The broker knows one that is sent again."""
-        shares = self._client.by_leader({p: (p.number, data) for p, data in sealed.items()})
+    def _store(self, rounds: list[_Round]) -> None:
+        """Batches leave their rounds as they are acknowledged. The broker knows one that is sent again."""
         fields = {"transactional_id": self._id, "acks": _ALL_REPLICAS, "timeout_ms": 10_000, "max_version": 9}
-        requests = {
-            node: ProduceRequest(topic_data=by_topic(share), **fields) for node, share in shares.items()
-        }
-        futures = {node: self._client.send(node, request) for node, request in requests.items()}
-        for node, future in futures.items():
+        sent = [
+            (sealed, node, self._client.send(node, ProduceRequest(topic_data=by_topic(share), **fields)))
+            for sealed in rounds
+            for node, share in self._client.by_leader({p: (p.number, sealed[p]) for p in sealed}).items()
+        ]
+        for sealed, node, future in sent:
             for topic in self._client.result(node, future).responses:
                 for answer in topic.partition_responses:
                     if answer.error_code != errors.DuplicateSequenceNumberError.errno:

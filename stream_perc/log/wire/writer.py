@@ -35,6 +35,11 @@ class KafkaWriter:
         self._failure: Exception | None = None
         self._busy = threading.Lock()
 
+    @property
+    def holding(self) -> bool:
+        """Some of what was sent has not yet begun its way to the brokers."""
+        return bool(self._queues)
+
     def send(
         self,
         topic: str,
