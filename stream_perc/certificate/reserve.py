@@ -17,10 +17,11 @@ WIDEST = 256
 _WORK = 200_000_000
 
 
-def plentiful(cases: Cases) -> bool:
-    """Whether the updates among these examples of two classes are that many."""
-    features = int(cases.raw.feature.max(initial=0)) + 1
-    return features <= WIDEST and int(np.count_nonzero(cases.rival >= 0)) >= 32 + 4 * features
+def plentiful(cases: Cases, most: int) -> bool:
+    """Whether the updates among `most` of these examples of two classes, or all if fewer, are that many."""
+    features, size = int(cases.raw.feature.max(initial=0)) + 1, len(cases.labels)
+    updates = int(np.count_nonzero(cases.rival >= 0)) * most // max(size, most)
+    return features <= WIDEST and updates >= 32 + 4 * features
 
 
 class Reserve:
@@ -38,7 +39,7 @@ class Reserve:
 
     def close(self, count: int) -> bool:
         """End a window. Returns whether its updates were plentiful, and so replace the last."""
-        if enough := plentiful(self._coming.cases):
+        if enough := plentiful(self._coming.cases, CAPACITY):
             self._ready, self._coming, self.filled_at, self._witness = self._coming, self._ready, count, None
         self._coming.clear()
         return enough

@@ -180,13 +180,8 @@ class Tracker:
         return replace(known, margin=margin, separable=finding.separable)
 
     def _adopt(self, finding: Finding) -> None:
-        count = self._allowance.count
         if finding.witness:
-            self._reserve = Reserve()
-        if finding.witness and self._standing.witness and count - finding.oldest <= self._window:
-            # One window was enough for this witness, so there is no need to collect more for the next.
-            trusted = TRUSTED if self._classes == 2 and plentiful(self.kept.shelf.cases) else 0
-            self._rest_until = count + ((1 + trusted) * PATIENCE - 1) * self._window
+            self._rest_until, self._reserve = self._allowance.count + self._respite(finding), Reserve()
         self._standing, self._doubt, point = (
             self._after(self._standing, finding),
             not finding.separable,
@@ -202,6 +197,15 @@ class Tracker:
         self._point_along(finding.features, point.direction)
         if self._several:
             self.kept.reach = max(self.kept.reach, 0.0)
+
+    def _respite(self, finding: Finding) -> int:
+        """How many examples need not be collected after this witness."""
+        if not self._standing.witness:
+            return 0
+        if self._classes == 2 and plentiful(self.kept.shelf.cases, self._window):
+            return ((1 + TRUSTED) * PATIENCE - 1) * self._window
+        one_was_enough = self._allowance.count - finding.oldest <= self._window
+        return (PATIENCE - 1) * self._window if one_was_enough else 0
 
     def _point_along(self, features: Ints, direction: Floats) -> None:
         self._direction = np.zeros((features.max(initial=0) + 1, direction.shape[1]))

@@ -13,7 +13,7 @@ import numpy as np
 
 from stream_perc.arrays import Flags, Floats
 from stream_perc.certificate.vectors import Examples, Terms, add, add_terms, dot_terms, weakest
-from stream_perc.jit import bare, helper
+from stream_perc.jit import bare, helper, hot
 
 MAX_SUPPORT = 512
 """A step costs the square of the support's size."""
@@ -214,10 +214,24 @@ def _project(examples: Examples, support: _Support, size: int, vector: Floats) -
 def _solve_back(factor: Floats, step: Floats, size: int) -> None:
     """step = −T⁻¹·step."""
     for t in range(size - 1, -1, -1):
-        total = step[t]
-        for k in range(np.uint64(t + 1), np.uint64(size)):
-            total += factor[t, k] * step[k]
-        step[t] = -total / factor[t, t]
+        step[t] = -(step[t] + _inner(factor[t, t + 1 : size], step[t + 1 : size])) / factor[t, t]
+
+
+@hot
+def _inner(x: Floats, y: Floats) -> float:
+    """Four sums at once, since each addition to one waits for the last."""
+    a = b = c = d = 0.0
+    for block in range(len(x) >> 2):
+        k = 4 * block
+        a, b, c, d = (
+            a + x[k] * y[k],
+            b + x[k + 1] * y[k + 1],
+            c + x[k + 2] * y[k + 2],
+            d + x[k + 3] * y[k + 3],
+        )
+    for k in range(len(x) & -4, len(x)):
+        a += x[k] * y[k]
+    return (a + b) + (c + d)
 
 
 @helper
@@ -233,8 +247,9 @@ def _drop(support: _Support, size: int, gone: int) -> None:
     """Take a column out, and make the factor triangular again by Givens rotations."""
     terms, factor = support.terms, support.factor
     for t in range(size):
-        for k in range(max(gone, t - 1), size - 1):
-            factor[t, k] = factor[t, k + 1]
+        row = factor[t, max(gone, t - 1) : size]
+        for k in range(len(row) - 1):
+            row[k] = row[k + 1]
     for t in range(gone, size - 1):
         terms.example[t], terms.rival[t] = terms.example[t + 1], terms.rival[t + 1]
         terms.weight[t] = terms.weight[t + 1]
@@ -248,9 +263,8 @@ def _drop(support: _Support, size: int, gone: int) -> None:
 @bare
 def _square(vector: Floats) -> float:
     total = 0.0
-    for j in range(len(vector)):
-        for c in range(vector.shape[1]):
-            total += vector[j, c] * vector[j, c]
+    for c in range(vector.shape[1]):
+        total += _inner(vector[:, c], vector[:, c])
     return total
 
 
