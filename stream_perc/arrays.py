@@ -1,6 +1,7 @@
 """The array types in which a batch travels, with no Python object for each event."""
 
 import json
+import operator
 from collections.abc import Sequence
 from typing import Any, NamedTuple, Self, TypeAlias, TypeVar
 
@@ -27,7 +28,7 @@ def grown(array: A, *shape: int) -> A:
 
     The first axis grows by at least a half, so that growing it often costs linear time.
     """
-    if all(have >= need for have, need in zip(array.shape, shape, strict=False)):
+    if all(map(operator.ge, array.shape, shape)):
         return array
     sizes = [max(have, need) for have, need in zip(array.shape, shape, strict=False)]
     if shape[0] > len(array):

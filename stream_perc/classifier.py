@@ -120,15 +120,18 @@ class Classifier(base.Classifier):
             self._learn_events(self._read(X, y))
 
     def predict_many(self, X: Any) -> Any:
-        frame = nw.from_native(X, eager_only=True)
-        names = [self._names[c] for c in self._answer(self._question(X))[0].tolist()]
-        return _like(frame, {"prediction": names})["prediction"].to_native()
+        predicted = self._answer(self._question(X))[0]
+        if hasattr(X, "index"):
+            import pandas as pd
+
+            names = pd.Series(self._names[:-1] or [None]).array
+            return pd.Series(names.take(predicted), index=X.index, name="prediction")
+        return _like(X, {"prediction": [self._names[c] for c in predicted.tolist()]})["prediction"]
 
     def predict_proba_many(self, X: Any) -> Any:
-        frame = nw.from_native(X, eager_only=True)
         probabilities = self._answer(self._question(X))[1]
-        names = self._names[:-1] if frame.implementation.is_pandas_like() else map(text_of, self._names[:-1])
-        return _like(frame, dict(zip(names, probabilities.T, strict=True))).to_native()
+        names = self._names[:-1] if hasattr(X, "index") else map(text_of, self._names[:-1])
+        return _like(X, dict(zip(names, probabilities.T, strict=True)))
 
     @property
     def _multiclass(self) -> bool:
@@ -157,6 +160,7 @@ class Classifier(base.Classifier):
         """At most one of them is there at a time, for events with these keys."""
         self._keys: tuple[Hashable, ...] = ()
         self._steady = 0
+        self._header: tuple[Any, tuple[Hashable, ...]] = None, ()
 
     def _caught_up(self) -> Pipeline:
         if self._scout:
@@ -191,7 +195,7 @@ class Classifier(base.Classifier):
 
     def _put_off(self, X: Any, y: Any) -> bool:
         """Add these rows to the backlog, if they are plain numbers with labels already met."""
-        keys = _columns(X)
+        keys = self._columns(X)
         if not (self._backlog and keys == self._keys):
             model = self._caught_up().model
             if (features := self._features(keys)) is None:
@@ -200,6 +204,15 @@ class Classifier(base.Classifier):
         if (matrix := _numbers(X)) is None or (codes := self._codes(y.to_numpy())) is None:
             return False
         return self._backlog.extend(matrix, codes)
+
+    def _columns(self, frame: Any) -> tuple[Hashable, ...]:
+        """pandas is slow to list its names, but slices of one frame know that they share them."""
+        names = getattr(frame, "columns", [])
+        if isinstance(names, list):
+            return tuple(names)
+        if not names.is_(self._header[0]):
+            self._header = names, tuple(names.tolist())
+        return self._header[1]
 
     def _features(self, keys: tuple[Hashable, ...]) -> Ints | None:
         """The features of these keys, if numbers under them can go to the learners as they are."""
@@ -229,7 +242,9 @@ class Classifier(base.Classifier):
         return model.question(self._read(frame)) if rows is None else model.asking(rows)
 
     def _plain(self, frame: Any) -> Rows | None:
-        if (features := self._features(_columns(frame))) is None or (matrix := _numbers(frame)) is None:
+        keys = self._columns(frame)
+        features = self._backlog.features if self._backlog and keys == self._keys else self._features(keys)
+        if features is None or (matrix := _numbers(frame)) is None:
             return None
         rows = Rows.dense(np.empty(matrix.shape), np.sort(features))
         return rows if place(matrix, np.argsort(features), rows.value) else None
@@ -274,12 +289,6 @@ class Classifier(base.Classifier):
         return self._pipeline.read(Table(batch, np.arange(first, first + len(frame)), typed=True))
 
 
-def _columns(frame: Any) -> tuple[Hashable, ...]:
-    """pandas lists its index of names three times as fast as it iterates over it."""
-    names = getattr(frame, "columns", [])
-    return tuple(names if isinstance(names, list) else names.tolist())
-
-
 def _numbers(frame: Any) -> Floats | None:
     matrix = frame.to_numpy()
     return matrix.astype(np.float64, copy=False) if len(matrix) and matrix.dtype.kind in "biuf" else None
@@ -289,9 +298,8 @@ def _names(fields: list[str] | str | None) -> tuple[str, ...]:
     return (fields,) if isinstance(fields, str) else tuple(map(str, fields or ()))
 
 
-def _like(frame: nw.DataFrame[Any], columns: dict[Any, Any]) -> nw.DataFrame[Any]:
+def _like(frame: Any, columns: dict[Any, Any]) -> Any:
     """A frame of the same library, and with the same index."""
-    if frame.implementation.is_pandas_like():
-        native = frame.to_native()
-        return nw.from_native(type(native)(columns, index=native.index), eager_only=True)  # type: ignore[no-any-return]
-    return nw.from_dict(columns, backend=frame.implementation)
+    if hasattr(frame, "index"):
+        return type(frame)(columns, index=frame.index)
+    return nw.from_dict(columns, backend=nw.from_native(frame, eager_only=True).implementation).to_native()

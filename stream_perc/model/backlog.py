@@ -28,10 +28,10 @@ class Backlog:
 
     def __init__(self, model: Model, features: Ints, numbers: int) -> None:
         """It holds about this many numbers."""
-        self._model, self.order = model, np.argsort(features)
+        self._model, self.features, self.order = model, features, np.argsort(features)
         self.room = 1 + numbers // (len(features) + model.classes.size)
-        self.shape = Rows.dense(np.empty((self.room, len(features))), features[self.order])
-        self.values, self.codes, self.size = self.shape.value, np.empty(self.room, np.int32), 0
+        self._shape = Rows.dense(np.empty((self.room, len(features))), features[self.order])
+        self.values, self.codes, self.size = self._shape.value, np.empty(self.room, np.int32), 0
 
     def extend(self, matrix: Floats, codes: Ints) -> bool:
         """Take all the rows, or none if any is not plain."""
@@ -53,7 +53,7 @@ class Backlog:
         """The model keeps views of what it learns, so the arrays are new afterwards."""
         if self.size:
             rows, codes = (
-                self.shape._replace(value=self.values).take(slice(self.size)),
+                self._shape._replace(value=self.values).take(slice(self.size)),
                 self.codes[: self.size],
             )
             self.values, self.codes, self.size = np.empty_like(self.values), np.empty_like(self.codes), 0

@@ -46,8 +46,6 @@ class Certified:
         return self._progress.updates_total
 
     def observe(self, evidence: Evidence) -> None:
-        if not len(evidence.rival):
-            return
         progress, replayed = self._progress, self._progress.observed - self._certificate.tally.count
         progress.updates_total += int(np.count_nonzero(evidence.rival[replayed:] >= 0))
         progress.observed += max(len(evidence.rival) - replayed, 0)

@@ -210,7 +210,7 @@ class Model:
             own = np.flatnonzero(arrival >= 0)
             arrival, versions = arrival[own], versions[own]
             decisions = Decisions(*(column[own] for column in decisions))  # type: ignore[arg-type]
-        return _Stretch(batch, steps, known), Answers(which[arrival], decisions, versions, names), notes
+        return _Stretch(batch, steps, known), Answers(which.take(arrival), decisions, versions, names), notes
 
     def _versions(self, learned: Flags) -> Longs:
         """Count the steps that were learned, and return the version before each step."""

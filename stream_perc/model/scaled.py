@@ -133,11 +133,10 @@ class Watched(Scaled[Perceptron]):
         self._watcher.restart()
 
     def _stepped(self, batch: Batch, scaled: Rows, shrink: Floats) -> None:
-        labelled, rivals = np.flatnonzero(batch.labels >= 0), self.form.rivals
-        if len(labelled) == len(rivals) > 0:
-            self._watcher.observe(Evidence(batch, scaled, shrink, rivals))
-        elif len(labelled):
-            evidence = Evidence(
-                batch.take(labelled), scaled.take(labelled), shrink[labelled], rivals[labelled]
-            )
-            self._watcher.observe(evidence)
+        evidence, labelled = Evidence(batch, scaled, shrink, self.form.rivals), batch.labels >= 0
+        if not (count := np.count_nonzero(labelled)):
+            return
+        if count < len(labelled):
+            which = np.flatnonzero(labelled)
+            evidence = Evidence(batch.take(which), scaled.take(which), shrink[which], evidence.rival[which])
+        self._watcher.observe(evidence)
