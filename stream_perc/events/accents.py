@@ -16,9 +16,9 @@ def composed(cells: Cells) -> Cells:
         "NFC", str(cells.text.data, "utf-8")
     ):
         return cells
-    text, used = bytearray(cells.text.data), cells.cells[: cells.bounds[-1]]
+    text, used = bytearray(cells.text.data), cells.strings
     starts, lengths = used["start"], used["length"]
-    for k in np.flatnonzero(lengths).tolist():
+    for k in range(len(used)):
         before = text[starts[k] : starts[k] + lengths[k]]
         if (after := unicodedata.normalize("NFC", before.decode()).encode()) != before:
             cells.width[np.searchsorted(cells.bounds, k, "right") - 1] += len(after) - len(before)

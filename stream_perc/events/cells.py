@@ -5,11 +5,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from stream_perc.arrays import Bytes, Floats, Longs
+from stream_perc.arrays import Bytes, Floats, Ints, Longs
 from stream_perc.events.names import Names
 
-QUANTITY, SHORT, SENTENCE, MARKER, MOMENT, UUID, PERSONAL, CODE = range(8)
-"""The kinds of cell. A QUANTITY is a finite number, and the rest are trimmed strings that are not empty.
+SHORT, SENTENCE, MARKER, MOMENT, UUID, PERSONAL, CODE = range(7)
+"""The kinds of string. All are trimmed, and none is empty.
 
 A MARKER may stand for a missing number, a MOMENT is a date with or without a time, and a UUID is any long
 run of hexadecimal digits. A PERSONAL string is too short for a sentence, but may hold an address or a phone
@@ -17,19 +17,42 @@ number. A CODE is from a categorical field, and is a level whatever it looks lik
 """
 
 CELL = np.dtype(
-    [("value", "f8"), ("start", "u4"), ("length", "i4"), ("field", "i4"), ("kind", "i4")], align=True
+    [("start", "u4"), ("length", "i4"), ("field", "i4"), ("kind", "i4"), ("first", "i8"), ("digest", "i8")],
+    align=True,
 )
-"""`start` and `length` place a string in `Cells.text`, and `field` is a number in `Cells.fields`."""
+"""A string: its place in `Cells.text`, and its field's number in `Cells.fields`.
+
+Cells with the same `first`, which is the position of the earliest of them, are alike in all else.
+"""
+
+
+class Numbers(NamedTuple):
+    """Event i has the finite `value[k]` in `field[k]`, for k from `start[i]` up to `end[i]`."""
+
+    start: Longs
+    end: Longs
+    field: Ints
+    value: Floats
+
+    @classmethod
+    def blank(cls, events: int, room: int) -> "Numbers":
+        start, end = np.zeros((2, events), np.int64)
+        return cls(start, end, np.empty(room, np.int32), np.empty(room))
+
+    def largest(self) -> Floats:
+        """Each event's largest number, without its sign; 0 if it has none."""
+        sizes = np.abs(np.append(self.value[: self.end.max(initial=0)], 0))
+        highest = np.maximum.reduceat(sizes, np.stack([self.start, self.end], axis=1).ravel())[::2]
+        return np.where(self.end > self.start, highest, 0)
 
 
 class Cells(NamedTuple):
-    """Event i has the cells from `bounds[i]` up to `bounds[i + 1]`. Only a list's strings share a field."""
+    """Event i has the strings from `bounds[i]` up to `bounds[i + 1]`. Only a list's strings share a field."""
 
+    numbers: Numbers
     bounds: Longs
-    cells: NDArray[np.void]
+    strings: NDArray[np.void]
     text: Bytes
     fields: Names
-    largest: Floats
-    """Each event's largest number, without its sign."""
     width: Longs
     """The most features that each event can make: one for each cell, and one for each byte of its strings."""

@@ -8,7 +8,7 @@ import numpy as np
 from stream_perc.arrays import Spans
 from stream_perc.events.batch import Rejection
 from stream_perc.events.objects import from_objects
-from stream_perc.events.tables import SparseTable, Table
+from stream_perc.events.tables import Grid, SparseTable, Table
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -18,10 +18,10 @@ _NOT_UTF8 = Rejection("encoding", "the row holds a string that is not UTF-8")
 
 def plain(table: Table) -> Table:
     """Categories spelled out, dates and decimals as strings, durations in seconds, broken text rejected."""
+    if isinstance(table.columns, Grid) or not table.typed:
+        return table
     import pyarrow as pa
 
-    if not table.typed:
-        return table
     columns = pa.RecordBatch.from_arrays(list(map(_plain, table.columns.columns)), table.columns.schema.names)
     broken = [] if _is_valid(columns) else [i for i in range(table.size) if not _is_valid(columns.take([i]))]
     if broken:
@@ -41,6 +41,8 @@ def plain_labels(table: SparseTable) -> SparseTable:
 
 
 def is_flat(table: Table) -> bool:
+    if isinstance(table.columns, Grid):
+        return True
     from pyarrow import types
 
     tests = types.is_string, types.is_large_string, types.is_floating, types.is_integer, types.is_boolean
@@ -49,6 +51,7 @@ def is_flat(table: Table) -> bool:
 
 def nested_rows(table: Table) -> tuple[Spans, dict[int, Rejection]]:
     """Rows with lists, structs, maps or bytes become JSON by way of Python's own values."""
+    assert not isinstance(table.columns, Grid)
     events, rejections = from_objects(table.columns.to_pylist(maps_as_pydicts="lossy"))
     events.length[list(table.rejections)] = -1
     return events, rejections | table.rejections

@@ -13,7 +13,7 @@ from stream_perc.events.batch import CHANGE, LATE_LABEL, REJECTED, SKIPPED, Even
 from stream_perc.events.decimals import with_plain_decimals
 from stream_perc.events.framing import Framing, framed_among
 from stream_perc.events.ids import Part, composite, id_in_key, parts_of
-from stream_perc.events.layout import lay_out
+from stream_perc.events.layout import Layout, lay_out
 from stream_perc.events.objects import from_objects
 from stream_perc.events.read import (
     COPY_LENGTH,
@@ -39,7 +39,6 @@ from stream_perc.events.rejections import (
 from stream_perc.events.schemas import Schema
 from stream_perc.events.settings import EventSettings
 from stream_perc.events.tables import SparseTable, Table
-from stream_perc.events.tape import Tape
 from stream_perc.events.times import read_times
 from stream_perc.events.walk import SPELLING
 from stream_perc.records import Records
@@ -64,16 +63,18 @@ class Decoder:
     def decode(self, source: Records | Table | SparseTable) -> Events:
         if isinstance(source, Records):
             return self._events(source, {})
-        tape, rows, rejections = lay_out(source, self._settings.label)
-        return self._events(Records.of(rows)._replace(offset=source.numbers), rejections, tape)
+        layout, rows, rejections = lay_out(source, self._settings.label, reserved=self._reader.names)
+        return self._events(Records.of(rows)._replace(offset=source.numbers), rejections, layout)
 
     def objects(self, values: Sequence[object], first: int = 1) -> Events:
         """Events that are Python values already, numbered from `first`."""
         texts, rejections = from_objects(values)
         return self._events(Records.of(texts, first), rejections)
 
-    def _events(self, records: Records, rejections: dict[int, Rejection], tape: Tape | None = None) -> Events:
-        reading = self._read(records, rejections, tape)
+    def _events(
+        self, records: Records, rejections: dict[int, Rejection], layout: Layout | None = None
+    ) -> Events:
+        reading = self._read(records, rejections, layout)
         fate, table = reading.notes.fate, reading.notes.table
         ids, literal = self._ids(records, reading, rejections)
         time = records.timestamp
@@ -93,14 +94,14 @@ class Decoder:
             fate, rejections, origins, label, labels, label_before, *times, copied, composed(reading.cells())
         )
 
-    def _read(self, records: Records, rejections: dict[int, Rejection], tape: Tape | None) -> Reading:
+    def _read(self, records: Records, rejections: dict[int, Rejection], layout: Layout | None) -> Reading:
         values = records.values
-        framed = framed_among(values) if tape is None else np.zeros(0, np.int64)
+        framed = framed_among(values) if layout is None else np.zeros(0, np.int64)
         if len(framed):
             values, refused = self._framing.unframe(values, framed)
             rejections |= refused
-        reading = self._reader.read(values, records.is_label, tape)
-        if tape is None and reading.notes.table[HAS_SCHEMA].any():
+        reading = self._reader.read(values, records.is_label, layout)
+        if layout is None and reading.notes.table[HAS_SCHEMA].any():
             enveloped = np.setdiff1d(np.flatnonzero(reading.notes.table[HAS_SCHEMA]), framed, True)
             if (plain := with_plain_decimals(values, enveloped)) is not values:
                 values, reading = plain, self._reader.read(plain, records.is_label)
@@ -169,7 +170,7 @@ class Decoder:
 
 def largest(events: Events) -> Floats:
     """Each event's largest number, without its sign; 0 if it has none."""
-    return events.cells.largest
+    return events.cells.numbers.largest()
 
 
 def _as_arrays(ids: list[Part]) -> tuple[Spans, Flags]:

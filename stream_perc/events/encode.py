@@ -9,14 +9,14 @@ from stream_perc.jit import bare
 
 def to_json(table: Table | SparseTable, label: str = "label", nulls: bool = False) -> Spans:
     """One object for each row, or null for a row that cannot be read. The options are `lay_out`'s."""
-    tape, rows, _ = lay_out(table, label, nulls)
-    if tape is None:
+    layout, rows, _ = lay_out(table, label, nulls)
+    if layout is None:
         return rows
     events, done = Spans.nulls(table.size), 0
     while done < table.size:
         size = 2 * max(len(events.data), int(rows.length.sum()), 1024)
         events = events._replace(data=grown(events.data, size))
-        done = _write(tape, rows, events, done)
+        done = _write(layout.tape, rows, events, done)
     return events
 
 

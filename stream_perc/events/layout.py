@@ -1,135 +1,116 @@
 """A table's rows laid on the tape, as if each had been parsed from JSON.
 
-`learn` walks this tape and `feed` writes it out, so a file gives the same model either way.
+`learn` walks this tape and `feed` writes it out, so a file gives the same model either way. A number in a
+field that has no role would only be copied into a cell by the walk, so for `learn` it is put there at once.
 """
 
 import math
-from typing import TYPE_CHECKING, NamedTuple
+from collections import Counter
+from typing import NamedTuple
 
 import numpy as np
 
-from stream_perc.arrays import Bytes, Floats, Longs, Spans
+from stream_perc.arrays import Bytes, Floats, Ints, Longs, Spans
 from stream_perc.events.batch import Rejection
+from stream_perc.events.cells import Numbers
 from stream_perc.events.columns import is_flat, nested_rows, plain, plain_labels
-from stream_perc.events.names import decimal, spans_of
-from stream_perc.events.strings import PLAIN_SCALAR, read_scalar, trim
+from stream_perc.events.names import EMPTY, Names, add, decimal, extend, find, spans_of
+from stream_perc.events.rejections import MAX_NAME
+from stream_perc.events.scan import padded, unsigned
 from stream_perc.events.tables import SparseTable, Table
-from stream_perc.events.tape import (
-    BOOLEAN,
-    NULL,
-    NUMERIC,
-    OBJECT,
-    REAL,
-    SIGNED,
-    STRING,
-    TRUE,
-    Tape,
-    address,
-    number,
-    unsigned,
-)
-from stream_perc.jit import bare, hot
+from stream_perc.events.tape import NULL, NUMERIC, OBJECT, REAL, STRING, Tape, address, number
+from stream_perc.events.values import Values, read_cell, values_of
+from stream_perc.jit import bare, helper, hot
 
-if TYPE_CHECKING:
-    import pyarrow as pa
-
-_INDEX_DIGITS = 20
-_RECENT = 64
-
-
-class _Columns(NamedTuple):
-    words: Longs
-    """For each column, its values' two words each, as they will lie on the tape."""
-    keys: Longs
-    """The boundaries of the columns' names in the text."""
+_RECENT = 1 << 16
+_PUNCTUATION = len('"":, ')
 
 
 class Layout(NamedTuple):
-    tape: Tape | None
-    """None for a table with nested columns."""
-    rows: Spans
-    """Each row's place on the tape and size in bytes, or without a tape its JSON. Null if it is rejected."""
-    rejections: dict[int, Rejection]
+    tape: Tape
+    names: Names
+    numbers: Numbers
+    """Those that are not on the tape, with their fields in `names`."""
 
 
-def lay_out(table: Table | SparseTable, label: str, nulls: bool = False) -> Layout:
-    """`label` names the first word of a LIBSVM row. With `nulls`, a table keeps its missing values."""
+class _Keys(NamedTuple):
+    bounds: Longs
+    """The boundaries of the columns' names in the tape's text."""
+    field: Ints
+    """The field of each column whose numbers bypass the tape, and -1 for any other."""
+
+
+class _Pairs(NamedTuple):
+    bounds: Longs
+    indexes: Longs
+    value: Floats
+    labels: Spans
+    """They lie in the tape's text, and the first is the label field's name."""
+    recent: Longs
+    """By its remainder, the index that was last met, and then its field."""
+
+
+def lay_out(
+    table: Table | SparseTable, label: str, nulls: bool = False, reserved: Names | None = None
+) -> tuple[Layout | None, Spans, dict[int, Rejection]]:
+    """The layout, each row's place on the tape and size in bytes (null if it is rejected), and why.
+
+    A table with nested columns has no layout, and its rows are JSON. `label` names the first word of a LIBSVM
+    row. With `nulls`, a table keeps its missing values. Given the `reserved` names, which are those that have
+    roles, the numbers in other fields bypass the tape.
+    """
     table = plain(table) if isinstance(table, Table) else plain_labels(table)
     if isinstance(table, Table) and not is_flat(table):
-        return Layout(None, *nested_rows(table))
+        return None, *nested_rows(table)
     rows = Spans.nulls(table.size)
     rows.length[:] = 0
     rows.length[list(table.rejections)] = -1
-    if isinstance(table, SparseTable):
-        labels = Spans.concat([spans_of([label]), table.labels])
-        text = np.empty(len(labels.data) + _INDEX_DIGITS * len(table.index), np.uint8)
-        text[: len(labels.data)] = labels.data
-        tape = Tape.over(np.empty(6 * table.size + 4 * len(table.index), np.int64), text, 0)
-        _lay_sparse(labels, table.bounds, table.index, table.value, tape, rows)
+    if isinstance(table, Table):
+        layout = _dense(table, rows, nulls, reserved)
     else:
-        columns, text = _columns(table)
-        tape = Tape.over(np.empty(table.size * (2 + 4 * len(columns.words)), np.int64), text, 0)
-        _lay_dense(columns, tape, rows, nulls)
-    return Layout(
-        Tape.over(tape.words, tape.text, int(rows.length.max(initial=0))), rows, dict(table.rejections)
+        layout = _sparse(table, rows, label, reserved)
+    tape = Tape.over(layout.tape.words, layout.tape.text, int(rows.length.max(initial=0)))
+    return layout._replace(tape=tape), rows, dict(table.rejections)
+
+
+def _dense(table: Table, rows: Spans, nulls: bool, reserved: Names | None) -> Layout:
+    keys = spans_of(table.names)
+    field, names = np.full(keys.size, -1, np.int32), Names.empty()
+    if reserved is not None:
+        free = _without_roles(keys, reserved)
+        names = reserved.copy().with_room(len(free) + 64, len(keys.data) + 2048)
+        field[free] = names.numbers(keys.take(free), True)
+    values, text = values_of(table, keys.data, field >= 0)
+    tape = Tape.over(np.empty(table.size * (2 + 4 * keys.size), np.int64), text, 0)
+    layout = Layout(tape, names, Numbers.blank(table.size, table.size * keys.size))
+    _lay_dense(values, _Keys(np.append(keys.start, len(keys.data)), field), layout, rows, nulls)
+    return layout
+
+
+def _without_roles(keys: Spans, reserved: Names) -> Longs:
+    """The columns that surely have no role, even by inheritance, and whose names get no row rejected."""
+    names = [name or b"" for name in keys.tolist()]
+    roots, uses = {name.encode().partition(b".")[0] for name in reserved.tolist()}, Counter(names)
+    return np.flatnonzero(
+        [uses[name] == 1 and len(name) <= MAX_NAME and name.partition(b".")[0] not in roots for name in names]
     )
 
 
-def _columns(table: Table) -> tuple[_Columns, Bytes]:
-    keys, columns = spans_of(table.columns.schema.names), table.columns.columns if table.size else []
-    strings = {j: _strings(column) for j, column in enumerate(columns) if str(column.type).endswith("string")}
-    text = np.concatenate([keys.data, *(data for data, _ in strings.values())])
-    words, at, tape = np.empty((keys.size, 2 * table.size), np.int64), len(keys.data), Tape.blank(0)
-    for j, column in enumerate(columns):
-        if j in strings:
-            data, bounds = strings[j]
-            _read_column(text[at:], bounds, table.typed, tape.spare, words[j])
-            at += len(data)
-        else:
-            words[j, ::2], words[j, 1::2] = _typed(column)
-        if column.null_count:
-            words[j, ::2][column.is_null().to_numpy(zero_copy_only=False)] = NULL
-    return _Columns(words, np.append(keys.start, len(keys.data))), text
-
-
-def _strings(column: "pa.Array") -> tuple[Bytes, Longs]:
-    """The cells' bytes end to end, and their boundaries."""
-    _, offsets, data = column.buffers()
-    width = np.int32 if str(column.type) == "string" else np.int64
-    bounds = np.frombuffer(offsets, width)[column.offset : column.offset + len(column) + 1]
-    cells = np.frombuffer(data or b"", np.uint8)[bounds[0] : bounds[-1]]
-    return cells, np.subtract(bounds, bounds[0], dtype=np.int64)
-
-
-def _typed(column: "pa.Array") -> tuple[Longs | int, Longs | int]:
-    if column.null_count:
-        column = column.fill_null(False if str(column.type) == "bool" else 0)
-    values = column.to_numpy(zero_copy_only=False)
-    if values.dtype.kind == "b":
-        return np.where(values, TRUE, BOOLEAN), 0
-    if values.dtype.kind == "f":
-        return REAL, values.astype(np.float64, copy=False).view(np.int64)
-    return NUMERIC if values.dtype.kind == "u" else SIGNED, values.astype(np.int64, copy=False)
-
-
-@bare
-def _read_column(text: Bytes, bounds: Longs, typed: bool, spare: Bytes, words: Longs) -> None:
-    for i in range(len(bounds) - 1):
-        cell = text[unsigned(bounds[i]) : unsigned(bounds[i + 1])]
-        if typed:
-            words[2 * i], words[2 * i + 1] = len(cell) << 8 | STRING, address(cell)
-        else:
-            _read_cell(cell, spare, words, 2 * i)
-
-
-@hot
-def _read_cell(cell: Bytes, spare: Bytes, words: Longs, at: int) -> None:
-    """Text is a number or a boolean if it reads as one, and is missing if it is blank."""
-    text = trim(cell)
-    if len(text) == 0:
-        words[at] = NULL
-    elif read_scalar(text, spare, words, at) != PLAIN_SCALAR:
-        words[at], words[at + 1] = len(text) << 8 | STRING, address(text)
+def _sparse(table: SparseTable, rows: Spans, label: str, reserved: Names | None) -> Layout:
+    count, highest = len(table.index), int(table.index.max(initial=0))
+    most = min(count, highest + 1) + 64
+    names = Names.empty() if reserved is None else reserved.copy()
+    names = names.with_room(most, most * len(str(highest)) + 2048)
+    # The names begin the tape's text, so that they serve as its keys too.
+    labels = Spans.concat([Spans.nulls(0)._replace(data=names.text), spans_of([label]), table.labels])
+    text = padded(labels.data)
+    tape = Tape.over(np.empty(6 * table.size + 4 * count, np.int64), text, 0)
+    names = names._replace(text=text[: len(names.text)])
+    layout = Layout(tape, names, Numbers.blank(table.size, count + table.size))
+    recent = np.full(2 * min(1 << highest.bit_length(), _RECENT), -1)
+    pairs = _Pairs(table.bounds, table.index, table.value, labels, recent)
+    _lay_sparse(pairs, layout, rows, len(names.hashes) if reserved is None else reserved.size)
+    return layout
 
 
 @hot
@@ -142,7 +123,7 @@ def _is_there(words: Longs, at: int) -> bool:
 def _lay_key(tape: Tape, at: int, start: int, length: int) -> int:
     """Returns about the bytes of the whole member as JSON."""
     tape.words[unsigned(at)], tape.words[unsigned(at + 1)] = length << 8 | STRING, address(tape.text) + start
-    return length + 5 + int(tape.words[unsigned(at + 2)] >> 8)
+    return length + _PUNCTUATION + int(tape.words[unsigned(at + 2)] >> 8)
 
 
 @hot
@@ -152,50 +133,65 @@ def _close(words: Longs, root: int, end: int) -> None:
 
 
 @bare
-def _lay_dense(columns: _Columns, tape: Tape, rows: Spans, nulls: bool) -> None:
-    keys, at = columns.keys, 0
+def _lay_dense(values: Values, keys: _Keys, layout: Layout, rows: Spans, nulls: bool) -> None:
+    tape, numbers, words, at = layout.tape, layout.numbers, values.words, 0
     for i in range(len(rows.start)):
+        count = numbers.start[i] = numbers.end[i] = i * len(keys.field)
         if rows.length[i] < 0:
             continue
         root, at, size = at, at + 2, 1
-        for j in range(len(keys) - 1):
-            tape.words[unsigned(at + 2)] = columns.words[j, 2 * i]
-            tape.words[unsigned(at + 3)] = columns.words[j, 2 * i + 1]
-            if nulls or _is_there(tape.words, at + 2):
-                size += _lay_key(tape, at, keys[j], keys[j + 1] - keys[j])
-                at += 4
+        for j in range(len(keys.field)):
+            cell, length = i * values.down + j * values.across, keys.bounds[j + 1] - keys.bounds[j]
+            value = values.numbers[unsigned(cell)]
+            if math.isnan(value):
+                if not nulls and not _is_there(words, 2 * cell):
+                    continue
+                if keys.field[j] >= 0 and words[unsigned(2 * cell)] & 7 == NUMERIC:
+                    value = number(words, 2 * cell)
+            if not math.isnan(value):
+                numbers.field[unsigned(count)], numbers.value[unsigned(count)] = keys.field[j], value
+                count, size = count + 1, size + length + _PUNCTUATION
+            else:
+                tape.words[unsigned(at + 2)] = words[unsigned(2 * cell)]
+                tape.words[unsigned(at + 3)] = words[unsigned(2 * cell + 1)]
+                at, size = at + 4, size + _lay_key(tape, at, keys.bounds[j], length)
         _close(tape.words, root, at)
-        rows.start[i], rows.length[i] = root, size
+        rows.start[i], rows.length[i], numbers.end[i] = root, size, count
 
 
 @bare
-def _lay_sparse(labels: Spans, bounds: Longs, index: Longs, value: Floats, tape: Tape, rows: Spans) -> None:
-    """The first of `labels` is the label field's name. Indexes are spelled from the text's end backwards."""
-    words, at, free = tape.words, 0, len(tape.text)
-    # The index last spelled with each remainder, and where: in a narrow file, each is spelled once.
-    recent = tape.notes[len(tape.notes) - 3 * _RECENT :]
-    for k in range(len(recent)):
-        recent[k] = -1
+def _lay_sparse(pairs: _Pairs, layout: Layout, rows: Spans, bypass: int) -> None:
+    """The numbers of the fields from `bypass` on do not go on the tape."""
+    tape, names, numbers = layout
+    labels, recent, words, at = pairs.labels, pairs.recent, tape.words, 0
     for i in range(len(rows.start)):
+        count = numbers.start[i] = numbers.end[i] = pairs.bounds[i] + i
         if rows.length[i] < 0:
             continue
         root, at, size = at, at + 2, 1
         start = labels.start[i + 1]
-        _read_cell(tape.text[start : start + max(labels.length[i + 1], 0)], tape.spare, words, at + 2)
+        read_cell(tape.text, start, start + max(labels.length[i + 1], 0), tape.spare, words, at + 2)
         if _is_there(words, at + 2):
-            size += _lay_key(tape, at, 0, labels.length[0])
-            at += 4
-        for k in range(bounds[i], bounds[i + 1]):
-            column, slot = index[unsigned(k)], 3 * (index[unsigned(k)] & _RECENT - 1)
-            if recent[slot] != column:
-                length = len(decimal(column, tape.text[:free]))
-                free -= length
-                recent[slot], recent[slot + 1], recent[slot + 2] = column, free, length
-            words[unsigned(at + 2)], words[unsigned(at + 3)] = (
-                REAL,
-                np.float64(value[unsigned(k)]).view(np.int64),
-            )
-            size += _lay_key(tape, at, recent[slot + 1], recent[slot + 2])
-            at += 4
+            at, size = at + 4, size + _lay_key(tape, at, labels.start[0], labels.length[0])
+        for k in range(pairs.bounds[i], pairs.bounds[i + 1]):
+            index, value = pairs.indexes[unsigned(k)], pairs.value[unsigned(k)]
+            slot = 2 * index & len(recent) - 1
+            if recent[unsigned(slot)] != index:
+                recent[slot], recent[slot + 1] = index, _field_of(names, decimal(index, tape.spare))
+            field = recent[unsigned(slot + 1)]
+            start, end = names.bounds[unsigned(field)], names.bounds[unsigned(field + 1)]
+            if field >= bypass and math.isfinite(value):
+                numbers.field[unsigned(count)], numbers.value[unsigned(count)] = field, value + 0.0
+                count, size = count + 1, size + end - start + _PUNCTUATION
+            else:
+                words[unsigned(at + 2)], words[unsigned(at + 3)] = REAL, np.float64(value).view(np.int64)
+                at, size = at + 4, size + _lay_key(tape, at, start, end - start)
         _close(words, root, at)
-        rows.start[i], rows.length[i] = root, size
+        rows.start[i], rows.length[i], numbers.end[i] = root, size, count
+
+
+@helper
+def _field_of(names: Names, name: Bytes) -> int:
+    code = extend(EMPTY, name)
+    field = find(names, code)
+    return field if field >= 0 else add(names, code, name, 0, name[:0])

@@ -11,7 +11,8 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from stream_perc.arrays import Bytes, Ints, Longs, Spans, grown
-from stream_perc.events.tape import copy_bytes, unsigned
+from stream_perc.events.scan import unsigned
+from stream_perc.events.tape import copy_bytes
 from stream_perc.jit import bare, helper, hot, inline
 
 EMPTY = 0x243F6A8885A308D3
@@ -52,6 +53,9 @@ class Names(NamedTuple):
     @property
     def size(self) -> int:
         return int(self.used[0])
+
+    def copy(self) -> "Names":
+        return Names._make(array.copy() for array in self)
 
     def numbers(self, names: Spans, extend: bool) -> Ints:
         """Each name's number. One that is not there is added if `extend` and it fits, and is otherwise -1."""

@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stream_perc.arrays import Bytes, Flags, Floats, Longs, Spans
+from stream_perc.arrays import Bytes, Flags, Longs, Spans
 from stream_perc.events.batch import EVENT, LATE_LABEL, REJECTED, SKIPPED
 from stream_perc.events.envelopes import NOT_A_CHANGE, change, payload
-from stream_perc.events.names import EMPTY, add, extend, find, name_of, step
+from stream_perc.events.names import add, find, name_of
 from stream_perc.events.rejections import (
     BAD_ID,
     BAD_LABEL,
@@ -21,6 +21,7 @@ from stream_perc.events.rejections import (
     NOT_OBJECT,
     TOO_LARGE,
 )
+from stream_perc.events.scan import digest, mix, unsigned
 from stream_perc.events.strings import trim
 from stream_perc.events.tape import (
     ARRAY,
@@ -28,27 +29,31 @@ from stream_perc.events.tape import (
     NULL,
     NUMERIC,
     OBJECT,
+    RAW,
+    SIGNED,
     STRING,
     Tape,
     address,
+    extent,
     number,
     parse,
     spell,
     string,
-    unsigned,
 )
 from stream_perc.events.walk import (
-    CELLS,
     COPIES,
     CULPRIT,
     KEPT,
     NO_ROOM,
+    NUMBERS,
     RENAMED,
     SPELLING,
+    STRINGS,
     TEXT,
     WALKS,
     Sheet,
     append,
+    cell_count,
     walk,
     without_point_zero,
 )
@@ -63,11 +68,13 @@ START, LENGTH, LITERAL = range(3)
 UNTOLD = -2
 _COMMA, _COLON = b",:"
 _RENAMED = np.frombuffer(b'"event.', np.uint8)
-_NOT_UTF8 = 0xFF
 
 
 class Source(NamedTuple):
-    """Records to parse; or, if `parsed`, the place on the tape (`start`) and size of each table row."""
+    """Records to parse; or, if `parsed`, the place on the tape (`start`) and size of each table row.
+
+    The sheet then holds some of each row's numbers already, with room after them for the rest.
+    """
 
     values: Spans
     parsed: bool
@@ -81,17 +88,18 @@ class Notes(NamedTuple):
 
     fate: Bytes
     bounds: Longs
-    largest: Floats
     table: Longs
 
 
 @bare
 def read(source: Source, tape: Tape, sheet: Sheet, notes: Notes, first: int) -> int:
     """Read records from `first` on. Returns the one that there was no room for, or their count."""
-    counts, table = sheet.counts, notes.table
+    counts, table, numbers = sheet.counts, notes.table, sheet.numbers
     for i in range(first, len(notes.fate)):
-        text_before = counts[KEPT] = counts[TEXT]
-        counts[CELLS], counts[CULPRIT] = notes.bounds[i], -1
+        if not source.parsed and i > 0:
+            numbers.start[i] = numbers.end[i] = numbers.end[i - 1]
+        counts[NUMBERS], counts[STRINGS] = numbers.end[i], notes.bounds[i]
+        counts[KEPT], counts[CULPRIT] = counts[TEXT], -1
         _clear(notes, i)
         fault = _read_record(source, tape, sheet, notes, i)
         if fault == NO_ROOM:
@@ -99,16 +107,22 @@ def read(source: Source, tape: Tape, sheet: Sheet, notes: Notes, first: int) -> 
         if fault != NO_FAULT:
             _clear(notes, i)
             notes.fate[i], table[FAULT, i], table[FIELD_AT_FAULT, i] = REJECTED, fault, counts[CULPRIT]
-            counts[CELLS], counts[TEXT] = notes.bounds[i], text_before
-        if counts[CELLS] > len(sheet.cells) or counts[TEXT] > len(sheet.text):
+            counts[NUMBERS], counts[STRINGS], counts[TEXT] = numbers.start[i], notes.bounds[i], counts[KEPT]
+        if not _fits(sheet):
             return i
-        notes.bounds[i + 1], largest, width = counts[CELLS], 0.0, 0
-        for k in range(notes.bounds[i], counts[CELLS]):
-            cell = sheet.cells[unsigned(k)]
-            largest = abs(cell["value"]) if abs(cell["value"]) > largest else largest
-            width += 1 + cell["length"]
-        notes.largest[i], table[WIDTH, i] = largest, width
+        numbers.end[i], notes.bounds[i + 1] = counts[NUMBERS], counts[STRINGS]
+        width = numbers.end[i] - numbers.start[i]
+        for k in range(notes.bounds[i], counts[STRINGS]):
+            width += 1 + sheet.strings[unsigned(k)]["length"]
+        table[WIDTH, i] = width
     return len(notes.fate)
+
+
+@hot
+def _fits(sheet: Sheet) -> bool:
+    counts = sheet.counts
+    cells = counts[NUMBERS] <= len(sheet.numbers.value) and counts[STRINGS] <= len(sheet.strings)
+    return bool(cells and counts[TEXT] <= len(sheet.text))
 
 
 @hot
@@ -152,12 +166,12 @@ def _read_event(source: Source, tape: Tape, sheet: Sheet, notes: Notes, i: int, 
     if row < 0:
         return NO_ROW
     # The envelope may give the time, and the old row the label before; the row itself has the last word.
-    time = -1
+    time, cells_before = -1, sheet.numbers.start[i] + notes.bounds[i]
     for turn in range(0 if row != root and named[1] >= 0 else 1, 3):
         part = root if turn == 0 else before if turn == 1 else row
         if part < 0:
             continue
-        fault = walk(tape, sheet, part, turn == 2 and not source.is_label[i])
+        fault = walk(tape, sheet, part, turn == 2 and not source.is_label[i], cells_before)
         if fault != NO_FAULT:
             return fault
         if turn != 1 and _place(sheet, named[1]) >= 0:
@@ -167,7 +181,7 @@ def _read_event(source: Source, tape: Tape, sheet: Sheet, notes: Notes, i: int, 
             if label < -1:
                 return NO_ROOM if label == -2 else BAD_LABEL
             table[LABEL_BEFORE if turn == 1 else LABEL_NOW, i] = label
-    features = sheet.counts[CELLS] - notes.bounds[i]
+    features = cell_count(sheet) - cells_before
 
     has_id = False
     for k in range(1, len(named)):
@@ -206,7 +220,9 @@ def _place(sheet: Sheet, field: int) -> int:
 def _is_blank(tape: Tape, at: int) -> bool:
     kind = tape.words[at] & 7
     if kind == STRING:
-        return len(trim(string(tape, at))) == 0
+        start, end = extent(tape, at)
+        start, end = trim(tape.text, start, end)
+        return start == end
     return bool(kind == NULL or (kind == NUMERIC and not math.isfinite(number(tape.words, at))))
 
 
@@ -217,15 +233,26 @@ def _label(tape: Tape, sheet: Sheet, at: int) -> int:
         return -1
     if tape.words[at] & 7 >= ARRAY or tape.words[at] >> 8 > MAX_NAME:
         return -3
-    text = spell(tape, tape.words, at)
-    code = extend(step(EMPTY, _NOT_UTF8), text)
+    code = _digest_of(tape, at, sheet.names.used[1])
     spelling = find(sheet.names, code)
     if spelling < 0:
+        text = spell(tape, tape.words, at)
         spelling = add(sheet.names, code, text, 0, text[:0])
         if spelling < 0:
             return -2
         sheet.fields[spelling]["role"] = SPELLING
     return spelling
+
+
+@hot
+def _digest_of(tape: Tape, at: int, salt: int) -> int:
+    """A hash that scalars share if they are spelled alike."""
+    head, bits = tape.words[at], tape.words[at + 1]
+    if head & 7 == STRING or head & 7 == RAW:
+        start, end = extent(tape, at)
+        return digest(mix(salt, head & 7), tape.text, start, end)
+    kind = NUMERIC if (head == SIGNED) & (bits >= 0) else head
+    return mix(mix(salt, kind), bits if head & 7 == NUMERIC else np.int64(0))
 
 
 @helper

@@ -6,7 +6,8 @@ import numpy as np
 
 from stream_perc.arrays import Flags, Spans, grown
 from stream_perc.errors import UserError
-from stream_perc.events.cells import CELL, Cells
+from stream_perc.events.cells import CELL, Cells, Numbers
+from stream_perc.events.layout import Layout
 from stream_perc.events.names import Names, spans_of
 from stream_perc.events.read import LENGTH, LITERAL, NAMED, START, WIDTH, Notes, Source, read
 from stream_perc.events.rejections import MAX_BYTES, MAX_NAME
@@ -14,7 +15,6 @@ from stream_perc.events.settings import EventSettings
 from stream_perc.events.tape import Tape
 from stream_perc.events.walk import (
     CATEGORICAL,
-    CELLS,
     COPIED,
     FIELD,
     ID,
@@ -22,7 +22,9 @@ from stream_perc.events.walk import (
     INHERITED,
     KEPT,
     LABEL,
+    NUMBERS,
     RENAMED,
+    STRINGS,
     TEXT,
     TIME,
     Sheet,
@@ -30,6 +32,7 @@ from stream_perc.events.walk import (
 
 _PUBLISHED = "id", "prediction", "probabilities", "score", "version", "partition", "offset", "timestamp"
 """A prediction's own fields. One of these names is copied as `event.NAME`, so that it hides nothing."""
+_RECALLED = 1 << 14
 
 
 class Reading(NamedTuple):
@@ -38,7 +41,8 @@ class Reading(NamedTuple):
 
     def cells(self) -> Cells:
         sheet, notes = self
-        return Cells(notes.bounds, sheet.cells, sheet.text, sheet.names, notes.largest, notes.table[WIDTH])
+        strings = sheet.strings[: notes.bounds[-1]]
+        return Cells(sheet.numbers, notes.bounds, strings, sheet.text, sheet.names, notes.table[WIDTH])
 
     def named(self, k: int) -> tuple[Spans, Flags]:
         """The texts of the time (0) or of a part of the id (from 1), and which of them are JSON."""
@@ -49,28 +53,35 @@ class Reading(NamedTuple):
 class Reader:
     def __init__(self, settings: EventSettings) -> None:
         roles = _roles(settings)
-        self._names = Names.of(spans_of(list(roles)))
-        self._fields = np.zeros(len(self._names.hashes), FIELD)
-        self._fields["role"][: len(roles)] = list(roles.values())
+        self.names = Names.of(spans_of(list(roles)))
+        """The fields that the settings give a role."""
+        self._roles = np.array(list(roles.values()))
         named = [settings.label, settings.time, *settings.id]
         self._named = np.array([-1 if name is None else list(roles).index(name) for name in named], np.int64)
 
-    def read(self, values: Spans, is_label: Flags, tape: Tape | None = None) -> Reading:
-        """Read JSON records, or the rows that lie on `tape`."""
+    def read(self, values: Spans, is_label: Flags, layout: Layout | None = None) -> Reading:
+        """Read JSON records, or the rows of a table that was laid out with `self.names`."""
         size, lengths = values.size, np.minimum(values.length, MAX_BYTES)
-        source = Source(values, tape is not None, is_label, self._named)
-        tape = tape or Tape.blank(int(lengths.max(initial=0)))
-        total = int(lengths.sum()) + size
+        source, total = Source(values, layout is not None, is_label, self._named), int(lengths.sum()) + size
+        if layout is None:
+            tape = Tape.blank(int(lengths.max(initial=0)))
+            names, numbers = self.names.copy(), Numbers.blank(size, total // 6 + 16)
+        else:
+            tape, names, numbers = layout
+        fields = np.zeros(len(names.hashes), FIELD)
+        fields["role"][: len(self._roles)] = self._roles
         sheet = Sheet(
-            Names._make([array.copy() for array in self._names]),
-            self._fields.copy(),
-            np.empty(total // 6 + 16, CELL),
+            names,
+            fields,
+            numbers,
+            np.empty(total // 12 + 16, CELL),
+            np.zeros(min(1 << (total // 16).bit_length(), _RECALLED), np.int32),
             np.empty(total + 256, np.uint8),
-            np.empty(len(self._fields), np.int64),
-            np.zeros(6, np.int64),
+            np.empty(len(fields), np.int64),
+            np.zeros(7, np.int64),
         )
         table = np.empty((NAMED + 3 * (len(self._named) - 1), size), np.int64)
-        notes = Notes(np.empty(size, np.uint8), np.zeros(size + 1, np.int64), np.empty(size), table)
+        notes = Notes(np.empty(size, np.uint8), np.zeros(size + 1, np.int64), table)
         done = 0
         while (done := read(source, tape, sheet, notes, done)) < size:
             sheet = _with_room(sheet)
@@ -96,13 +107,19 @@ def _roles(settings: EventSettings) -> dict[str, int]:
 
 
 def _with_room(sheet: Sheet) -> Sheet:
-    cells, text = int(sheet.counts[CELLS]), int(sheet.counts[TEXT])
+    counts = sheet.counts
+    values, strings, text = counts[[NUMBERS, STRINGS, TEXT]].tolist()
     if text >= 1 << 31:
         raise UserError("one batch of events holds over 2 GiB of text: hand it over in parts")
-    names = sheet.names
-    if cells <= len(sheet.cells) and text <= len(sheet.text):
+    names, numbers = sheet.names, sheet.numbers
+    if values <= len(numbers.value) and strings <= len(sheet.strings) and text <= len(sheet.text):
         names = names.with_room(3 * names.size, 3 * int(names.bounds[names.size]) + 8 * MAX_NAME)
-    sheet.counts[TEXT] = sheet.counts[KEPT]
-    room = len(names.hashes)
-    arrays = grown(sheet.fields, room), grown(sheet.cells, cells), grown(sheet.text, text)
-    return Sheet(names, *arrays, grown(sheet.copies, room), sheet.counts)
+    counts[TEXT], room = counts[KEPT], len(names.hashes)
+    return sheet._replace(
+        names=names,
+        fields=grown(sheet.fields, room),
+        numbers=numbers._replace(field=grown(numbers.field, values), value=grown(numbers.value, values)),
+        strings=grown(sheet.strings, strings),
+        text=grown(sheet.text, text),
+        copies=grown(sheet.copies, room),
+    )

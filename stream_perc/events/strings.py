@@ -8,8 +8,9 @@ import numpy as np
 from stream_perc.arrays import Bytes, Longs
 from stream_perc.events.cells import MARKER, MOMENT, PERSONAL, SENTENCE, SHORT, UUID
 from stream_perc.events.dates import is_spelled_date
-from stream_perc.events.tape import BOOLEAN, NULL, REAL, SIGNED, TRUE, parse_number, unsigned
-from stream_perc.jit import helper, hot, inline
+from stream_perc.events.scan import copy_padded, digits, unsigned
+from stream_perc.events.tape import BOOLEAN, NULL, REAL, SIGNED, TRUE, parse_number
+from stream_perc.jit import helper, hot
 
 NO_SCALAR, ODD_SCALAR, PLAIN_SCALAR = range(3)
 """An odd scalar would lose something if it were written again from its value: `007`, `+4930`, `12e45`."""
@@ -55,16 +56,17 @@ def _is_digit(byte: int) -> bool:
     return _ZERO <= byte <= _NINE
 
 
-@inline
-def trim(text: Bytes) -> Bytes:
-    bare_ends = len(text) and _SPACE < text[0] < 0x80 and _SPACE < text[unsigned(len(text) - 1)] < 0x80
-    start, end = (0, len(text)) if bare_ends else _trimmed(text)
-    return text[start:end]
+@hot
+def trim(text: Bytes, start: int, end: int) -> tuple[int, int]:
+    """The bounds of this part of the text without the spaces around it."""
+    if start < end and _SPACE < text[unsigned(start)] < 0x80 and _SPACE < text[unsigned(end - 1)] < 0x80:
+        return start, end
+    return _trimmed(text[:end], start)
 
 
 @helper
-def _trimmed(text: Bytes) -> tuple[int, int]:
-    start, end = 0, len(text)
+def _trimmed(text: Bytes, start: int) -> tuple[int, int]:
+    end = len(text)
     while start < end and (text[start] <= _SPACE or text[start] >= 0xC2) and _space(text, start):
         start += _space(text, start)
     while start < end and (text[end - 1] <= _SPACE or text[end - 1] >= 0x80):
@@ -96,33 +98,35 @@ def _three_bytes(text: Bytes, at: int) -> int:
 
 
 @hot
-def read_scalar(text: Bytes, spare: Bytes, words: Longs, at: int) -> int:
-    """Put the number or boolean that trimmed text spells at `words[at]`. NaN and infinities are null."""
-    if 65 <= text[0] < 0x80 and not np.int64(1) << np.int64(text[0] & 31) & _WORD_INITIALS:
+def read_scalar(text: Bytes, start: int, end: int, spare: Bytes, words: Longs, at: int) -> int:
+    """Put the number or boolean that a trimmed part of padded text spells at `words[at]`.
+
+    NaN and infinities are null.
+    """
+    initial = np.int64(text[unsigned(start)])
+    if 65 <= initial < 0x80 and not np.int64(1) << (initial & 31) & _WORD_INITIALS:
         return NO_SCALAR
     # Signs and first digits are random, so nothing branches on them.
-    first, size = int(np.int64(text[0] == _MINUS)), len(text)
-    whole, point = 0, -1
-    for k in range(first, min(size, _EXACT_DIGITS)):
-        digit = int(np.int64(text[unsigned(k)])) - _ZERO
-        if 0 <= digit <= 9:
-            whole = whole * 10 + digit
-        elif digit == _POINT - _ZERO and point < 0:
-            point = k
-        else:
-            size = 0
-            break
-    if size <= first or size > _EXACT_DIGITS or point == first or point == size - 1:
-        return _read_unusual(text, spare, words, at)
-    whole *= 1 - 2 * first
-    if point < 0:
-        words[unsigned(at)], words[unsigned(at + 1)] = SIGNED, whole
-    else:
-        # Both numbers are exact as floats, so their quotient is correctly rounded.
-        value = np.float64(whole / _POWERS[unsigned(size - point - 1)])
-        words[unsigned(at)], words[unsigned(at + 1)] = REAL, value.view(np.int64)
-    padded = (text[unsigned(first)] == _ZERO) & (size > first + 1) & (point != first + 1)
-    return ODD_SCALAR if padded else PLAIN_SCALAR
+    first = start + int(initial == _MINUS)
+    whole, point = digits(text, first, end, 0)
+    sign, short = 1 - 2 * (first - start), end - start <= _EXACT_DIGITS
+    found = ODD_SCALAR if (text[unsigned(first)] == _ZERO) & (point > first + 1) else PLAIN_SCALAR
+    if first < point == end and short:
+        words[unsigned(at)], words[unsigned(at + 1)] = SIGNED, sign * whole
+        return found
+    if first < point < end - 1 and text[unsigned(point)] == _POINT:
+        whole, stop = digits(text, point + 1, end, whole) if short else (0, 0)
+        if stop == end:
+            # Both numbers are exact as floats, so their quotient is correctly rounded.
+            value = np.float64(sign * whole / _POWERS[unsigned(end - point - 1)])
+            words[unsigned(at)], words[unsigned(at + 1)] = REAL, value.view(np.int64)
+            return found
+        if end - start <= _LONGEST_NUMBER:
+            copy_padded(text, start, end, spare, 0)
+            spare[unsigned(end - start)] = 0
+            if parse_number(spare, words, at) == end - start:
+                return PLAIN_SCALAR
+    return _read_unusual(text[start:end], spare, words, at)
 
 
 @helper
@@ -195,14 +199,14 @@ def form_of(text: Bytes) -> int:
         return SHORT
     if _is_moment(text):
         return MOMENT
-    words, unspaced, digits, hexadecimal, in_word, has_at = 0, 0, 0, 0, False, False
+    words, unspaced, figures, hexadecimal, in_word, has_at = 0, 0, 0, 0, False, False
     for k in range(len(text)):
         byte = text[k]
         if byte <= _SPACE or (byte >= 0xC2 and _space(text, k)):
             in_word = False
         elif not in_word and (byte >= 0xC2 or 97 <= byte | 32 <= 122 or _is_digit(byte)):
             words, in_word = words + 1, True
-        digits += _is_digit(byte)
+        figures += _is_digit(byte)
         has_at |= byte == _AT
         hexadecimal += 97 <= byte | 32 <= 102 or byte == _MINUS
         if byte >= 0xE0:
@@ -212,11 +216,11 @@ def form_of(text: Bytes) -> int:
             unspaced += 0xE381 <= pair <= 0xE9BF
         if words == SENTENCE_WORDS or unspaced == SENTENCE_CHARACTERS:
             return MOMENT if is_spelled_date(text) else SENTENCE
-    if digits >= 3 and is_spelled_date(text):
+    if figures >= 3 and is_spelled_date(text):
         return MOMENT
-    if has_at or (words > 1 and digits >= PERSONAL_DIGITS):
+    if has_at or (words > 1 and figures >= PERSONAL_DIGITS):
         return PERSONAL
-    return UUID if digits + hexadecimal == len(text) >= 24 else SHORT
+    return UUID if figures + hexadecimal == len(text) >= 24 else SHORT
 
 
 @helper

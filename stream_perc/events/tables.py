@@ -1,20 +1,30 @@
 """Events that arrive as the rows of a table."""
 
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
-from stream_perc.arrays import Floats, Longs, Spans
+from stream_perc.arrays import Bytes, Floats, Longs, Spans
 from stream_perc.events.batch import Rejection
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
 
+class Grid(NamedTuple):
+    """Rows whose cells need no unquoting, so that they can be read where they lie in the file's text."""
+
+    names: list[str]
+    text: Bytes
+    """With PADDING after it."""
+    edges: Longs
+    """The cells lie between these places, row after row."""
+
+
 @dataclass(frozen=True)
 class Table:
     """A run of rows. Columns may be typed and nested, or hold each cell's text as it stood in the file."""
 
-    columns: "pa.RecordBatch"
+    columns: "pa.RecordBatch | Grid"
     numbers: Longs
     """Each row's number from 1."""
     rejections: dict[int, Rejection] = field(default_factory=dict)
@@ -25,6 +35,10 @@ class Table:
     @property
     def size(self) -> int:
         return len(self.numbers)
+
+    @property
+    def names(self) -> list[str]:
+        return self.columns.names if isinstance(self.columns, Grid) else self.columns.schema.names
 
 
 @dataclass(frozen=True)

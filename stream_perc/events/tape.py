@@ -14,6 +14,7 @@ import numba
 import numpy as np
 
 from stream_perc.arrays import Bytes, Longs
+from stream_perc.events.scan import PADDING, unsigned
 from stream_perc.jit import hot, inline
 
 RAW, NULL, BOOLEAN, NUMERIC, STRING, ARRAY, OBJECT = range(1, 8)
@@ -48,7 +49,7 @@ _write = _bind("yyjson_val_write_opts", 5)
 class Tape(NamedTuple):
     words: Longs
     text: Bytes
-    """The buffer that the strings lie in."""
+    """The buffer that the strings lie in, with PADDING after them."""
     spare: Bytes
     """Room to spell one value."""
     notes: Longs
@@ -61,11 +62,8 @@ class Tape(NamedTuple):
     @classmethod
     def blank(cls, longest: int) -> Self:
         """To parse into. yyjson needs at most 12 bytes for each byte of JSON, and 4 of padding after it."""
-        return cls.over(np.empty(2 * longest + 128, np.int64), np.empty(longest + 4, np.uint8), longest)
-
-
-unsigned = np.uint64
-"""An index of this type is spared the check for counting from the end, which tells in tight loops."""
+        words, text = np.empty(2 * longest + 128, np.int64), np.empty(longest + PADDING, np.uint8)
+        return cls.over(words, text, longest)
 
 
 @hot
@@ -128,10 +126,17 @@ def after(words: Longs, at: int) -> int:
     return at + (words[at + 1] >> 3 if words[at] & 7 >= ARRAY else 2)
 
 
+@hot
+def extent(tape: Tape, at: int) -> tuple[int, int]:
+    """Where a string starts and ends in `tape.text`."""
+    start = tape.words[unsigned(at + 1)] - address(tape.text)
+    return start, start + (tape.words[unsigned(at)] >> 8)
+
+
 @inline
 def string(tape: Tape, at: int) -> Bytes:
-    start = tape.words[at + 1] - address(tape.text)
-    return tape.text[start : start + (tape.words[at] >> 8)]
+    start, end = extent(tape, at)
+    return tape.text[unsigned(start) : unsigned(end)]
 
 
 @hot

@@ -5,7 +5,8 @@ from datetime import UTC, datetime, timedelta
 import numpy as np
 
 from stream_perc.arrays import Bytes, Flags, Longs, Spans
-from stream_perc.events.strings import NO_SCALAR, read_scalar, trim
+from stream_perc.events.scan import padded
+from stream_perc.events.strings import read_scalar, trim
 from stream_perc.events.tape import NUMERIC, REAL, number
 from stream_perc.jit import bare
 
@@ -18,7 +19,9 @@ _SECONDS_BELOW = 1e11
 def read_times(texts: Spans, fallback: Longs) -> tuple[Longs, list[int]]:
     """Each time, or the fallback where there is none; and the positions of those that cannot be read."""
     times, done = fallback.copy(), texts.length < 0
-    _read_counts(texts, np.empty(512, np.uint8), np.empty(2, np.int64), times, done)
+    _read_counts(
+        texts._replace(data=padded(texts.data)), np.empty(512, np.uint8), np.empty(2, np.int64), times, done
+    )
     unreadable, data, rest = [], texts.data.data, np.flatnonzero(~done)
     for i, start, length in zip(
         rest.tolist(), texts.start[rest].tolist(), texts.length[rest].tolist(), strict=True
@@ -36,8 +39,12 @@ def read_times(texts: Spans, fallback: Longs) -> tuple[Longs, list[int]]:
 @bare
 def _read_counts(texts: Spans, spare: Bytes, words: Longs, times: Longs, done: Flags) -> None:
     for i in range(len(times)):
-        text = trim(texts.data[texts.start[i] : texts.start[i] + max(texts.length[i], 0)])
-        if done[i] or read_scalar(text, spare, words, 0) == NO_SCALAR or words[0] & 7 != NUMERIC:
+        start, end = trim(texts.data, texts.start[i], texts.start[i] + max(texts.length[i], 0))
+        if (
+            start == end
+            or not read_scalar(texts.data, start, end, spare, words, 0)
+            or words[0] & 7 != NUMERIC
+        ):
             continue
         value = number(words, 0)
         if abs(value) < _SECONDS_BELOW:

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from stream_perc.arrays import Bytes, Longs
-from stream_perc.events.cells import CODE, QUANTITY
+from stream_perc.arrays import Bytes, Ints, Longs
+from stream_perc.events.cells import CODE, Numbers
 from stream_perc.events.names import EMPTY, Names, add, decimal, extend, find, name_of, step
 from stream_perc.events.rejections import (
     LONG_NAMES,
@@ -20,7 +20,8 @@ from stream_perc.events.rejections import (
     TOO_DEEP,
     TOO_WIDE,
 )
-from stream_perc.events.strings import NO_SCALAR, form_of, read_scalar, trim
+from stream_perc.events.scan import digest, unsigned
+from stream_perc.events.strings import form_of, read_scalar, trim
 from stream_perc.events.tape import (
     ARRAY,
     BOOLEAN,
@@ -33,13 +34,12 @@ from stream_perc.events.tape import (
     STRING,
     TRUE,
     Tape,
-    address,
     after,
     copy_bytes,
+    extent,
     number,
     spell,
     string,
-    unsigned,
 )
 from stream_perc.jit import helper, hot, inline
 
@@ -52,11 +52,12 @@ _NO_FEATURE = _NAMED | IGNORED | COPIED
 FIELD = np.dtype([("role", "i8"), ("walk", "i8"), ("place", "i8")], align=True)
 """`walk` is the last walk that met the field, and `place` is where its value then lay on the tape."""
 
-CELLS, TEXT, KEPT, WALKS, COPIES, CULPRIT = range(6)
+NUMBERS, STRINGS, TEXT, KEPT, WALKS, COPIES, CULPRIT = range(7)
 """Places in `Sheet.counts`. KEPT is the text before this record. A count may pass its array's size."""
 NO_ROOM = -1
 
 _DOT, _ZERO = b".0"
+_LONGEST_RECALLED = 64
 
 
 class Sheet(NamedTuple):
@@ -64,7 +65,10 @@ class Sheet(NamedTuple):
 
     names: Names
     fields: NDArray[np.void]
-    cells: NDArray[np.void]
+    numbers: Numbers
+    strings: NDArray[np.void]
+    recent: Ints
+    """By digest, the string that was last seen with it. It is a guess, to be checked."""
     text: Bytes
     copies: Longs
     """The fields to copy from this record."""
@@ -72,11 +76,11 @@ class Sheet(NamedTuple):
 
 
 @hot
-def walk(tape: Tape, sheet: Sheet, root: int, features: bool) -> int:
+def walk(tape: Tape, sheet: Sheet, root: int, features: bool, cells_before: int) -> int:
     """Note where each field's value lies, and make cells if `features`. Returns the fault, or NO_ROOM."""
     words, stack, names, counts = tape.words, tape.notes[STACK:], sheet.names, sheet.counts
     counts[WALKS] += 1
-    counts[COPIES], last_cell = 0, counts[CELLS] + MAX_FEATURES
+    counts[COPIES], last_cell = 0, cells_before + MAX_FEATURES
     # The container under way: where it ends, its field, and its next position if it is a list.
     end, parent, position = after(words, root), -1, -1
     at, depth, spent = root + 2, 0, 0
@@ -107,7 +111,7 @@ def walk(tape: Tape, sheet: Sheet, root: int, features: bool) -> int:
             code = extend(prefix, key)
             field = find(names, code)
             if field < 0:
-                if counts[CELLS] > last_cell:
+                if cell_count(sheet) > last_cell:
                     return TOO_WIDE
                 field = _new_field(names, sheet.fields, code, parent, key)
                 if field < 0:
@@ -129,7 +133,12 @@ def walk(tape: Tape, sheet: Sheet, root: int, features: bool) -> int:
         elif features and not role & _NO_FEATURE:
             _other_cell(tape, sheet, field, at, is_tag)
         at += 2
-    return LONG_NAMES if spent > MAX_NAMES else TOO_WIDE if counts[CELLS] > last_cell else NO_FAULT
+    return LONG_NAMES if spent > MAX_NAMES else TOO_WIDE if cell_count(sheet) > last_cell else NO_FAULT
+
+
+@hot
+def cell_count(sheet: Sheet) -> int:
+    return int(sheet.counts[NUMBERS] + sheet.counts[STRINGS])
 
 
 @hot
@@ -159,12 +168,12 @@ def _run_of_numbers(tape: Tape, sheet: Sheet, at: int, end: int, prefix: int) ->
 
     Returns where they stop, and the bytes in their keys.
     """
-    words, text, base = tape.words, tape.text, address(tape.text)
-    count, this_walk, key_bytes = sheet.counts[CELLS], sheet.counts[WALKS], 0
+    words, text, numbers = tape.words, tape.text, sheet.numbers
+    count, this_walk, key_bytes = sheet.counts[NUMBERS], sheet.counts[WALKS], 0
     field, known = -1, sheet.names.used[0]
-    while at < end and words[unsigned(at + 2)] & 7 == NUMERIC and count < len(sheet.cells):
-        start, length, code = words[unsigned(at + 1)] - base, words[unsigned(at)] >> 8, prefix
-        for k in range(start, start + length):
+    while at < end and words[unsigned(at + 2)] & 7 == NUMERIC and count < len(numbers.value):
+        (start, stop), code = extent(tape, at), prefix
+        for k in range(start, stop):
             code = step(code, text[unsigned(k)])
         # Keys tend to come in the order in which they were first met.
         field, value = field + 1, number(words, at + 2)
@@ -172,13 +181,13 @@ def _run_of_numbers(tape: Tape, sheet: Sheet, at: int, end: int, prefix: int) ->
             field = find(sheet.names, code)
         if field < 0 or not math.isfinite(value):
             break
-        entry, cell = sheet.fields[unsigned(field)], sheet.cells[unsigned(count)]
+        entry = sheet.fields[unsigned(field)]
         if entry["role"] != 0 or entry["walk"] == this_walk:
             break
         entry["walk"] = this_walk
-        cell["value"], cell["length"], cell["field"], cell["kind"] = value, 0, field, QUANTITY
-        at, count, key_bytes = at + 4, count + 1, key_bytes + length
-    sheet.counts[CELLS] = count
+        numbers.field[unsigned(count)], numbers.value[unsigned(count)] = field, value
+        at, count, key_bytes = at + 4, count + 1, key_bytes + stop - start
+    sheet.counts[NUMBERS] = count
     return at, key_bytes
 
 
@@ -202,41 +211,62 @@ def _new_field(names: Names, fields: NDArray[np.void], code: int, parent: int, k
 
 @hot
 def _number_cell(sheet: Sheet, field: int, value: float) -> None:
-    if math.isfinite(value):
-        _cell(sheet, field, QUANTITY, value, 0)
+    count = sheet.counts[NUMBERS]
+    if count < len(sheet.numbers.value):
+        sheet.numbers.field[unsigned(count)], sheet.numbers.value[unsigned(count)] = field, value
+    sheet.counts[NUMBERS] = count + math.isfinite(value)
 
 
 @hot
-def _cell(sheet: Sheet, field: int, kind: int, value: float, length: int) -> None:
-    count = sheet.counts[CELLS]
-    sheet.counts[CELLS] = count + 1
-    if count < len(sheet.cells):
-        cell = sheet.cells[count]
-        cell["value"], cell["start"], cell["length"] = value, sheet.counts[TEXT] - length, length
-        cell["field"], cell["kind"] = field, kind
+def _string_cell(sheet: Sheet, field: int, kind: int, start: int, length: int, first: int, code: int) -> None:
+    count = sheet.counts[STRINGS]
+    sheet.counts[STRINGS] = count + 1
+    if count < len(sheet.strings):
+        cell = sheet.strings[unsigned(count)]
+        cell["start"], cell["length"], cell["field"], cell["kind"] = start, length, field, kind
+        cell["first"], cell["digest"] = first, code
+
+
+@hot
+def _recall(sheet: Sheet, code: int) -> bool:
+    """Repeat the cell of an earlier string with this digest, if one is at hand. Levels mostly recur."""
+    slot, count = unsigned(code & len(sheet.recent) - 1), sheet.counts[STRINGS]
+    first = sheet.recent[slot]
+    if first < min(count, len(sheet.strings)) and sheet.strings[unsigned(first)]["digest"] == code:
+        cell = sheet.strings[unsigned(first)]
+        _string_cell(sheet, cell["field"], cell["kind"], cell["start"], cell["length"], cell["first"], code)
+        return True
+    sheet.recent[slot] = count
+    return False
 
 
 @inline
 def _other_cell(tape: Tape, sheet: Sheet, field: int, at: int, tag: bool) -> None:
     """Any scalar but a plain number. A tag, which is a member of a list, is never read as a number."""
     words, categorical = tape.words, sheet.fields[field]["role"] & CATEGORICAL
-    head, text = words[at], tape.spare[:0]
-    if (head & 7 == NUMERIC and math.isfinite(number(words, at))) or (head & 7 == BOOLEAN and tag):
-        text = spell(tape, words, at)
-    elif head & 7 == STRING or head & 7 == RAW:
-        text = trim(string(tape, at))
-        if len(text) and not tag and read_scalar(text, tape.spare, tape.notes, LOOSE) != NO_SCALAR:
+    head, text, code = words[at], tape.spare[:0], 0
+    if head & 7 == STRING or head & 7 == RAW:
+        start, end = extent(tape, at)
+        if end - start <= _LONGEST_RECALLED:
+            code = digest(sheet.names.used[1] ^ (2 * field + tag) << 32, tape.text, start, end)
+            if _recall(sheet, code):
+                return
+        start, end = trim(tape.text, start, end)
+        text = tape.text[start:end]
+        if len(text) and not tag and read_scalar(tape.text, start, end, tape.spare, tape.notes, LOOSE):
             head = tape.notes[LOOSE]
             if head & 7 == NUMERIC and not categorical:
                 _number_cell(sheet, field, number(tape.notes, LOOSE))
                 return
+    elif (head & 7 == NUMERIC and math.isfinite(number(words, at))) or (head & 7 == BOOLEAN and tag):
+        text = spell(tape, words, at)
     if head & 7 == BOOLEAN and not tag:
         _number_cell(sheet, field, 1.0 if head == TRUE else 0.0)
-        return
-    if len(text) and head != NULL:
+    elif len(text) and head != NULL:
         text = without_point_zero(text) if head & 7 == NUMERIC else text
+        kind = CODE if categorical else form_of(text)
+        _string_cell(sheet, field, kind, sheet.counts[TEXT], len(text), sheet.counts[STRINGS], code)
         append(sheet, text)
-        _cell(sheet, field, CODE if categorical else form_of(text), 0.0, len(text))
 
 
 @inline

@@ -1,15 +1,15 @@
 """The compiled loop that turns cells into rows, and numbers each field and feature when it first comes."""
 
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from stream_perc.arrays import HASHED, LEVEL, NUMBER, WORD, Bytes, Ints, Longs, Rows
-from stream_perc.events.cells import CODE, MARKER, MOMENT, PERSONAL, QUANTITY, SENTENCE, UUID, Cells
+from stream_perc.events.cells import CODE, MARKER, MOMENT, PERSONAL, SENTENCE, UUID, Cells
 from stream_perc.events.names import EMPTY, Names, add, decimal, extend, find, name_of, spread, step
 from stream_perc.events.rejections import MAX_NAME
-from stream_perc.events.tape import copy_bytes, unsigned
+from stream_perc.events.scan import unsigned
+from stream_perc.events.tape import copy_bytes
 from stream_perc.features.facts import (
     CLOCK,
     DATED,
@@ -22,7 +22,9 @@ from stream_perc.features.facts import (
     note_presence,
     watch,
 )
+from stream_perc.features.lexicon import SIGHTINGS, UNSEEN, Lexicon, Task
 from stream_perc.features.rows import Gather, drain, gather
+from stream_perc.features.runs import like_the_last
 from stream_perc.features.words import Speller, split
 from stream_perc.jit import bare, helper, hot, inline
 
@@ -31,47 +33,9 @@ BUCKETS = 1 << 18
 LONGEST_VALUE = 200
 """A level or a word is cut to this many bytes."""
 LONGEST_FEATURE = MAX_NAME + 1 + LONGEST_VALUE
-SIGHTINGS = 1 << 18
-
-NEW = np.dtype(
-    [("code", "i8"), ("cell", "i8"), ("start", "i8"), ("end", "i8"), ("kind", "i8"), ("wary", "?")],
-    align=True,
-)
-"""A name that the vocabulary does not hold yet: its hash, and where its level or word is spelled."""
 
 _EQUALS, _COLON, _HASH = b"=:#"
 _PLACE_BITS = 22
-_UNSEEN = -1
-
-
-class Lexicon(NamedTuple):
-    """All that the vocabulary knows."""
-
-    features: Names
-    kinds: Bytes
-    fields: Names
-    facts: NDArray[np.void]
-    """Those of field j are at j + 1. Fields without a number share place 0, which stays blank."""
-    sightings: Ints
-    """By hash, a check on the last level that was seen once and not yet made a feature."""
-
-
-class Task(NamedTuple):
-    which: Longs
-    labels: Ints
-    grow: bool
-    cap: int
-    cap_bytes: int
-    """The features stop at `cap` names or `cap_bytes` of them, and so do the fields."""
-    buckets: int
-    stops: Longs
-    """The counts and bytes of features, then of fields, past which the next event might not fit."""
-    known: Ints
-    """The place in `facts` of each of the batch's fields, once it has been looked up."""
-    new: NDArray[np.void]
-    order: Longs
-    ranks: Longs
-    """A guess at the place that an event's k-th cell takes in its row. It is checked before use."""
 
 
 @bare
@@ -79,77 +43,18 @@ def encode(
     lexicon: Lexicon, cells: Cells, task: Task, speller: Speller, row: Gather, rows: Rows, first: int
 ) -> int:
     """Make the rows from `first` on. Returns the one that there might be no room for, or their count."""
-    features, fields, stops = lexicon.features, lexicon.fields, task.stops
-    for i in range(first, len(task.which)):
-        if _past(features, stops[0], stops[1]) or _past(fields, stops[2], stops[3]):
-            return i
-        start, end = cells.bounds[task.which[i]], cells.bounds[task.which[i] + 1]
-        if _like_the_last(lexicon, cells, task, rows, i):
-            continue
-        _meet_fields(lexicon, cells, task, start, end)
-        count, spelled, previous = 0, 0, -1
-        for k in range(start, end):
-            cell = cells.cells[k]
-            field = cell["field"]
-            facts, noting = lexicon.facts[task.known[field]], task.grow and task.known[field] > 0
-            if cell["kind"] == MARKER and facts["flags"] & NUMERIC:
-                continue
-            if noting and field != previous:
-                note_presence(facts, task.labels[i])
-            previous = field
-            if cell["kind"] != QUANTITY:
-                count, spelled = _string(lexicon, cells, task, speller, row, k, count, spelled)
-                continue
-            if facts["flags"] & ORDINARY != ORDINARY:
-                facts["flags"] |= NUMERIC if noting else 0
-                if facts["flags"] & CLOCK or (noting and not watch(facts, cell["value"])):
-                    continue
-            feature = facts["feature"] - 1
-            if feature < 0:
-                feature = find(features, cells.fields.hashes[field])
-                facts["feature"] = feature + 1 if noting else 0
-            if feature >= 0:
-                gather(row, feature, cell["value"])
-            else:
-                count = _queue(task, count, cells.fields.hashes[field], k, NUMBER, 0, 0)
+    features, fields, stops, i = lexicon.features, lexicon.fields, task.stops, first
+    while i < len(task.which):
+        i = like_the_last(lexicon, cells, task, rows, i)
+        if i == len(task.which) or _past(features, stops[0], stops[1]) or _past(fields, stops[2], stops[3]):
+            break
+        _meet_fields(lexicon, cells, task, task.which[i])
+        count = _strings(lexicon, cells, task, speller, row, i, _numbers(lexicon, cells, task, row, i))
         if count:
-            _admit(lexicon, cells, task, speller.text, row, count)
+            _admit(lexicon, cells.fields, task, speller.text, row, count)
         rows.bounds[i + 1] = drain(row, features.used[0], rows, rows.bounds[i])
-    return len(task.which)
-
-
-@hot
-def _like_the_last(lexicon: Lexicon, cells: Cells, task: Task, rows: Rows, i: int) -> bool:
-    """Make row i without gathering, if it is ordinary numbers for just the features of the row before."""
-    start, last, at = cells.bounds[task.which[i]], rows.bounds[max(i - 1, 0)], rows.bounds[i]
-    size = cells.bounds[task.which[i] + 1] - start
-    if size != at - last:
-        return False
-    for k in range(size):
-        cell = cells.cells[unsigned(start + k)]
-        facts = lexicon.facts[unsigned(max(task.known[unsigned(cell["field"])], 0))]
-        if cell["kind"] != QUANTITY or facts["flags"] & (ORDINARY | CLOCK) != ORDINARY:
-            return False
-        feature, rank = facts["feature"] - 1, task.ranks[unsigned(k)]
-        if not 0 <= rank < size or rows.feature[unsigned(last + rank)] != feature:
-            rank = task.ranks[k] = _rank(rows.feature[last:at], feature)
-            if rank < 0:
-                return False
-        rows.feature[unsigned(at + rank)], rows.value[unsigned(at + rank)] = feature, cell["value"]
-    label = task.labels[i]
-    for k in range(start, start + size if task.grow else start):
-        note_presence(lexicon.facts[unsigned(task.known[unsigned(cells.cells[unsigned(k)]["field"])])], label)
-    rows.bounds[i + 1] = at + size
-    return True
-
-
-@helper
-def _rank(rising: Ints, feature: int) -> int:
-    low, high = 0, len(rising)
-    while high - low > 1:
-        middle = (low + high) // 2
-        low, high = (middle, high) if rising[middle] <= feature else (low, middle)
-    return low if rising[low] == feature else -1
+        i += 1
+    return i
 
 
 @hot
@@ -157,45 +62,105 @@ def _past(names: Names, count: int, size: int) -> bool:
     return bool(names.used[0] > count or names.bounds[names.used[0]] > size)
 
 
-@inline
-def _meet_fields(lexicon: Lexicon, cells: Cells, task: Task, start: int, end: int) -> None:
+@hot
+def _meet_fields(lexicon: Lexicon, cells: Cells, task: Task, event: int) -> None:
     count, hashes = 0, cells.fields.hashes
-    for k in range(start, end):
-        field = cells.cells[k]["field"]
-        if task.known[field] == _UNSEEN:
-            task.known[field] = find(lexicon.fields, hashes[field]) + 1
-            if task.known[field] == 0 and task.grow:
-                count = _queue(task, count, hashes[field], k, NUMBER, 0, 0)
+    for k in range(cells.numbers.start[event], cells.numbers.end[event]):
+        count = _meet(lexicon.fields, hashes, task, cells.numbers.field[unsigned(k)], count)
+    for k in range(cells.bounds[event], cells.bounds[event + 1]):
+        count = _meet(lexicon.fields, hashes, task, cells.strings[unsigned(k)]["field"], count)
     if count:
         _sort(task.order, count)
     for k in range(count):
-        field = cells.cells[task.new[task.order[k] & (1 << _PLACE_BITS) - 1]["cell"]]["field"]
+        field = task.new[task.order[k] & (1 << _PLACE_BITS) - 1]["field"]
         if not _past(lexicon.fields, task.cap - 1, task.cap_bytes):
             name = name_of(cells.fields, field)
             task.known[field] = add(lexicon.fields, hashes[field], name, 0, name[:0]) + 1
 
 
+@hot
+def _meet(fields: Names, hashes: Longs, task: Task, field: int, count: int) -> int:
+    """Look one of the batch's fields up, and queue it if it is new. Returns `count`, moved on."""
+    if task.known[unsigned(field)] == UNSEEN:
+        task.known[field] = find(fields, hashes[field]) + 1
+        if task.known[field] == 0 and task.grow:
+            return _queue(task, count, hashes[field], field, NUMBER, 0.0)
+    return count
+
+
+@hot
+def _numbers(lexicon: Lexicon, cells: Cells, task: Task, row: Gather, i: int) -> int:
+    """Gather an event's numbers, and queue those under new names. Returns how many are queued."""
+    numbers, event, label, count = cells.numbers, task.which[i], task.labels[i], 0
+    for k in range(numbers.start[event], numbers.end[event]):
+        field, value = numbers.field[unsigned(k)], numbers.value[unsigned(k)]
+        place = task.known[unsigned(field)]
+        facts, noting = lexicon.facts[unsigned(place)], task.grow and place > 0
+        if noting:
+            note_presence(facts, label)
+        if facts["flags"] & ORDINARY != ORDINARY:
+            facts["flags"] |= NUMERIC if noting else 0
+            if facts["flags"] & CLOCK or (noting and not watch(facts, value)):
+                continue
+        feature = facts["feature"] - 1
+        if feature < 0:
+            feature = find(lexicon.features, cells.fields.hashes[field])
+            facts["feature"] = feature + 1 if noting else 0
+        if feature >= 0:
+            gather(row, feature, value)
+        else:
+            count = _queue(task, count, cells.fields.hashes[field], field, NUMBER, value)
+    return count
+
+
 @inline
-def _string(
+def _strings(
+    lexicon: Lexicon, cells: Cells, task: Task, speller: Speller, row: Gather, i: int, count: int
+) -> int:
+    """Gather an event's levels and words, and queue the new ones. Returns `count`, moved on."""
+    event, spelled, previous = task.which[i], 0, -1
+    for k in range(cells.bounds[event], cells.bounds[event + 1]):
+        cell = cells.strings[unsigned(k)]
+        form, place = cell["kind"], task.known[unsigned(cell["field"])]
+        facts, noting = lexicon.facts[unsigned(place)], task.grow and place > 0
+        if (form == MARKER) & (facts["flags"] & NUMERIC != 0):
+            continue
+        is_text = (form == SENTENCE) | ((form != CODE) & (facts["flags"] & TEXT != 0))
+        if noting:
+            if cell["field"] != previous:
+                note_presence(facts, task.labels[i])
+            facts["flags"] |= DATED if form == MOMENT else TEXT if is_text else LEVELS
+            facts["strings"] += 1
+        previous, level = cell["field"], task.levels[unsigned(cell["first"])]
+        if level != UNSEEN and not is_text:
+            _gather_known(row, level, facts, noting)
+        elif form != MOMENT:
+            count, spelled = _look_up(lexicon, cells, task, speller, row, cell, is_text, count, spelled)
+    return count
+
+
+@hot
+def _gather_known(row: Gather, feature: int, facts: Any, noting: bool) -> None:
+    gather(row, feature, 1.0)
+    if noting:
+        facts["streak"] = 0
+
+
+@hot
+def _look_up(
     lexicon: Lexicon,
     cells: Cells,
     task: Task,
     speller: Speller,
     row: Gather,
-    k: int,
+    cell: Any,
+    is_text: bool,
     count: int,
     spelled: int,
 ) -> tuple[int, int]:
     """Gather a string's level or words, and queue the new ones. Returns `count` and `spelled`, moved on."""
-    cell = cells.cells[k]
     form, place = cell["kind"], task.known[cell["field"]]
     facts, noting = lexicon.facts[place], task.grow and place > 0
-    is_text = form == SENTENCE or (form != CODE and facts["flags"] & TEXT != 0)
-    if noting:
-        facts["flags"] |= DATED if form == MOMENT else TEXT if is_text else LEVELS
-        facts["strings"] += 1
-    if form == MOMENT:
-        return count, spelled
     text, parts = cells.text[cell["start"] : np.int64(cell["start"]) + cell["length"]], 1
     if is_text or form == PERSONAL:
         parts = split(speller, text, spelled, not is_text)
@@ -211,52 +176,46 @@ def _string(
         code = extend(prefix, speller.text[start:end])
         feature = find(lexicon.features, code)
         if feature >= 0:
-            gather(row, feature, 1.0)
-            if noting:
-                facts["streak"] = 0
+            _gather_known(row, feature, facts, noting)
+            if parts == 1 and not is_text:
+                task.levels[cell["first"]] = feature
         else:
-            count = _queue(task, count, code, k, WORD if is_text else LEVEL, start, end)
-            task.new[count - 1]["wary"] = (
-                not is_text and form != CODE and (form == UUID or facts["flags"] & WARY != 0)
-            )
+            new = task.new[count]
+            count = _queue(task, count, code, cell["field"], WORD if is_text else LEVEL, 1.0)
+            new["start"], new["end"], new["counted"] = start, end, not is_text and form != CODE
+            new["wary"] = new["counted"] and (form == UUID or facts["flags"] & WARY != 0)
     return count, speller.ends[parts]
 
 
 @hot
-def _queue(task: Task, count: int, code: int, cell: int, kind: int, start: int, end: int) -> int:
+def _queue(task: Task, count: int, code: int, field: int, kind: int, value: float) -> int:
     new = task.new[count]
-    new["code"], new["cell"], new["kind"], new["start"], new["end"], new["wary"] = (
-        code,
-        cell,
-        kind,
-        start,
-        end,
-        False,
-    )
+    new["code"], new["field"], new["kind"], new["value"] = code, field, kind, value
+    new["start"], new["end"], new["counted"], new["wary"] = 0, 0, False, False
     # The hash sets the order in which an event's new names are numbered, since key order must not.
     task.order[count] = step(code, code >> 32) >> _PLACE_BITS << _PLACE_BITS | count
     return count + 1
 
 
 @helper
-def _admit(lexicon: Lexicon, cells: Cells, task: Task, spelled: Bytes, row: Gather, count: int) -> None:
+def _admit(lexicon: Lexicon, fields: Names, task: Task, spelled: Bytes, row: Gather, count: int) -> None:
     features, previous = lexicon.features, EMPTY
     _sort(task.order, count)
     for k in range(count):
         new = task.new[task.order[k] & (1 << _PLACE_BITS) - 1]
-        cell, code, kind = cells.cells[new["cell"]], new["code"], new["kind"]
+        place, code, kind = task.known[new["field"]], new["code"], new["kind"]
         repeated, previous = k > 0 and code == previous, code
         if repeated and kind != NUMBER:
             continue
-        noting, facts = task.grow and task.known[cell["field"]] > 0, lexicon.facts[task.known[cell["field"]]]
+        noting, facts = task.grow and place > 0, lexicon.facts[place]
         first_sight = new["wary"] and not _sighted(lexicon.sightings, code, task.grow)
-        if noting and kind == LEVEL and cell["kind"] != CODE:
+        if noting and new["counted"]:
             facts["fresh"] += first_sight or not new["wary"]
             if not new["wary"]:
                 note_new_level(facts)
         if first_sight:
             continue
-        head, tail = name_of(cells.fields, cell["field"]), spelled[new["start"] : new["end"]]
+        head, tail = name_of(fields, new["field"]), spelled[new["start"] : new["end"]]
         joint = 0 if kind == NUMBER else _COLON if kind == WORD else _EQUALS
         if find(features, code) < 0 and _past(features, task.cap - 1, task.cap_bytes):
             head, joint, kind = head[:0], _HASH, HASHED
@@ -267,7 +226,7 @@ def _admit(lexicon: Lexicon, cells: Cells, task: Task, spelled: Bytes, row: Gath
             feature = add(features, code, head, joint, tail)
             lexicon.kinds[feature] = kind
         if feature >= 0:
-            gather(row, feature, cell["value"] if new["kind"] == NUMBER else 1.0)
+            gather(row, feature, new["value"])
 
 
 @hot

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from stream_perc.arrays import Ints
 from stream_perc.jit import helper, hot
 
 (
@@ -68,6 +69,24 @@ def note_presence(facts: Any, label: int) -> None:
     facts["labelled"] += 1
     favourite = label if facts["lead"] == 0 else facts["favourite"]
     facts["favourite"], facts["lead"] = favourite, facts["lead"] + 2 * (favourite == label) - 1
+
+
+@hot
+def note_presences(facts: Any, labels: Ints, memo: Any) -> None:
+    """`note_presence` for each label. Fields that come together have the same vote, so it is counted once.
+
+    `memo` holds the facts that the vote last began from, and then what these labels added to them.
+    """
+    before, after = memo[0], memo[1]
+    if before["lead"] != facts["lead"] or before["favourite"] != facts["favourite"]:
+        before["lead"] = after["lead"] = facts["lead"]
+        before["favourite"] = after["favourite"] = facts["favourite"]
+        after["labelled"] = after["unlabelled"] = 0
+        for k in range(len(labels)):
+            note_presence(after, labels[k])
+    facts["lead"], facts["favourite"] = after["lead"], after["favourite"]
+    facts["labelled"] += after["labelled"]
+    facts["unlabelled"] += after["unlabelled"]
 
 
 @helper

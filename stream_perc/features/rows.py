@@ -5,11 +5,8 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from stream_perc.arrays import Floats, Longs, Rows
-from stream_perc.events.tape import unsigned
+from stream_perc.events.scan import lowest, unsigned
 from stream_perc.jit import hot
-
-_DE_BRUIJN = 0x03F79D71B4CB0A89
-_BIT_OF = np.argsort([(_DE_BRUIJN << bit) >> 58 & 63 for bit in range(64)])
 
 
 class Gather(NamedTuple):
@@ -41,14 +38,8 @@ def gather(row: Gather, feature: int, value: float) -> None:
 
 
 @hot
-def _lowest(bits: int) -> int:
-    """The place of the lowest set bit. Unsigned, since the compiler assumes no signed overflow."""
-    word = np.uint64(np.int64(bits))
-    return int(_BIT_OF[(word & ~word + np.uint64(1)) * np.uint64(_DE_BRUIJN) >> np.uint64(58)])
-
-
-@hot
 def _without_lowest(bits: int) -> int:
+    """Unsigned, since the compiler assumes no signed overflow."""
     word = np.uint64(np.int64(bits))
     return int(np.int64(word & word - np.uint64(1)))
 
@@ -59,11 +50,11 @@ def drain(row: Gather, features: int, rows: Rows, at: int) -> int:
     for block in range((features >> 12) + 1):
         words, row.summary[block] = row.summary[block], 0
         while words:
-            word = block << 6 | _lowest(words)
+            word = block << 6 | lowest(words)
             bits, row.present[word] = row.present[word], 0
             words = _without_lowest(words)
             while bits:
-                feature = word << 6 | _lowest(bits)
+                feature = word << 6 | lowest(bits)
                 rows.feature[unsigned(at)], rows.value[unsigned(at)] = feature, row.values[unsigned(feature)]
                 bits = _without_lowest(bits)
                 at += 1

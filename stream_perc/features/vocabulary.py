@@ -9,8 +9,9 @@ from stream_perc.arrays import LEVEL, NUMBER, WORD, Bytes, Ints, Longs, Rows, Sp
 from stream_perc.events.batch import LATE_LABEL, Events
 from stream_perc.events.names import Names, spans_of
 from stream_perc.events.settings import EventSettings
-from stream_perc.features.encode import BUCKETS, LONGEST_FEATURE, NEW, SIGHTINGS, Lexicon, Task, encode
+from stream_perc.features.encode import BUCKETS, LONGEST_FEATURE, encode
 from stream_perc.features.facts import CLOCK, DECIDING, FACTS, ORDINARY
+from stream_perc.features.lexicon import NEW, SIGHTINGS, UNSEEN, Lexicon, Task
 from stream_perc.features.rows import Gather
 from stream_perc.features.survey import Survey
 from stream_perc.features.words import Speller, script
@@ -56,16 +57,17 @@ class Vocabulary:
         widest, total = int(widths.max(initial=0)), int(widths.sum())
         rows = Rows(np.zeros(len(which) + 1, np.int64), np.empty(total, np.int32), np.empty(total))
         table = script(ascii_only=bool(cells.text.max(initial=0) < 128))
-        ends, order, ranks = np.zeros((3, widest + 2), np.int64)
+        ends, order = np.zeros((2, widest + 2), np.int64)
         speller = Speller(table, np.empty(widest + 2, np.int32), np.empty(8 * widest + 32, np.uint8), ends)
-        known, new = np.full(cells.fields.size, -1, np.int32), np.empty(widest, NEW)
+        known, levels = (np.full(size, UNSEEN, np.int32) for size in (cells.fields.size, len(cells.strings)))
+        new, votes = np.empty(widest, NEW), np.empty(2, FACTS)
         which, labels = np.ascontiguousarray(which, np.int64), np.ascontiguousarray(labels, np.int32)
         done = 0
         while done < len(which):
             stops = self._make_room(widest, min(widest, len(known))) if grow else self._make_room(0, 0)
             stop = done + self._same_cap(labels[done:]) if grow else len(which)
             limits = self._cap >> self._halvings, CAP_BYTES, BUCKETS >> self._halvings, stops
-            task = Task(which[:stop], labels, bool(grow), *limits, known, new, order, ranks)
+            task = Task(which[:stop], labels, bool(grow), *limits, known, levels, new, order, votes)
             done = encode(self._lexicon, cells, task, speller, self._row, rows, done)
             while grow and done == stop and labels[stop - 1] >= ROOMY_CLASSES << self._halvings:
                 self._halvings += 1

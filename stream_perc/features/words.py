@@ -10,7 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from stream_perc.arrays import Bytes, Ints, Longs
-from stream_perc.events.tape import copy_bytes, unsigned
+from stream_perc.events.scan import unsigned
+from stream_perc.events.tape import copy_bytes
 from stream_perc.jit import helper, hot
 
 OTHER, LETTER, DIGIT, SYMBOL, UNSPACED = range(5)

@@ -1,17 +1,20 @@
-"""CSV, TSV and their kin. A tidy block of lines goes through pyarrow; any other is read row by row."""
+"""CSV, TSV and their kin. A tidy block of lines goes through pyarrow, or is just cut up if it has no quotes.
+
+Any other is read row by row.
+"""
 
 import itertools
 from collections.abc import Generator, Iterable, Iterator
+from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.csv
 
-from stream_perc.arrays import Bytes, Flags, Ints, Longs, Spans
+from stream_perc.arrays import Bytes, Flags, Longs, Spans
 from stream_perc.events.batch import Rejection
 from stream_perc.events.rejections import MAX_BYTES
+from stream_perc.events.scan import PADDING, cuts
 from stream_perc.events.settings import EventSettings
-from stream_perc.events.tables import Table
+from stream_perc.events.tables import Grid, Table
 from stream_perc.sources import numerals
 from stream_perc.sources.chunk import Chunk
 from stream_perc.sources.columns import Columns
@@ -21,13 +24,17 @@ from stream_perc.sources.lines import split
 from stream_perc.sources.settings import FileSettings
 from stream_perc.sources.stream import blocks
 
+if TYPE_CHECKING:
+    import pyarrow as pa
+
 _QUOTE, _FEED = b'"\n'
 _MOST_CELLS = 1 << 18
 """In one run of an untidy block, since even a short bad row takes a place in every column."""
 _HEADER_AGAIN = Rejection("malformed", "the row repeats the header")
 
-_Run = tuple[list[pa.Array], Longs, dict[int, Rejection]]
-"""The columns, each row's line, and the rejections by row."""
+_Cells: TypeAlias = "pa.RecordBatch | Grid"
+_Run: TypeAlias = tuple[_Cells, Longs, dict[int, Rejection]]
+"""The cells, each row's line, and the rejections by row."""
 
 
 class Delimited:
@@ -46,41 +53,57 @@ class Delimited:
 
     def read(self, pieces: Iterable[bytes]) -> Iterator[Chunk]:
         first = 1
-        for arrays, lines, rejections in self._runs(_after(blocks(pieces), self._layout.skipped)):
-            yield Chunk(Table(self._batch(arrays), np.arange(first, first + len(lines)), rejections), lines)
+        for cells, lines, rejections in self._runs(_after(blocks(pieces), self._layout.skipped)):
+            yield Chunk(Table(cells, np.arange(first, first + len(lines)), rejections), lines)
             first += len(lines)
 
     def _runs(self, blocks: Iterable[bytearray]) -> Iterator[_Run]:
         line, held = self._layout.skipped + 1, b""
         for block in blocks:
             block[:0] = held
-            if arrays := self._tidy(block):
-                held, count = b"", len(arrays[0])
-                yield arrays, np.arange(line, line + count), {}
+            lines = split(block)
+            if (cells := self._tidy(block, lines)) is not None:
+                held = b""
+                yield cells, np.arange(line, line + lines.size), {}
             else:
                 held = yield from self._untidy(block, line, ended=False)
-                count = block.count(b"\n") - held.count(b"\n")
-            line += count
+            line += lines.size - held.count(b"\n")
         yield from self._untidy(held, line, ended=True)
 
-    def _batch(self, arrays: list[pa.Array]) -> pa.RecordBatch:
+    def _batch(self, arrays: "list[pa.Array]") -> "pa.RecordBatch":
+        import pyarrow as pa
+
         for i in self._numeric:
             arrays[i] = numerals.standardised(arrays[i], self._mark)
         return pa.RecordBatch.from_arrays(arrays, self.columns.names)
 
-    def _tidy(self, block: bytearray) -> list[pa.Array] | None:
-        """The columns, if each of the block's lines is a whole row, with no surprise in it."""
-        lines, delimiter = split(block), self._layout.delimiter
+    def _tidy(self, block: bytearray, lines: Spans) -> "_Cells | None":
+        """The cells, if each of the block's lines is a whole row, with no surprise in it."""
+        delimiter = self._layout.delimiter
         if delimiter == " " or lines.length.max() > MAX_BYTES:
             return None
-        if not _quotes_enclose_cells(block, lines, ord(delimiter)):
+        if b'"' not in block and block.isascii() and numerals.are_standard(block, delimiter, self._mark):
+            return self._cut(lines)
+        return self._parsed(block, lines) if _quotes_enclose_cells(block, lines, ord(delimiter)) else None
+
+    def _cut(self, lines: Spans) -> Grid | None:
+        text, width = lines.data[:-PADDING], self._width
+        edges = cuts((text == ord(self._layout.delimiter)) | (text == _FEED))
+        if not np.array_equal(edges[width::width], lines.start + lines.length):
             return None
+        columns = ((text, edges[j:-1:width] + 1, edges[j + 1 :: width]) for j in range(width))
+        return None if self._has_filler(columns, lines.size) else Grid(self.columns.names, lines.data, edges)
+
+    def _parsed(self, block: bytearray, lines: Spans) -> "pa.RecordBatch | None":
+        import pyarrow as pa
+        import pyarrow.csv
+
         names = list(map(str, range(self._width)))
         try:
             table = pyarrow.csv.read_csv(
                 pa.BufferReader(pa.py_buffer(block)),
                 pyarrow.csv.ReadOptions(use_threads=False, block_size=len(block) + 1, column_names=names),
-                pyarrow.csv.ParseOptions(delimiter=delimiter),
+                pyarrow.csv.ParseOptions(delimiter=self._layout.delimiter),
                 pyarrow.csv.ConvertOptions(
                     column_types=dict.fromkeys(names, pa.string()), check_utf8=not block.isascii()
                 ),
@@ -90,16 +113,16 @@ class Delimited:
         if table.num_rows != lines.size:
             return None
         (batch,) = table.to_batches()
-        return None if self._has_filler(batch.columns) else batch.columns
+        return (
+            None if self._has_filler(map(_bounded, batch.columns), lines.size) else self._batch(batch.columns)
+        )
 
-    def _has_filler(self, columns: list[pa.Array]) -> bool:
+    def _has_filler(self, columns: Iterable[tuple[Bytes, Longs, Longs]], size: int) -> bool:
         """Whether some row may be blank or repeat the header. Each column narrows the suspects."""
-        blank = header = np.arange(len(columns[0]))
-        for column, name in zip(columns, self._layout.header, strict=True):
-            _, bounds, data = column.buffers()
-            bounds, data = np.frombuffer(bounds, np.int32), np.frombuffer(data or b"\0", np.uint8)
-            blank = blank[_may_be(b"", data, bounds[blank], bounds[blank + 1])]
-            header = header[_may_be(name.strip().encode(), data, bounds[header], bounds[header + 1])]
+        blank = header = np.arange(size)
+        for (data, starts, ends), name in zip(columns, self._layout.header, strict=True):
+            blank = blank[_may_be(b"", data, starts[blank], ends[blank])]
+            header = header[_may_be(name.strip().encode(), data, starts[header], ends[header])]
             if not len(blank) + len(header):
                 return False
         return True
@@ -119,7 +142,11 @@ class Delimited:
         rejections = {i: row for i, row in enumerate(fitted) if isinstance(row, Rejection)}
         empty = [""] * self._width
         columns = zip(*(empty if isinstance(row, Rejection) else row for row in fitted), strict=True)
-        return list(map(_strings, columns)), np.array([line + row.line for row in rows]), rejections
+        return (
+            self._batch(list(map(_strings, columns))),
+            np.array([line + row.line for row in rows]),
+            rejections,
+        )
 
     def _fitted(self, cells: list[str]) -> list[str] | Rejection:
         """Empty cells at the end of a row or of the header come of stray delimiters."""
@@ -143,21 +170,31 @@ def _quotes_enclose_cells(block: bytearray, lines: Spans, delimiter: int) -> boo
     """Whether each quote opens a cell, closes one or is doubled, so that any reader takes them alike."""
     if b'"' not in block:
         return True
-    quotes = np.flatnonzero(lines.data == _QUOTE)
+    text = lines.data[:-PADDING]
+    quotes = cuts(text == _QUOTE)[1:]
     # A block ends with a line feed, which so stands before its first byte too.
-    outside = np.concatenate([lines.data[quotes[::2] - 1], lines.data[quotes[1::2] + 1]])
+    outside = np.concatenate([text[quotes[::2] - 1], text[quotes[1::2] + 1]])
     sound = (outside == delimiter) | (outside == _FEED) | (outside == _QUOTE)
     return len(quotes) % 2 == 0 and bool(sound.all())
 
 
-def _may_be(text: bytes, data: Bytes, starts: Ints, ends: Ints) -> Flags:
+def _bounded(column: "pa.Array") -> tuple[Bytes, Longs, Longs]:
+    """A column's text, and where each cell starts and ends."""
+    _, offsets, data = column.buffers()
+    bounds = np.frombuffer(offsets, np.int32).astype(np.int64)
+    return np.frombuffer(data or b"\0", np.uint8), bounds[:-1], bounds[1:]
+
+
+def _may_be(text: bytes, data: Bytes, starts: Longs, ends: Longs) -> Flags:
     """The cells that could be `text` with spaces around it, going by their last byte."""
     last = np.where(ends > starts, data[ends - 1], 0)
     return (last <= ord(" ")) | (last == text[-1] if text else False)
 
 
-def _strings(cells: Iterable[str]) -> pa.Array:
+def _strings(cells: Iterable[str]) -> "pa.Array":
     """`pa.array` would do, but for importing pandas to look for its types."""
+    import pyarrow as pa
+
     encoded = [cell.encode() for cell in cells]
     bounds = np.fromiter(itertools.accumulate(map(len, encoded), initial=0), np.int32)
     return pa.StringArray.from_buffers(len(encoded), pa.py_buffer(bounds), pa.py_buffer(b"".join(encoded)))

@@ -1,5 +1,6 @@
 """LIBSVM files: a label, then `index:value` pairs, then perhaps a `#` and a comment."""
 
+import math
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
@@ -8,6 +9,8 @@ import numpy as np
 from stream_perc.arrays import Bytes, Floats, Longs, Spans
 from stream_perc.events.batch import Rejection
 from stream_perc.events.rejections import MAX_BYTES, TOO_LARGE, rejection
+from stream_perc.events.scan import PADDING, cuts, digits, eight, leading_digits, unsigned
+from stream_perc.events.short import short_decimals
 from stream_perc.events.strings import NO_SCALAR, read_scalar
 from stream_perc.events.tables import SparseTable
 from stream_perc.events.tape import NULL, NUMERIC, number
@@ -15,21 +18,31 @@ from stream_perc.jit import bare, hot
 from stream_perc.sources.chunk import Chunk
 from stream_perc.sources.lines import filled_lines
 
-_SPACE, _HASH, _MINUS, _ZERO, _NINE, _COLON, _Q, _I, _D = b" #-09:qid"
+_SPACE, _HASH, _COLON, _Q, _I, _D = b" #:qid"
 _MOST_DIGITS = 18
 _SOUND, _UNSORTED, _MALFORMED, _TOO_LARGE = range(4)
 _NOT_PAIRS = Rejection("malformed", "the row is not a label and then index:number pairs")
 _REPEATED = Rejection("malformed", "the row gives an index twice")
 
 
+class _Words(NamedTuple):
+    """The words of a block of lines. Two spaces in a row have an empty one between them."""
+
+    gaps: Longs
+    """Word k lies between the places k and k + 1."""
+    indexes: Longs
+    """Its index if it is a pair, and otherwise -1."""
+    colon: Longs
+    value: Floats
+    """A pair's value if it is a short decimal, and otherwise NaN."""
+
+
 class _Parsed(NamedTuple):
     labels: Spans
     bounds: Longs
-    feature: Longs
-    value: Floats
     state: Longs
     spare: Bytes
-    words: Longs
+    scalar: Longs
     """With `spare`, room to read one number in."""
 
 
@@ -40,55 +53,47 @@ def read_libsvm(pieces: Iterable[bytes]) -> Iterator[Chunk]:
         first += lines.size
 
 
+def _words(text: Bytes) -> _Words:
+    gaps = cuts(text[:-PADDING] <= _SPACE)
+    index, colon = np.empty((2, len(gaps) - 1), np.int64)
+    _read_indexes(text, gaps, index, colon)
+    return _Words(gaps, index, colon, short_decimals(text, colon, gaps[1:]))
+
+
 def _table(lines: Spans, first: int) -> SparseTable:
-    size, room = lines.size, len(lines.data) // len(b"1:1 ") + 1
-    pairs = np.zeros(size + 1, np.int64), np.empty(room, np.int64), np.empty(room)
-    scratch = np.empty(1024, np.uint8), np.empty(2, np.int64)
-    parsed = _Parsed(Spans.nulls(size)._replace(data=lines.data), *pairs, np.empty(size, np.int64), *scratch)
-    _parse(lines, parsed)
+    size, words = lines.size, _words(lines.data)
+    labels, scratch = (
+        Spans.nulls(size)._replace(data=lines.data),
+        (np.empty(1024, np.uint8), np.empty(2, np.int64)),
+    )
+    parsed = _Parsed(labels, np.zeros(size + 1, np.int64), np.empty(size, np.int64), *scratch)
+    _parse(lines, words, parsed)
     bounds, rejections = parsed.bounds, {}
     for i in np.flatnonzero(parsed.state).tolist():
         if parsed.state[i] != _UNSORTED:
             rejections[i] = _NOT_PAIRS if parsed.state[i] == _MALFORMED else rejection(TOO_LARGE)
-        elif len(set(parsed.feature[bounds[i] : bounds[i + 1]].tolist())) < bounds[i + 1] - bounds[i]:
+        elif len(set(words.indexes[bounds[i] : bounds[i + 1]].tolist())) < bounds[i + 1] - bounds[i]:
             rejections[i] = _REPEATED
-    index, value = parsed.feature[: bounds[-1]], parsed.value[: bounds[-1]]
+    index, value = words.indexes[: bounds[-1]], words.value[: bounds[-1]]
     return SparseTable(parsed.labels, bounds, index, value, np.arange(first, first + size), rejections)
 
 
-@hot
-def _byte(line: Bytes, at: int) -> int:
-    """An unsigned index spares the check for one that counts from the end."""
-    return int(line[np.uint64(at)])
-
-
-@hot
-def _past_spaces(line: Bytes, at: int) -> int:
-    """Where the next word starts; a comment runs to the end of the line."""
-    while at < len(line) and _byte(line, at) <= _SPACE:
-        at += 1
-    return len(line) if at < len(line) and _byte(line, at) == _HASH else at
-
-
-@hot
-def _past_word(line: Bytes, at: int) -> int:
-    """The sign is stepped over first: numbers then mostly have one length, and the loop's end is foreseen."""
-    at += _byte(line, at) == _MINUS
-    while _byte(line, at) > _SPACE:
-        at += 1
-    return at
-
-
-@hot
-def _index(line: Bytes, start: int) -> tuple[int, int]:
-    """The index of the pair at `start`, and where its value starts; or -1 and `start` if it is no pair."""
-    index, at = 0, start
-    while _ZERO <= _byte(line, at) <= _NINE:
-        index = index * 10 + _byte(line, at) - _ZERO
-        at += 1
-    if start < at <= start + _MOST_DIGITS and _byte(line, at) == _COLON:
-        return index, at + 1
-    return -1, start
+@bare
+def _read_indexes(text: Bytes, gaps: Longs, index: Longs, colon: Longs) -> None:
+    """The middle loop has no load from the text, and so is vectorised. The last mends its long indexes."""
+    for k in range(len(index)):
+        index[k] = np.int64(eight(text, gaps[k] + 1))
+    longest = 0
+    for k in range(len(index)):
+        word = unsigned(index[k])
+        whole, count = leading_digits(word, 7)
+        follower = np.int64(word >> unsigned(8 * count) & unsigned(0xFF))
+        index[k], colon[k] = whole if (count > 0) & (follower == _COLON) else -1, gaps[k] + 1 + count
+        longest = max(longest, count)
+    for k in range(len(index) if longest == 7 else 0):
+        whole, at = digits(text, gaps[k] + 1, gaps[k + 1], 0)
+        if 0 < at - gaps[k] - 1 <= _MOST_DIGITS and text[at] == _COLON:
+            index[k], colon[k] = whole, at
 
 
 @hot
@@ -98,27 +103,39 @@ def _is_query(word: Bytes) -> bool:
 
 
 @bare
-def _parse(lines: Spans, parsed: _Parsed) -> None:
-    """Each line is taken with the line feed after it, which stops every scan of a word."""
-    count, words = 0, parsed.words
+def _parse(lines: Spans, words: _Words, parsed: _Parsed) -> None:
+    """Move the pairs of the sound lines to the front of `words`."""
+    text, gaps, count, k = lines.data, words.gaps, 0, 0
     for i in range(len(lines.start)):
-        line = lines.data[lines.start[i] : lines.start[i] + lines.length[i] + 1]
-        state, last = _SOUND if lines.length[i] <= MAX_BYTES else _TOO_LARGE, -1
-        at = _past_spaces(line, 0)
-        if at < len(line) and _index(line, at)[0] < 0:
-            end = _past_word(line, at)
-            parsed.labels.start[i], parsed.labels.length[i] = lines.start[i] + at, end - at
-            at = _past_spaces(line, end)
-        while at < len(line) and state <= _UNSORTED:
-            index, start = _index(line, at)
-            end = _past_word(line, start)
-            if index < 0 or start >= end or read_scalar(line[start:end], parsed.spare, words, 0) == NO_SCALAR:
-                state = state if _is_query(line[at:end]) else _MALFORMED
-            elif words[0] & 7 != NUMERIC:
-                state = state if words[0] == NULL else _MALFORMED
-            else:
-                parsed.feature[count], parsed.value[count] = index, number(words, 0)
+        stop, last = lines.start[i] + lines.length[i], -1
+        state = _SOUND if lines.length[i] <= MAX_BYTES else _TOO_LARGE
+        while gaps[k] + 1 < lines.start[i] or (gaps[k + 1] == gaps[k] + 1 < stop):
+            k += 1
+        if words.indexes[k] < 0 and text[gaps[k] + 1] != _HASH:
+            parsed.labels.start[i], parsed.labels.length[i] = gaps[k] + 1, gaps[k + 1] - gaps[k] - 1
+            k += 1
+        while gaps[unsigned(k)] < stop and state <= _UNSORTED:
+            index, value = words.indexes[unsigned(k)], words.value[unsigned(k)]
+            if index < 0 or math.isnan(value):
+                if text[gaps[k] + 1] == _HASH:
+                    break
+                is_sound, value = _other_word(text, words, k, parsed)
+                state = state if is_sound else _MALFORMED
+            if not math.isnan(value):
+                words.indexes[unsigned(count)], words.value[unsigned(count)] = index, value
                 count, state, last = count + 1, _UNSORTED if index <= last else state, index
-            at = _past_spaces(line, end)
+            k += 1
         count = count if state <= _UNSORTED else parsed.bounds[i]
         parsed.bounds[i + 1], parsed.state[i] = count, state
+
+
+@hot
+def _other_word(text: Bytes, words: _Words, k: int, parsed: _Parsed) -> tuple[bool, float]:
+    """Whether a word may follow the label, and its value, or NaN if it has none."""
+    start, end, scalar = words.colon[k] + 1, words.gaps[k + 1], parsed.scalar
+    if words.indexes[k] < 0:
+        word = text[words.gaps[k] + 1 : end]
+        return len(word) == 0 or _is_query(word), math.nan
+    if start == end or read_scalar(text, start, end, parsed.spare, scalar, 0) == NO_SCALAR:
+        return False, math.nan
+    return (True, number(scalar, 0)) if scalar[0] & 7 == NUMERIC else (scalar[0] == NULL, math.nan)

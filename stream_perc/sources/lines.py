@@ -8,6 +8,7 @@ import numpy as np
 from stream_perc.arrays import Longs, Spans
 from stream_perc.events.rejections import MAX_BYTES
 from stream_perc.events.replacing import replaced
+from stream_perc.events.scan import cuts, padded
 from stream_perc.records import Records
 from stream_perc.sources.chunk import Chunk
 from stream_perc.sources.stream import blocks
@@ -16,11 +17,10 @@ _DECODER = json.JSONDecoder()
 
 
 def split(block: bytearray) -> Spans:
-    """A block's lines, without their line feeds."""
-    data = np.frombuffer(block, np.uint8)
-    ends = np.flatnonzero(data == ord("\n"))
-    starts = np.concatenate([[0], ends[:-1] + 1])
-    return Spans(data, starts, ends - starts)
+    """A block's lines, without their line feeds, in a copy that has PADDING after them."""
+    data = padded(np.frombuffer(block, np.uint8))
+    feeds = cuts(data == ord("\n"))
+    return Spans(data, feeds[:-1] + 1, np.diff(feeds) - 1)
 
 
 def filled_lines(pieces: Iterable[bytes], comment: bytes | None = None) -> Iterator[tuple[Spans, Longs]]:

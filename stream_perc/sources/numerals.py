@@ -4,10 +4,12 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
-
-import pyarrow as pa
+from typing import TYPE_CHECKING
 
 from stream_perc.errors import UserError
+
+if TYPE_CHECKING:
+    import pyarrow as pa
 
 NUMBER = re.compile(r"[-−+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?")
 
@@ -21,6 +23,7 @@ _PATTERNS = {
     "comma": _MARKED.format(mark=",", groups="." + _GAPS),
 }
 """The numbers that have a mark of some kind in them, by their decimal mark. `1,234` is in both."""
+_ASCII_SIGNS = b",'"
 _SIGNS = re.compile(f",|{'|'.join(_GAPS)}".encode())
 _DRESSED = re.compile(r"[-−–(]?[$€£¥]? ?[0-9][0-9., ]*(?:[-)%]| ?[$€£¥]| [^\W\d]{1,4})?")
 
@@ -49,7 +52,12 @@ def decimal_mark(sample: Sample, columns: Iterable[int], delimiter: str) -> str 
     return "point" if delimiter == "," else None
 
 
-def standardised(cells: pa.Array, mark: str | None) -> pa.Array:
+def are_standard(rows: bytearray, delimiter: str, mark: str | None) -> bool:
+    """Whether `standardised` would surely change no cell of these rows, which are unquoted ASCII."""
+    return mark != "comma" and not any(sign in rows for sign in _ASCII_SIGNS if sign != ord(delimiter))
+
+
+def standardised(cells: "pa.Array", mark: str | None) -> "pa.Array":
     """The cells, with their numbers written as JSON has them.
 
     With no mark known, a comma is taken for it only in a cell that can be read no other way.
@@ -69,7 +77,7 @@ def standardised(cells: pa.Array, mark: str | None) -> pa.Array:
 
 
 def _has_sign(data: bytes) -> bool:
-    return b"," in data or b"'" in data or (not data.isascii() and bool(_SIGNS.search(data)))
+    return any(sign in data for sign in _ASCII_SIGNS) or (not data.isascii() and bool(_SIGNS.search(data)))
 
 
 def dressed_numbers(sample: Sample, names: Sequence[str], columns: Iterable[int]) -> list[str]:

@@ -12,6 +12,8 @@ import zlib
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
+import numpy as np
+
 from stream_perc.errors import UserError
 from stream_perc.events.rejections import MAX_BYTES
 
@@ -89,7 +91,15 @@ def newlines(pieces: Iterable[bytes]) -> Iterator[bytes]:
     for piece in filter(None, pieces):
         text = piece.removeprefix(b"\n") if after_return else piece
         after_return = piece.endswith(b"\r")
-        yield text.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in text else text
+        yield _without_returns(text) if b"\r" in text else text
+
+
+def _without_returns(text: bytes) -> bytes:
+    """A search for one byte is ten times as quick as one for two, and mostly a feed follows every return."""
+    data = np.frombuffer(text, np.uint8)
+    if ((data[:-1] == ord("\r")) & (data[1:] != ord("\n"))).any():
+        return text.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+    return text.replace(b"\r", b"") + b"\n" * text.endswith(b"\r")
 
 
 def blocks(pieces: Iterable[bytes]) -> Iterator[bytearray]:

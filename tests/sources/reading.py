@@ -1,10 +1,11 @@
 """Reading bytes as a file, into plain values."""
 
 import json
+from itertools import pairwise
 from typing import NamedTuple
 
 from stream_perc.events.settings import EventSettings
-from stream_perc.events.tables import Table
+from stream_perc.events.tables import Grid, Table
 from stream_perc.records import Records
 from stream_perc.sources.file import EventFile
 from stream_perc.sources.settings import FileSettings
@@ -37,7 +38,10 @@ def _rows(source):
     if isinstance(source, Records):
         return map(_parsed, source.values.tolist())
     problems = [source.rejections[i].message if i in source.rejections else None for i in range(source.size)]
-    if isinstance(source, Table):
+    if isinstance(source, Table) and isinstance(grid := source.columns, Grid):
+        cells = (grid.text[a + 1 : b].tobytes().decode().strip() for a, b in pairwise(grid.edges))
+        rows = [{name: next(cells) for name in grid.names} for _ in range(source.size)]
+    elif isinstance(source, Table):
         rows = [
             {name: cell if source.typed else cell.strip() for name, cell in row.items()}
             for row in source.columns.to_pylist()

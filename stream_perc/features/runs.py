@@ -1,0 +1,64 @@
+"""Runs of events that are numbers in the same fields, whose rows need no gathering."""
+
+from stream_perc.arrays import Ints, Rows
+from stream_perc.events.cells import Cells
+from stream_perc.events.scan import unsigned
+from stream_perc.features.facts import ORDINARY, note_presences
+from stream_perc.features.lexicon import Lexicon, Task
+from stream_perc.jit import hot
+
+
+@hot
+def like_the_last(lexicon: Lexicon, cells: Cells, task: Task, rows: Rows, first: int) -> int:
+    """Make the rows from `first` on that differ from the one before only in their values. Says how far."""
+    if first == 0 or not _same_fields(cells, task.which[first - 1], task.which[first]):
+        return first
+    numbers, model, at = cells.numbers, task.which[first - 1], rows.bounds[first]
+    fields = numbers.field[numbers.start[model] : numbers.end[model]]
+    features, i = rows.feature[rows.bounds[first - 1] : at], first
+    if len(features) != len(fields) or not _rank(lexicon, task, fields, features):
+        return first
+    while i < len(task.which) and _same_fields(cells, model, task.which[i]):
+        start = numbers.start[task.which[i]]
+        for k in range(len(fields)):
+            rows.feature[unsigned(at + k)] = features[k]
+            rows.value[unsigned(at + k)] = numbers.value[unsigned(start + task.order[k])]
+        i, at = i + 1, at + len(fields)
+        rows.bounds[i] = at
+    task.votes[0]["lead"] = -1
+    for k in range(len(fields) if task.grow else 0):
+        note_presences(lexicon.facts[task.known[fields[k]]], task.labels[first:i], task.votes)
+    return i
+
+
+@hot
+def _same_fields(cells: Cells, one: int, other: int) -> bool:
+    """Whether the other event has no string, and numbers in the same fields in the same order."""
+    numbers, differences = cells.numbers, 0
+    here, there = numbers.start[one], numbers.start[other]
+    size = numbers.end[one] - here
+    if cells.bounds[other + 1] > cells.bounds[other] or numbers.end[other] - there != size:
+        return False
+    if size and numbers.field[unsigned(here + size // 2)] != numbers.field[unsigned(there + size // 2)]:
+        return False
+    for k in range(size):
+        differences |= numbers.field[unsigned(here + k)] ^ numbers.field[unsigned(there + k)]
+    return differences == 0
+
+
+@hot
+def _rank(lexicon: Lexicon, task: Task, fields: Ints, features: Ints) -> bool:
+    """Put in `task.order` which field each of the rising features is from, if all are of ordinary numbers."""
+    for k in range(len(fields)):
+        facts = lexicon.facts[task.known[fields[k]]]
+        if facts["flags"] & ORDINARY != ORDINARY or facts["feature"] == 0:
+            return False
+    for k in range(len(fields)):
+        feature, low, high = lexicon.facts[task.known[fields[k]]]["feature"] - 1, 0, len(features)
+        while high - low > 1:
+            middle = (low + high) // 2
+            low, high = (middle, high) if features[middle] <= feature else (low, middle)
+        if features[low] != feature:
+            return False
+        task.order[low] = k
+    return True
