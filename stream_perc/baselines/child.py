@@ -2,56 +2,22 @@
 
 import contextlib
 import gc
-import importlib
 import os
 import signal
 import sys
 import time
 from collections import defaultdict
-from collections.abc import Iterator
-from types import ModuleType
-from typing import Any
 
 from stream_perc.baselines.job import Job, Marks, receive, send
-
-
-class _Later:
-    """A module's member, which is imported when it is first used."""
-
-    def __init__(self, module: str, name: str) -> None:
-        self._module, self._name = module, name
-
-    def _find(self) -> Any:
-        return getattr(importlib.import_module(self._module), self._name)
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._find(), name)
-
-    def __call__(self, *arguments: Any, **options: Any) -> Any:
-        return self._find()(*arguments, **options)
-
-
-@contextlib.contextmanager
-def _put_off(module: str) -> Iterator[None]:
-    """Within the block, importing from this module costs nothing."""
-
-    class StandIn(ModuleType):
-        def __getattr__(self, name: str) -> _Later:
-            if name.startswith("_"):
-                raise AttributeError(name)
-            return _Later(module, name)
-
-    sys.modules[module] = StandIn(module)
-    yield
-    del sys.modules[module]
+from stream_perc.baselines.later import put_off
 
 
 def serve() -> None:
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
     os.nice(5)  # Where cores are short, the stream comes first.
     gc.disable()
-    # Half of river's import is this module, for the sake of learners that are not among ours.
-    with _put_off("scipy.stats"):
+    # Over half of river's import is these, for the sake of learners that are not among ours.
+    with put_off("scipy", "river.drift.datasets"):
         from stream_perc.baselines.rivals import Rivals
     gc.freeze()
     gc.enable()

@@ -1,14 +1,13 @@
 """river's learners with their default settings, set up as a careful user would."""
 
-import contextlib
 from collections.abc import Iterator
-from itertools import pairwise
+from itertools import islice
 from typing import Any, TypeAlias
 
 import numpy as np
 from river import linear_model, multiclass, preprocessing, tree
 
-from stream_perc.arrays import NUMBER
+from stream_perc.arrays import NUMBER, Flags, Rows
 from stream_perc.baselines.job import RIVALS, TREE_FEATURES, Job
 
 Example: TypeAlias = dict[Any, Any]
@@ -17,6 +16,7 @@ MAX_WEIGHTS = 2**18
 """A linear learner is shown only the features that came first, this many over the number of classes."""
 _LARGEST = 1e100
 """Values are cut to this, since river squares them and one infinity would spoil a learner for good."""
+_NAMES = list(map(str, range(TREE_FEATURES)))
 
 
 class Rivals:
@@ -42,16 +42,12 @@ class Rivals:
 
     def _examples(self, job: Job) -> Iterator[tuple[Example, Example]]:
         """Each row's numbers, and its levels and words."""
-        values = np.frombuffer(job.value).clip(-_LARGEST, _LARGEST).tolist()
-        cells = list(zip(np.frombuffer(job.feature, np.int32).tolist(), values, job.kind, strict=True))
-        for start, stop in pairwise(np.frombuffer(job.bounds, np.int64).tolist()):
-            numbers: Example = {}
-            others: Example = {}
-            limit = MAX_WEIGHTS // max(self._classes, 2)
-            for feature, value, kind in cells[start:stop]:
-                if feature < limit:
-                    (numbers if kind == NUMBER else others)[feature] = value
-            yield numbers, others
+        values = np.frombuffer(job.value).clip(-_LARGEST, _LARGEST)
+        rows = Rows(np.frombuffer(job.bounds, np.int64), np.frombuffer(job.feature, np.int32), values)
+        classes = np.maximum.accumulate([max(self._classes, 2), *(label + 1 for label in job.labels)])[:-1]
+        shown = rows.feature < np.repeat(MAX_WEIGHTS // classes, np.diff(rows.bounds))
+        is_number = np.frombuffer(job.kind, np.uint8) == NUMBER
+        return zip(_dicts(rows, shown & is_number), _dicts(rows, shown & ~is_number), strict=True)
 
     def _step(self, numbers: Example, others: Example, label: int) -> list[bool]:
         new = label == self._classes
@@ -59,24 +55,35 @@ class Rivals:
         if new and self._classes == 3:
             self._linear = [_against_the_rest(learner) for learner in self._linear]
         # As in a river pipeline, the scaler learns after the prediction and before the learner does.
-        asked = self._scaler.transform_one(numbers) | others
+        asked = self._scaler.transform_one(numbers)
         self._scaler.learn_one(numbers)
-        shown = self._scaler.transform_one(numbers) | others
+        shown = self._scaler.transform_one(numbers)
+        asked |= others
+        shown |= others
         target = label if self._classes > 2 else bool(label)
         wrong = [_errs(learner, asked, shown, target) for learner in self._linear]
         plain = self._for_tree(numbers, others)
-        return [new or mark for mark in (*wrong, _errs(self._tree, plain, plain, label))]
+        wrong.append(_errs(self._tree, plain, plain, label))
+        return [True] * len(wrong) if new else wrong
 
     def _for_tree(self, numbers: Example, others: Example) -> Example:
         """Raw numbers, and levels as nominal values, which serve a tree better than one-hot ones."""
-        plain = {str(j): value for j, value in numbers.items() if j < TREE_FEATURES}
-        nominal = {self._fields.get(j, str(j)): j for j in others if j < TREE_FEATURES}
+        plain = {_NAMES[j]: value for j, value in numbers.items() if j < TREE_FEATURES}
+        nominal = {self._fields.get(j, _NAMES[j]): j for j in others if j < TREE_FEATURES}
         if self._tree is None:
             # Told of none, river uses its compiled tree, for which a later level is just a number.
             self._tree = tree.HoeffdingTreeClassifier(nominal_attributes=list(nominal) or None)
-        if self._tree.nominal_attributes:
-            return plain | {field: str(j) for field, j in nominal.items()}
-        return plain | nominal
+        plain |= (
+            {field: _NAMES[j] for field, j in nominal.items()} if self._tree.nominal_attributes else nominal
+        )
+        return plain
+
+
+def _dicts(rows: Rows, chosen: Flags) -> Iterator[Example]:
+    """The chosen entries of each row."""
+    entries = zip(rows.feature[chosen].tolist(), rows.value[chosen].tolist(), strict=True)
+    sizes = np.diff(np.searchsorted(np.flatnonzero(chosen), rows.bounds))
+    return (dict(islice(entries, size)) for size in sizes.tolist())
 
 
 def _against_the_rest(binary: Any) -> Any:
@@ -89,7 +96,9 @@ def _against_the_rest(binary: Any) -> Any:
 def _errs(learner: Any, asked: Example, shown: Example, label: int) -> bool:
     """An example on which river's arithmetic fails counts as its mistake."""
     wrong = True
-    with contextlib.suppress(ArithmeticError, ValueError):
+    try:
         wrong = learner.predict_one(asked) != label
         learner.learn_one(shown, label)
+    except (ArithmeticError, ValueError):
+        pass
     return wrong
