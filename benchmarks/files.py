@@ -14,6 +14,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -84,34 +85,29 @@ def learn(file: Path, *options: str) -> list[str]:
     ]
 
 
-def start_up(folder: Path, repeats: int, seed: int) -> None:
+def start_up(folder: Path, repeats: int, seed: int) -> Iterator[tuple[str, float]]:
+    """Each command's title and seconds."""
     suffixes = [ours for ours, _, _ in FORMATS.values()]
     write(folder, 1000, set(suffixes), seed)
-    print("| command | seconds |\n|---|---|")
-    print(f"| `--help` | {best([[*OURS, '--help']], repeats).seconds:.2f} |")
+    yield "`--help`", best([[*OURS, "--help"]], repeats).seconds
     for name, suffix in zip(FORMATS, suffixes, strict=True):
         # The extra run compiles any kernel that is not yet in the cache.
-        seconds = best([learn(folder / f"rows.{suffix}")], repeats + 1).seconds
-        print(f"| `learn`, 1,000 rows of {name} | {seconds:.2f} |", flush=True)
+        yield f"`learn`, 1,000 rows of {name}", best([learn(folder / f"rows.{suffix}")], repeats + 1).seconds
 
 
-def throughput(folder: Path, rows: int, repeats: int, seed: int) -> None:
-    print(f"\n| {rows:,} rows | ours, rows/s | CPU s | Vowpal Wabbit, rows/s | CPU s | ratio |")
-    print("|---|---|---|---|---|---|")
+def throughput(folder: Path, rows: int, repeats: int, seed: int) -> Iterator[tuple[str, float, float]]:
+    """Each format's name, with our rows a second and the peer's."""
     for name, (suffix, peer_suffix, options) in FORMATS.items():
         write(folder, rows, {suffix, peer_suffix}, seed)
+        os.sync()  # or the first side would share its cores with the writing
         ours = best([learn(folder / f"rows.{suffix}", "--learner", "perceptron")], repeats)
         if json.loads(ours.output)["labelled"] != rows:
             raise SystemExit(f"not every row of {name} was learned")
         data = ["--data", str(folder / f"rows.{peer_suffix}"), *options]
         peer = best([[*PEER, *data, *settings] for settings in PEER_SETTINGS], repeats)
-        print(
-            f"| {name} | {rows / ours.seconds:,.0f} | {ours.cpu_seconds:.1f}"
-            f" | {rows / peer.seconds:,.0f} | {peer.cpu_seconds:.1f} | {peer.seconds / ours.seconds:.2f} |",
-            flush=True,
-        )
         for file in folder.glob("rows.*"):
             file.unlink()
+        yield name, rows / ours.seconds, rows / peer.seconds
 
 
 def main() -> None:
@@ -122,8 +118,12 @@ def main() -> None:
     parser.add_argument("--folder", type=Path, help="where to write the rows, some 400 bytes each")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory(dir=arguments.folder) as folder:
-        start_up(Path(folder), arguments.repeats, arguments.seed)
-        throughput(Path(folder), arguments.rows, arguments.repeats, arguments.seed)
+        print("| command | seconds |\n|---|--:|")
+        for title, seconds in start_up(Path(folder), arguments.repeats, arguments.seed):
+            print(f"| {title} | {seconds:.2f} |", flush=True)
+        print("\n| format | ours, rows/s | Vowpal Wabbit, rows/s | ratio |\n|---|--:|--:|--:|")
+        for name, ours, peer in throughput(Path(folder), arguments.rows, arguments.repeats, arguments.seed):
+            print(f"| {name} | {ours:,.0f} | {peer:,.0f} | {ours / peer:.1f}× |", flush=True)
 
 
 if __name__ == "__main__":
