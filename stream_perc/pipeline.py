@@ -181,6 +181,7 @@ def warm(settings: ModelSettings) -> None:
         line = b'{"id":"%d","label":%d,"x":%f,"level":"l%d","text":"a few words"}'
         values = [line % (i, rng.integers(classes), rng.normal(), i % 3) for i in range(1500)]
         values += [b'{"id":"late","x":0}', b'{"id":"late","label":0}', b"{"]
+        values.append(b'{"list":%r}' % list(range(300)))
         pipeline.step(pipeline.decode(Records.of(Spans.of(values))))
         pipeline.report()
         pipeline.report(ended=True)

@@ -22,12 +22,13 @@ def run(given: Given) -> None:
     schemas = registry(given)
 
     # Imported after the checks, so that a wrong option is refused at once.
+    from stream_perc.cli.compiling import load_kernels
     from stream_perc.log.kafka import KafkaLog
     from stream_perc.service.service import Service
     from stream_perc.web.server import serve
 
     log = KafkaLog(kafka)
-    service = Service(log, settings, model, schemas)
+    service = Service(log, settings, model, schemas, load_kernels)
 
     def stop() -> None:
         service.stop()

@@ -3,7 +3,7 @@
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
@@ -40,11 +40,12 @@ class Service:
         settings: ServiceSettings,
         model_settings: ModelSettings,
         schemas: Schemas | None = None,
+        load_kernels: Callable[[ModelSettings], None] = warm,
     ) -> None:
         self._context = Context(
             log, settings, model_settings, schemas, _first_model(settings, model_settings)
         )
-        self._model_settings = model_settings
+        self._load_kernels = partial(load_kernels, model_settings)
         self._stopping = threading.Event()
         self._crew = Crew()
         self._member: Member | None = None
@@ -180,7 +181,7 @@ class Service:
 
     def _watch(self) -> None:
         """Get ready and join; then keep asking how the input stands, which shows that the log answers."""
-        warm(self._model_settings)
+        self._load_kernels()
         while not self._stopping.is_set():
             try:
                 if self._member is None:

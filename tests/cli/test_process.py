@@ -4,6 +4,7 @@ import contextlib
 import json
 import os
 import pty
+import shutil
 import signal
 import subprocess
 import sys
@@ -11,7 +12,10 @@ from pathlib import Path
 
 import pytest
 
+from stream_perc import jit
+from stream_perc.cli.compiling import load_kernels
 from stream_perc.cli.reading import ahead
+from stream_perc.model.settings import ModelSettings
 
 LEARN = [sys.executable, "-m", "stream_perc", "learn", "--learner", "perceptron", "--baselines", "none"]
 PIPES = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
@@ -78,6 +82,27 @@ def test_only_a_run_that_compiles_says_so(tmp_path):
         for _ in "12"
     ]
     assert [run.stderr.count(b"Compiling") for run in runs] == [1, 0]
+
+
+@pytest.mark.skipif(os.environ.get("NUMBA_DISABLE_JIT") == "1", reason="nothing is compiled")
+@pytest.mark.parametrize(("python", "loaded"), [(sys.executable, b"1"), (shutil.which("false"), b"0")])
+def test_the_service_compiles_in_another_process_if_it_can(tmp_path, python, loaded):
+    load_kernels(ModelSettings(learner="perceptron"))
+    cache = tmp_path / "cache"
+    cache.mkdir()
+    for folder in jit._CACHE.iterdir():
+        if not any(folder.rglob("partitioner.*")):
+            (cache / folder.name).symlink_to(folder)
+    script = f"""
+import sys
+from stream_perc.cli.compiling import ModelSettings, load_kernels
+from stream_perc.log.partitioner import _murmur2
+sys.executable = {python!r}
+load_kernels(ModelSettings(learner="perceptron"))
+print(len(_murmur2.signatures), sum(_murmur2.stats.cache_hits.values()))
+"""
+    environment = os.environ | {"NUMBA_CACHE_DIR": str(cache)}
+    assert subprocess.check_output([sys.executable, "-c", script], env=environment).split() == [b"1", loaded]
 
 
 def test_reading_ahead_is_bounded_and_passes_errors_on():
