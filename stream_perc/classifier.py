@@ -1,21 +1,18 @@
 """The model as a river classifier."""
 
-import itertools
 import os
-from collections import defaultdict
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable
 from pathlib import Path
 from typing import Any, Self
 
-import narwhals.stable.v2 as nw
 import numpy as np
 from river import base
 
+from stream_perc import frames
 from stream_perc.arrays import Batch, Floats, Ints, Rows
 from stream_perc.errors import BadEvent, UserError
 from stream_perc.events.batch import Events, Label
 from stream_perc.events.settings import EventSettings
-from stream_perc.events.tables import Table
 from stream_perc.model import snapshot
 from stream_perc.model.answers import decide
 from stream_perc.model.backlog import Backlog, place
@@ -32,7 +29,7 @@ _STEADY = 32
 """After this many events in a row with the same keys, a scout is worth its copy of the learner."""
 _BEHIND = 360_000
 """Mini-batches wait until they come to about this many numbers, or the model is read."""
-_FEW, _MOST_LABELS = 32, 4096
+_MOST_LABELS = 4096
 
 
 class Classifier(base.Classifier):
@@ -114,24 +111,18 @@ class Classifier(base.Classifier):
         if len(X) != len(y):
             raise BadEvent(f"there are {len(X):,} rows but {len(y):,} labels")
         if isinstance(y, list | tuple | np.ndarray):
-            backend = nw.from_native(X, eager_only=True).implementation
-            y = nw.new_series(self._label_field, y, backend=backend).to_native()
+            y = frames.series_like(X, self._label_field, y)
         if not self._put_off(X, y):
             self._learn_events(self._read(X, y))
 
     def predict_many(self, X: Any) -> Any:
         predicted = self._answer(self._question(X))[0]
-        if hasattr(X, "index"):
-            import pandas as pd
-
-            names = pd.Series(self._names[:-1] or [None]).array
-            return pd.Series(names.take(predicted), index=X.index, name="prediction")
-        return _like(X, {"prediction": [self._names[c] for c in predicted.tolist()]})["prediction"]
+        return frames.choices_like(X, "prediction", self._names[:-1] or [None], predicted)
 
     def predict_proba_many(self, X: Any) -> Any:
         probabilities = self._answer(self._question(X))[1]
-        names = self._names[:-1] if hasattr(X, "index") else map(text_of, self._names[:-1])
-        return _like(X, dict(zip(names, probabilities.T, strict=True)))
+        names = self._names[:-1] if frames.has_index(X) else map(text_of, self._names[:-1])
+        return frames.frame_like(X, dict(zip(names, probabilities.T, strict=True)))
 
     @property
     def _multiclass(self) -> bool:
@@ -160,7 +151,7 @@ class Classifier(base.Classifier):
         """At most one of them is there at a time, for events with these keys."""
         self._keys: tuple[Hashable, ...] = ()
         self._steady = 0
-        self._header: tuple[Any, tuple[Hashable, ...]] = None, ()
+        self._header = frames.Header()
 
     def _caught_up(self) -> Pipeline:
         if self._scout:
@@ -195,24 +186,15 @@ class Classifier(base.Classifier):
 
     def _put_off(self, X: Any, y: Any) -> bool:
         """Add these rows to the backlog, if they are plain numbers with labels already met."""
-        keys = self._columns(X)
+        keys = self._header.of(X)
         if not (self._backlog and keys == self._keys):
             model = self._caught_up().model
             if (features := self._features(keys)) is None:
                 return False
             self._scout, self._backlog, self._keys = None, Backlog(model, features, _BEHIND), keys
-        if (matrix := _numbers(X)) is None or (codes := self._codes(y.to_numpy())) is None:
+        if (matrix := frames.numbers(X)) is None or (codes := self._codes(y.to_numpy())) is None:
             return False
         return self._backlog.extend(matrix, codes)
-
-    def _columns(self, frame: Any) -> tuple[Hashable, ...]:
-        """pandas is slow to list its names, but slices of one frame know that they share them."""
-        names = getattr(frame, "columns", [])
-        if isinstance(names, list):
-            return tuple(names)
-        if not names.is_(self._header[0]):
-            self._header = names, tuple(names.tolist())
-        return self._header[1]
 
     def _features(self, keys: tuple[Hashable, ...]) -> Ints | None:
         """The features of these keys, if numbers under them can go to the learners as they are."""
@@ -242,25 +224,18 @@ class Classifier(base.Classifier):
         return model.question(self._read(frame)) if rows is None else model.asking(rows)
 
     def _plain(self, frame: Any) -> Rows | None:
-        keys = self._columns(frame)
+        keys = self._header.of(frame)
         features = self._backlog.features if self._backlog and keys == self._keys else self._features(keys)
-        if features is None or (matrix := _numbers(frame)) is None:
+        if features is None or (matrix := frames.numbers(frame)) is None:
             return None
         rows = Rows.dense(np.empty(matrix.shape), np.sort(features))
         return rows if place(matrix, np.argsort(features), rows.value) else None
 
     def _codes(self, labels: np.ndarray) -> Ints | None:
         """The labels' codes, if all are known."""
-        distinct: Iterable[Any]
-        if labels.dtype.kind == "b":
-            distinct, which = (False, True), labels.view(np.uint8)
-        elif labels.dtype.kind in "iu" and (high := int(labels.max())) - (low := int(labels.min())) < _FEW:
-            distinct, which = range(low, high + 1), (labels - low).astype(np.intp)
-        elif labels.dtype.kind in "iu" or set(map(type, labels)) == {str}:
-            places = defaultdict[Any, int](itertools.count().__next__)
-            distinct, which = places, np.fromiter(map(places.__getitem__, labels.tolist()), np.intp)
-        else:
+        if (factors := frames.factorised(labels)) is None:
             return None
+        distinct, which = factors
         codes = np.array([self._code(label) for label in distinct], np.int32).take(which)
         return codes if codes.min() >= 0 else None
 
@@ -275,31 +250,9 @@ class Classifier(base.Classifier):
         return self._labels[key][0]
 
     def _read(self, X: Any, y: Any = None) -> Events:
-        import pyarrow as pa
-
-        frame = nw.from_native(X, eager_only=True)
-        columns = {str(name): frame.get_column(name) for name in frame.columns}
-        columns |= {} if y is None else {self._label_field: nw.from_native(y, series_only=True)}
         first = self._next_row()
-        try:
-            batch = pa.record_batch({name: column.to_arrow() for name, column in columns.items()})
-        except pa.ArrowException:  # a column of mixed types
-            rows = zip(*(column.to_list() for column in columns.values()), strict=True)
-            return self._pipeline.read([dict(zip(columns, row, strict=True)) for row in rows], first)
-        return self._pipeline.read(Table(batch, np.arange(first, first + len(frame)), typed=True))
-
-
-def _numbers(frame: Any) -> Floats | None:
-    matrix = frame.to_numpy()
-    return matrix.astype(np.float64, copy=False) if len(matrix) and matrix.dtype.kind in "biuf" else None
+        return self._pipeline.read(frames.as_source(X, y, self._label_field, first), first)
 
 
 def _names(fields: list[str] | str | None) -> tuple[str, ...]:
     return (fields,) if isinstance(fields, str) else tuple(map(str, fields or ()))
-
-
-def _like(frame: Any, columns: dict[Any, Any]) -> Any:
-    """A frame of the same library, and with the same index."""
-    if hasattr(frame, "index"):
-        return type(frame)(columns, index=frame.index)
-    return nw.from_dict(columns, backend=nw.from_native(frame, eager_only=True).implementation).to_native()

@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stream_perc.arrays import Bytes, State
+from stream_perc.arrays import Bytes, Floats, State
 from stream_perc.certificate.evidence import Evidence
 from stream_perc.certificate.shelf import Cases
 from stream_perc.certificate.tally import Tally
 from stream_perc.certificate.tracker import Standing, Tracker
-from stream_perc.certificate.vectors import blocks, squares_of
+from stream_perc.certificate.vectors import blocks
 from stream_perc.certificate.windows import Windows
 
 RECENT = 5
@@ -53,13 +53,13 @@ class Certificate:
         return bool(np.count_nonzero(self.tally.by_class) > 1)
 
     def observe(self, evidence: Evidence) -> None:
-        raw, scaled, shrink, rival = evidence
+        raw, scaled, shrink, squares, rival = evidence
         positions = np.arange(self.tally.count, self.tally.count + len(rival))
         rest = Cases(scaled, raw.rows, raw.origins, raw.labels, rival, shrink, positions)
         while (count := self._familiar(rest, raw.classes)) < len(rest.labels):
-            self._observe(rest.take(slice(count)), raw.kinds)
-            rest = rest.take(slice(count, None))
-        self._observe(rest, raw.kinds)
+            self._observe(rest.take(slice(count)), squares[:count], raw.kinds)
+            rest, squares = rest.take(slice(count, None)), squares[count:]
+        self._observe(rest, squares, raw.kinds)
 
     def read(self, ended: bool, kinds: Bytes) -> tuple[Figures, Standing]:
         standing = self.tracker.standing(ended, kinds, RECENT * self._window)
@@ -77,10 +77,9 @@ class Certificate:
         self.tracker.restore(state["tracker"])
         self._windows.restore(state["windows"])
 
-    def _observe(self, cases: Cases, kinds: Bytes) -> None:
-        squares = squares_of(cases.scaled)
-        self.tally.observe(cases.labels, cases.rival, squares)
-        self.tracker.observe(cases, blocks(self.classes) * squares, kinds)
+    def _observe(self, cases: Cases, squares: Floats, kinds: Bytes) -> None:
+        self.tally.observe(cases.labels, cases.rival, float(squares.max()))
+        self.tracker.observe(cases, squares if self.classes == 2 else blocks(self.classes) * squares, kinds)
         self._windows.observe(cases, self.classes, 2 * len(kinds) + 1)
 
     def _familiar(self, cases: Cases, classes: int) -> int:

@@ -70,11 +70,11 @@ def _observe(tally: Longs, totals: Longs, wrong: Flags) -> None:
         totals[now % BLOCKS] = mistakes
         oldest = max(tally[_OLDEST], now - BLOCKS + 1)
         size, all_wrong = BLOCK * (now - oldest), mistakes - totals[oldest % BLOCKS]
-        span = 1
+        span, least = 1, TAU + (9.0 if size > math.e**9 else 0.0)
         while span < now - oldest:
             new, new_wrong = BLOCK * span, mistakes - totals[np.uint64(now - span) % np.uint64(BLOCKS)]
             old, old_wrong = size - new, all_wrong - new_wrong
-            evidence = _evidence(old, old_wrong, new, new_wrong)
+            evidence = _evidence(old, old_wrong, new, new_wrong, least)
             if evidence > 1 and evidence > _dispersion(totals, oldest, now - span, span):
                 tally[_OLDEST] = now - span
                 if new_wrong * old > old_wrong * new:
@@ -86,12 +86,12 @@ def _observe(tally: Longs, totals: Longs, wrong: Flags) -> None:
 
 
 @hot
-def _evidence(old: int, old_wrong: int, new: int, new_wrong: int) -> float:
-    """The log likelihood ratio over its threshold, or 0 where it plainly shows no change."""
+def _evidence(old: int, old_wrong: int, new: int, new_wrong: int, least: float) -> float:
+    """The log likelihood ratio over its threshold, which is `least` or more; 0 if it is plainly below."""
     size, wrong = old + new, old_wrong + new_wrong
     gap = float(new_wrong * old - old_wrong * new)
     # Pearson's χ² is never below the log ratio, and spares nearly all the logarithms.
-    if gap * gap * size <= TAU * wrong * (size - wrong) * old * new:
+    if gap * gap * size <= least * wrong * (size - wrong) * old * new:
         return 0.0
     ratio = _fit(old, old_wrong) + _fit(new, new_wrong) - _fit(size, wrong)
     return ratio / (TAU + math.log(size)) if abs(gap) / (old * new) > WANDER * (wrong / size) ** 2 else 0.0

@@ -20,5 +20,7 @@ class Evidence(NamedTuple):
     raw feature j is 2j + 1, and the indicator that it is missing is 2j + 2."""
     shrink: Floats
     """The positive factor by which each whole vector was multiplied."""
+    squares: Floats
+    """‖x‖²."""
     rival: Ints
     """The class that the update was made against, or -1 where there was no update."""

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from stream_perc.arrays import Flags, Floats, Ints, Longs, State
+from stream_perc.arrays import Flags, Ints, Longs, State
 from stream_perc.jit import bare
 
 ENOUGH = 30
@@ -26,11 +26,12 @@ class Tally:
         self.by_class, self._calm_by_class = np.pad(self.by_class, more), np.pad(self._calm_by_class, more)
         self._missed = np.pad(self._missed, more)
 
-    def observe(self, labels: Ints, rival: Ints, squares: Floats) -> None:
+    def observe(self, labels: Ints, rival: Ints, square: float) -> None:
+        """`square` is these examples' largest ‖x‖²."""
         updates, calm = _count(labels, rival, self.by_class, self._calm_by_class, self._missed)
         self.count, self.updates = self.count + len(labels), self.updates + updates
         self.calm = calm if updates else self.calm + calm
-        self.square = max(self.square, float(squares.max()))
+        self.square = max(self.square, square)
 
     def converged(self, window: int) -> bool:
         """A rare class can be absent from a whole window, so one that was missed when last seen holds it up.

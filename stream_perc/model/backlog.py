@@ -14,9 +14,8 @@ def place(matrix: Floats, order: Longs, values: Floats) -> bool:
     width, plain = len(order), True
     for i in range(len(matrix)):
         for k in range(width):
-            values[np.uint64(i * width + k)] = matrix[i, np.uint32(order[k])]
-    for k in range(len(matrix) * width):
-        plain &= abs(values[k]) <= LARGEST_UNSCALED
+            values[np.uint64(i * width + k)] = value = matrix[i, np.uint32(order[k])]
+            plain &= abs(value) <= LARGEST_UNSCALED
     return plain
 
 

@@ -43,7 +43,7 @@ def pooled_witness(shares: Sequence[State]) -> list[dict[str, Any]]:
     kinds = np.zeros(len(features), np.uint8)
     kinds[np.concatenate(hashed)] = HASHED
     batch = Batch.concat(batches)._replace(classes=len(classes), kinds=kinds)
-    scaled, shrink = Scale("none", shares[0]["examples"]["bias"]).apply(batch)
+    scaled, shrink, _ = Scale("none", shares[0]["examples"]["bias"]).apply(batch)
     every, no_rivals = np.arange(batch.rows.size), np.full_like(batch.labels, -1)
     cases = Cases(scaled, batch.rows, batch.origins, batch.labels, no_rivals, shrink, every)
     witness = search(cases, every, kinds, _WORK).witness if len(every) else []

@@ -7,6 +7,7 @@ import numpy as np
 
 from stream_perc.arrays import Batch, Floats, Origins, Rows, State
 from stream_perc.certificate.evidence import Evidence
+from stream_perc.features.mapping import Mapped
 from stream_perc.features.scale import Scale
 from stream_perc.learners.base import Linear
 from stream_perc.learners.perceptron import Perceptron
@@ -102,14 +103,14 @@ class Scaled(Generic[F]):
 
     def _step(self, batch: Batch) -> Floats:
         self._kinds = batch.kinds
-        rows, shrink = self.scale.apply(batch)
+        mapped = self.scale.apply(batch)
         # The forms take only the number of features from the kinds.
         kinds = np.ndarray(2 * len(batch.kinds) + 1, np.uint8, b"\0", strides=(0,))
-        scores = self.form.run(Batch(rows, batch.labels, batch.classes, kinds, batch.origins))
-        self._stepped(batch, rows, shrink)
+        scores = self.form.run(Batch(mapped.rows, batch.labels, batch.classes, kinds, batch.origins))
+        self._stepped(batch, mapped)
         return scores
 
-    def _stepped(self, batch: Batch, scaled: Rows, shrink: Floats) -> None:
+    def _stepped(self, batch: Batch, mapped: Mapped) -> None:
         """Called after each run of the form."""
 
 
@@ -132,11 +133,11 @@ class Watched(Scaled[Perceptron]):
         super()._restart()
         self._watcher.restart()
 
-    def _stepped(self, batch: Batch, scaled: Rows, shrink: Floats) -> None:
-        evidence, labelled = Evidence(batch, scaled, shrink, self.form.rivals), batch.labels >= 0
+    def _stepped(self, batch: Batch, mapped: Mapped) -> None:
+        labelled, rivals = batch.labels >= 0, self.form.rivals
         if not (count := np.count_nonzero(labelled)):
             return
         if count < len(labelled):
             which = np.flatnonzero(labelled)
-            evidence = Evidence(batch.take(which), scaled.take(which), shrink[which], evidence.rival[which])
-        self._watcher.observe(evidence)
+            batch, mapped, rivals = batch.take(which), mapped.take(which), rivals[which]
+        self._watcher.observe(Evidence(batch, *mapped, rivals))

@@ -15,7 +15,7 @@ import numpy as np
 
 from stream_perc.arrays import Floats, Ints, Rows
 from stream_perc.certificate.evidence import Evidence
-from stream_perc.features.scale import Map, scale_row
+from stream_perc.features.mapping import Map, scale_row
 from stream_perc.jit import bare
 from stream_perc.learners.perceptron import step
 from stream_perc.model.answers import Rule, choose, decide

@@ -95,7 +95,9 @@ def read(sources: Iterable[Source], settings: ModelSettings) -> Sample:
         )
         raise UserError(missing_label(model) or f"explain needs two classes or more, but {seen}")
     raw = reservoir.trimmed()._replace(classes=model.classes.size, kinds=model.vocabulary.kinds)
-    scaled, shrink = model.serving.perceptron.scale.apply(raw._replace(labels=np.full_like(raw.labels, -1)))
+    scaled, shrink, _ = model.serving.perceptron.scale.apply(
+        raw._replace(labels=np.full_like(raw.labels, -1))
+    )
     if not raw.rows.value.any():
         raise UserError("explain needs features, but the labelled events have none that is not zero")
     return Sample(model, raw, scaled, shrink, Examples.of(scaled, raw.labels, raw.classes))

@@ -54,7 +54,9 @@ def test_hashed_features_prove_nothing():
         raw = as_batch(np.ones((2, 1)), np.array([0, 1]))._replace(kinds=np.array([kind], np.uint8))
         certificate = Certificate(2000)
         certificate.observe(
-            Evidence(raw, Rows.dense(np.ones((2, 2))), np.ones(2), np.array([1, 0], np.int32))
+            Evidence(
+                raw, Rows.dense(np.ones((2, 2))), np.ones(2), np.full(2, 2.0), np.array([1, 0], np.int32)
+            )
         )
         return certificate.read(True, raw.kinds)[1].witness
 

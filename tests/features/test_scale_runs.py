@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from stream_perc.arrays import LEVEL, NUMBER, Batch, Origins, Rows
+from stream_perc.certificate.vectors import squares_of
 from stream_perc.features.scale import Scale
 from stream_perc.model.packing import pack
 
@@ -30,8 +31,9 @@ def test_a_batch_is_scaled_as_its_rows_are(mode, bias, seed):
     batch, whole, single = awkward(np.random.default_rng(seed), 900), Scale(mode, bias), Scale(mode, bias)
     for scale in (whole, single) if mode == "standard" else ():
         scale.fit(batch.take(slice(64)))
-    rows, shrinks = zip(*(single.apply(batch.take(slice(i, i + 1))) for i in range(900)), strict=True)
-    scaled, shrink = whole.apply(batch)
-    assert pack([*scaled, shrink, whole.state()]) == pack(
-        [*Rows.concat(rows), np.concatenate(shrinks), single.state()]
+    rows, *rest = zip(*(single.apply(batch.take(slice(i, i + 1))) for i in range(900)), strict=True)
+    mapped = whole.apply(batch)
+    assert pack([*mapped, whole.state()]) == pack(
+        [Rows.concat(rows), *map(np.concatenate, rest), single.state()]
     )
+    np.testing.assert_array_equal(mapped.squares, squares_of(mapped.rows))
