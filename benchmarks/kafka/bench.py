@@ -12,7 +12,7 @@ import threading
 import time
 import uuid
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import IO, Any, NamedTuple
 
 import confluent_kafka
 import numpy as np
@@ -78,22 +78,26 @@ class Bench:
             writer.commit()
 
     def ours(self, topic: str, events: int, seconds: float, options: Sequence[str] = ()) -> Measured:
-        output = self.log.create(f"{topic}-perc.predictions").name
-        with _running(self._run(topic, options)) as process:
-            measured, finished = self._watch(process, output, events, seconds)
+        """A run that had to compile a kernel is made again."""
+        for name in f"{topic}-first", f"{topic}-again":
+            output = self.log.create(f"{name}.predictions").name
+            with _running(self._run(topic, ["--name", name, *options])) as (process, messages):
+                measured, finished = self._watch(process, output, events, seconds)
+                if b"Compiling" not in os.pread(messages.fileno(), 1 << 16, 0):
+                    break
         if finished and (found := self._count(output)) != events:
             raise SystemExit(f"{found:,} predictions were published for {events:,} events")
         return measured
 
     def peer(self, name: str, topic: str, events: int, seconds: float, *arguments: str) -> Measured:
         output = self.log.create(f"{topic}.{name}").name
-        with _running(self.peer_command(name, topic, *arguments)) as process:
+        with _running(self.peer_command(name, topic, *arguments)) as (process, _):
             return self._watch(process, output, events, seconds)[0]
 
     def idle(self, topic: str, events: int) -> float:
         """The share of a core that the service takes once it has worked through the topic."""
         output = self.log.create(f"{topic}-perc.predictions").name
-        with _running(self._run(topic, ())) as process:
+        with _running(self._run(topic, ())) as (process, _):
             self._watch(process, output, events, _START_SECONDS)
             # The baselines' process may still have some of its sample to work through.
             for _ in range(30):
@@ -105,15 +109,13 @@ class Bench:
             time.sleep(_IDLE_SECONDS)
             return (_cpu(_family(process)) - before) / _IDLE_SECONDS
 
-    def whole(self, command: list[str], topic: str, events: int) -> Measured:
-        """A process that writes `events` to a topic and ends, timed with its start-up."""
-        began = time.perf_counter()
-        with _running(command) as process:
-            _, status, usage = os.wait4(process.pid, 0)
-        seconds = time.perf_counter() - began
-        if status or self._end(topic) != events:
-            raise SystemExit(f"{' '.join(command)} did not write {events:,} events")
-        return Measured(events / seconds, (usage.ru_utime + usage.ru_stime) / events, 0)
+    def our_feed(self, path: str, events: int) -> Measured:
+        with self.topic() as topic:
+            return self._whole(self.our_command("feed", path, "--topic", topic), topic, events)
+
+    def peer_feed(self, path: str, events: int) -> Measured:
+        with self.topic() as topic:
+            return self._whole(self.peer_command("feed", topic, path), topic, events)
 
     def our_command(self, *arguments: str) -> list[str]:
         return [sys.executable, "-m", "stream_perc", *arguments, "--bootstrap", self.bootstrap]
@@ -123,6 +125,16 @@ class Bench:
 
     def _run(self, topic: str, options: Sequence[str]) -> list[str]:
         return self.our_command("run", "--topic", topic, "--listen", f"127.0.0.1:{free_port()}", *options)
+
+    def _whole(self, command: list[str], topic: str, events: int) -> Measured:
+        """A process that writes `events` to a topic and ends, timed with its start-up."""
+        began = time.perf_counter()
+        with _running(command) as (process, _):
+            _, status, usage = os.wait4(process.pid, 0)
+        seconds = time.perf_counter() - began
+        if status or self._end(topic) != events:
+            raise SystemExit(f"{' '.join(command)} did not write {events:,} events")
+        return Measured(events / seconds, (usage.ru_utime + usage.ru_stime) / events, 0)
 
     def _end(self, topic: str) -> int:
         return sum(self.log.offsets([Partition(topic, 0)], Edge.END).values())
@@ -168,12 +180,12 @@ def _cpu(family: list[psutil.Process]) -> float:
 
 
 @contextlib.contextmanager
-def _running(command: list[str]) -> Iterator[psutil.Popen]:
-    """Its messages are shown only if something fails."""
+def _running(command: list[str]) -> Iterator[tuple[psutil.Popen, IO[str]]]:
+    """The process and its messages, which are shown only if something fails."""
     with tempfile.TemporaryFile("w+") as messages:
         process = psutil.Popen(command, stdout=subprocess.DEVNULL, stderr=messages)
         try:
-            yield process
+            yield process, messages
         except SystemExit:
             messages.seek(0)
             sys.stderr.write(messages.read())
