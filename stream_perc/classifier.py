@@ -11,14 +11,14 @@ from river import base
 from stream_perc import frames
 from stream_perc.arrays import Batch, Floats, Ints, Rows
 from stream_perc.errors import BadEvent, UserError
-from stream_perc.events.batch import Events, Label
+from stream_perc.events.batch import EVENT, Events, Label
+from stream_perc.events.decode import Decoder
 from stream_perc.events.settings import EventSettings
 from stream_perc.model import snapshot
 from stream_perc.model.answers import decide
 from stream_perc.model.backlog import Backlog, place
 from stream_perc.model.classes import text_of
 from stream_perc.model.model import Model
-from stream_perc.model.scaled import WARM_UP
 from stream_perc.model.scout import UNFIT, Scout
 from stream_perc.model.settings import ModelSettings
 from stream_perc.output import replacing
@@ -26,7 +26,7 @@ from stream_perc.pipeline import Pipeline
 
 _SCALARS = str, int, float, np.generic
 _STEADY = 32
-"""After this many events in a row with the same keys, a scout is worth its copy of the learner."""
+"""A scout is sent out after at most this many events that it could have taken."""
 _BEHIND = 360_000
 """Mini-batches wait until they come to about this many numbers, or the model is read."""
 _MOST_LABELS = 4096
@@ -93,18 +93,25 @@ class Classifier(base.Classifier):
 
     def learn_one(self, x: dict[Any, Any], y: Any) -> None:
         known = self._labels.get((type(y), y)) if isinstance(y, _SCALARS) else None
-        if not (self._scout and known and tuple(x) == self._keys and self._scout.learn(x.values(), *known)):
-            self._learn_events(self._pipeline.read([{**x, self._label_field: y}], self._next_row()))
-            self._note(x, y)
+        if known and self._scout and self._scout.take_numbers(x, *known) != UNFIT:
+            return
+        events = self._pipeline.read([{**x, self._label_field: y}])
+        if known and events.fate[0] == EVENT and events.origins.ids.length[0] < 0 and self._scouting():
+            self._learn_row(events, *known)
+        else:
+            events.origins.offset[0] = self._next_row()
+            self._learn_events(events)
+        self._note(x, y)
 
     def predict_one(self, x: dict[Any, Any], **_: Any) -> Any:
-        return self._names[self._predict(x)[0]]
+        predicted = self._scout.take_numbers(x, -1, -1) if self._scout else UNFIT
+        return self._names[self._predict(x)[0] if predicted == UNFIT else predicted]
 
     def predict_proba_one(self, x: dict[Any, Any], **_: Any) -> dict[Any, float]:
-        probabilities = self._predict(x)[1]
-        if probabilities is None and self._scout:
-            probabilities = self._scout.probabilities()
-        return dict(zip(self._names[:-1], probabilities.tolist(), strict=True))  # type: ignore[union-attr]
+        scout, names = self._scout, self._names[:-1]
+        quick = scout and scout.take_numbers(x, -1, -1) != UNFIT
+        probabilities = scout.probabilities if scout and quick else self._predict(x)[1]
+        return dict(zip(names, probabilities.tolist()[0] if len(names) > 1 else [1.0], strict=False))
 
     def learn_many(self, X: Any, y: Any) -> None:
         """From a data frame of pandas or polars, and its labels. If a row cannot be read, none is learned."""
@@ -143,13 +150,17 @@ class Classifier(base.Classifier):
 
     def _serve(self, model: Model) -> None:
         self._pipeline = Pipeline(model, baselines="none", finite=True)
+        self._decoder = Decoder(model.settings.events)
         self._label_field = model.settings.events.label
         self._names: list[Any] = [*model.classes.names, None]
         self._labels: dict[tuple[type, Hashable], tuple[int, int]] = {}
         """The code and the class of each label that has been met."""
+        self._plain_keys: dict[Hashable, int] = {}
+        """The features of the keys whose numbers are known to pass into a row as they are."""
         self._scout = self._backlog = None
-        """At most one of them is there at a time, for events with these keys."""
+        """At most one of them is there at a time."""
         self._keys: tuple[Hashable, ...] = ()
+        """The backlog's."""
         self._steady = 0
         self._header = frames.Header()
 
@@ -166,23 +177,37 @@ class Classifier(base.Classifier):
     def _learn_events(self, events: Events) -> None:
         pipeline = self._caught_up()
         pipeline.vet_labels(events)
-        self._backlog = None
-        if self._scout:
-            self._scout, self._steady = None, 0
+        self._scout = self._backlog = None
         rejections = pipeline.step(events, publish=False).rejections
         self._names = [*pipeline.model.classes.names, None]
         for rejection in rejections.values():
             raise BadEvent(rejection.message)
 
+    def _scouting(self) -> bool:
+        """For an event that a scout could take. A run of them pays for its copy of the learner."""
+        model = self._pipeline.model
+        if not (self._scout or model.promptness.lapsed or model.settings.label_wait is not None):
+            self._steady += 1
+            if self._steady > min(model.version // _STEADY, _STEADY):
+                self._caught_up()
+                self._scout, self._backlog, self._steady = Scout(model, self._plain_keys), None, 0
+        return self._scout is not None
+
+    def _learn_row(self, events: Events, code: int, label: int) -> None:
+        model, codes = self._pipeline.model, np.array([code], np.int32)
+        row = model.vocabulary.encode(events, np.arange(1), codes)
+        if not self._scout or self._scout.take_row(row, code, label) == UNFIT:
+            self._caught_up().model.learn(row, codes)
+            self._scout = None
+
     def _note(self, x: dict[Any, Any], y: Any) -> None:
-        """After an event that took the long way: send out a scout if the next ones may be like it."""
-        model, keys = self._pipeline.model, tuple(x)
+        """After an event that had to be decoded: note what may spare the next one that."""
         if isinstance(y, _SCALARS):
             self._code(y)  # type: ignore[arg-type]
-        self._keys, self._steady = keys, self._steady + 1 if keys == self._keys else 0
-        due = self._steady % _STEADY == _STEADY - 1 and not model.promptness.lapsed
-        if due and (features := self._features(keys)) is not None:
-            self._scout = Scout(model, features)
+        if self._scout and not any(isinstance(value, str | dict | list) for value in x.values()):
+            keys = [key for key in x if key not in self._plain_keys]
+            features = self._pipeline.model.vocabulary.plain_numbers(list(map(str, keys))).tolist()
+            self._plain_keys |= {key: j for key, j in zip(keys, features, strict=True) if j >= 0}
 
     def _put_off(self, X: Any, y: Any) -> bool:
         """Add these rows to the backlog, if they are plain numbers with labels already met."""
@@ -199,18 +224,19 @@ class Classifier(base.Classifier):
     def _features(self, keys: tuple[Hashable, ...]) -> Ints | None:
         """The features of these keys, if numbers under them can go to the learners as they are."""
         model = self._pipeline.model
-        if not keys or model.classes.size < 2 or model.version < WARM_UP or model.settings.label_wait:
+        if not keys or model.settings.label_wait is not None:
             return None
         features = model.vocabulary.plain_numbers([str(key) for key in keys])
         return features if features.min() >= 0 and len(set(features.tolist())) == len(keys) else None
 
-    def _predict(self, x: dict[Any, Any]) -> tuple[int, Floats | None]:
-        """The class, and the probabilities unless the scout holds them."""
-        if self._scout and tuple(x) == self._keys and (predicted := self._scout.predict(x.values())) != UNFIT:
-            return predicted, None
-        pipeline = self._caught_up()
-        classes, probabilities = self._answer(pipeline.model.question(pipeline.read([x])))
-        return int(classes[0]), probabilities[0]
+    def _predict(self, x: dict[Any, Any]) -> tuple[int, Floats]:
+        """The class, and one row of probabilities."""
+        question = self._pipeline.model.question(self._pipeline.read([x]))
+        if self._scout and (predicted := self._scout.take_row(question.rows, -1, -1)) != UNFIT:
+            return predicted, self._scout.probabilities
+        self._caught_up()
+        classes, probabilities = self._answer(question)
+        return int(classes[0]), probabilities
 
     def _answer(self, batch: Batch) -> tuple[Ints, Floats]:
         model = self._pipeline.model
@@ -242,12 +268,15 @@ class Classifier(base.Classifier):
     def _code(self, label: Label) -> int:
         """-1 unless the label's class has been learned."""
         classes, key = self._pipeline.model.classes, (type(label), label)
-        if key not in self._labels:
-            code = classes.code(label)
-            if classes.numbers[code] < 0 or len(self._labels) >= _MOST_LABELS:
-                return code if classes.numbers[code] >= 0 else -1
+        if key in self._labels:
+            return self._labels[key][0]
+        code = classes.code(label)
+        # Under `positive` anything has the code of the rest, even what the decoder takes for no label.
+        if classes.numbers[code] < 0 or self._decoder.objects([{self._label_field: label}]).label[0] < 0:
+            return -1
+        if len(self._labels) < _MOST_LABELS:
             self._labels[key] = code, int(classes.numbers[code])
-        return self._labels[key][0]
+        return code
 
     def _read(self, X: Any, y: Any = None) -> Events:
         first = self._next_row()

@@ -12,6 +12,7 @@ import numba
 import platformdirs
 
 F = TypeVar("F", bound=Callable[..., Any])
+T = TypeVar("T")
 
 _ROOT = Path(__file__).parent
 _IMPORT = re.compile(r"^from stream_perc\.([\w.]+) import", re.MULTILINE)
@@ -44,6 +45,16 @@ def hot(function: F) -> F:
 def inline(function: F) -> F:
     """A small kernel that is pasted into its callers."""
     return _compile(function, inline="always")
+
+
+def bound(function: Callable[..., T], fixed: tuple[Any, ...], harmless: tuple[int, ...]) -> Callable[..., T]:
+    """A kernel with its first arguments fixed, which skips numba's check of their types at each call.
+
+    The others are integers. One ordinary call, with the `harmless` ones, makes that check.
+    """
+    function(*fixed, *harmless)
+    versions = list(getattr(function, "overloads", {}).values())
+    return functools.partial(versions[0].entry_point if len(versions) == 1 else function, *fixed)
 
 
 def _for_any_constant(function: F) -> F:

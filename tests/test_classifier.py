@@ -2,6 +2,8 @@
 
 import doctest
 import itertools
+import json
+import math
 import pickle
 
 import numpy as np
@@ -11,6 +13,7 @@ from river import checks
 
 from stream_perc import Classifier, classifier
 from stream_perc.errors import BadEvent, UserError
+from stream_perc.model import scout
 from tests.streams import as_events, pipeline_for, planted, predictions
 
 
@@ -56,6 +59,56 @@ def test_one_at_a_time_it_is_the_services_model(options, classes):
         if i == 700:
             model = pickle.loads(pickle.dumps(model))
     assert model.report() == pipeline.report(ended=True)
+
+
+def ragged(seed, count):
+    """Keys that come and go in any order, with now and then a gap, a level, an id or a new class."""
+    rng = np.random.default_rng(seed)
+    for i in range(count):
+        keys = rng.choice(min(8 + i // 10, 60), rng.integers(7), replace=False).tolist()
+        x = {f"k{key}": float(rng.normal() * (1 + key)) for key in keys}
+        label = "a" if i < 20 else f"new{i}" if i % 400 == 399 else "ab"[sum(x.values()) > 0]
+        odd = [
+            {"k1": None},
+            {"k2": math.nan},
+            {"k3": 1e90},
+            {"level": f"l{i % 7}"},
+            {"id": f"e{i}"},
+            {"k4": "2"},
+        ]
+        yield x | (odd[rng.integers(len(odd))] if rng.random() < 0.06 else {}) | {"label": label}
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"learner": "arow"},
+        {"learner": "perceptron"},
+        {"learner": "perceptron", "scale": "unit", "bias": False},
+    ],
+    ids=str,
+)
+def test_keys_that_vary_give_the_services_model(options, monkeypatch):
+    monkeypatch.setattr(scout, "_ENTRIES", 100)
+    pipeline, model = pipeline_for(**options), Classifier(**options)
+    for row, event in enumerate(ragged(3, 1500), 1):
+        x, y = split(event)
+        expected = json.loads(pipeline.predict([x])[0])
+        pipeline.step(pipeline.read([event], row))
+        assert model.predict_one(x) == expected["prediction"]
+        assert model.predict_proba_one(x).items() >= expected["probabilities"].items()
+        model.learn_one(x, y)
+    assert model.report() == pipeline.report(ended=True)
+
+
+@pytest.mark.parametrize("nothing", [math.nan, ""])
+def test_a_missing_label_is_not_one_of_the_rest(nothing):
+    model = Classifier("perceptron", positive="a")
+    for i, label in enumerate([*"abc" * 20, *[nothing, "a"] * 20]):
+        model.learn_one({"x": i % 7}, label)
+    model.learn_many(pd.DataFrame({"x": [1.0, 2.0]}), pd.Series([nothing, "b"]))
+    assert model.report()["labelled"] == 81
 
 
 @pytest.mark.parametrize("learner", ["auto", "perceptron"])

@@ -19,7 +19,7 @@ FLOOR = 1e-6
 LARGEST = 1e300
 
 
-class _Fit(NamedTuple):
+class Fit(NamedTuple):
     shared: Floats
     by_class: Floats
     gradient: Floats
@@ -35,37 +35,37 @@ class Calibrator:
     scores may have any size.
     """
 
-    _fit: _Fit
+    fit: Fit
 
     def __init__(self) -> None:
         self.restore({"shared": np.array([2.0, 0.0, 0.0, 0.0, 0.5, 0.0]), "by_class": np.zeros((0, 3))})
 
     def admit(self, classes: int) -> None:
         """Give a probability to classes that no label has shown, as after mixing."""
-        self._fit.shared[CLASSES] = max(self._fit.shared[CLASSES], classes)
+        self.fit.shared[CLASSES] = max(self.fit.shared[CLASSES], classes)
 
     def run(self, scores: Floats, labels: Ints) -> Floats:
         """Each row's probabilities, before its label is learned. Classes not yet met get 0."""
-        (shared, by_class, gradient, u), classes = self._fit, scores.shape[1]
+        (shared, by_class, gradient, u), classes = self.fit, scores.shape[1]
         if u.shape[1] < classes:
             u = np.empty((PERIOD, classes))
-            self._fit = _Fit(shared, grown(by_class, classes), grown(gradient, classes + 1), u)
+            self.fit = Fit(shared, grown(by_class, classes), grown(gradient, classes + 1), u)
         chances = np.zeros(scores.shape)
-        _calibrate(self._fit, scores, labels, chances)
+        calibrate(self.fit, scores, labels, chances)
         return chances
 
     def state(self) -> State:
-        shared, by_class, gradient, _ = self._fit
+        shared, by_class, gradient, _ = self.fit
         owed = {"gradient": trimmed(gradient)} if gradient.any() else {}
         return {"shared": shared, "by_class": trimmed(by_class), **owed}
 
     def restore(self, state: State) -> None:
         gradient = np.array(state.get("gradient", []))
-        self._fit = _Fit(state["shared"].copy(), state["by_class"].copy(), gradient, np.zeros((0, 0)))
+        self.fit = Fit(state["shared"].copy(), state["by_class"].copy(), gradient, np.zeros((0, 0)))
 
 
 @bare
-def _calibrate(fit: _Fit, scores: Floats, labels: Ints, out: Floats) -> None:
+def calibrate(fit: Fit, scores: Floats, labels: Ints, out: Floats) -> None:
     start = 0
     while start < len(labels):
         classes = min(int(fit.shared[CLASSES]), scores.shape[1])
@@ -77,7 +77,7 @@ def _calibrate(fit: _Fit, scores: Floats, labels: Ints, out: Floats) -> None:
 
 
 @hot
-def _stretch(fit: _Fit, scores: Floats, labels: Ints, out: Floats, classes: int) -> int:
+def _stretch(fit: Fit, scores: Floats, labels: Ints, out: Floats, classes: int) -> int:
     """Take rows up to the next step or new class, and return how many.
 
     Each stage has a loop of its own, so that the processor can work on several rows at once.
@@ -131,7 +131,7 @@ def _follow(shared: Floats, lead: float) -> None:
 
 
 @hot
-def _chances(fit: _Fit, u: Floats, chances: Floats, classes: int) -> None:
+def _chances(fit: Fit, u: Floats, chances: Floats, classes: int) -> None:
     """The softmax, by each class's odds against the first."""
     chances[0] = total = 1.0
     for c in range(1, classes):
@@ -144,7 +144,7 @@ def _chances(fit: _Fit, u: Floats, chances: Floats, classes: int) -> None:
 
 
 @hot
-def _differentiate(fit: _Fit, u: Floats, chances: Floats, label: int, classes: int) -> None:
+def _differentiate(fit: Fit, u: Floats, chances: Floats, label: int, classes: int) -> None:
     """Add one label's log likelihood to the gradient and the Hessian."""
     shared, by_class, gradient, _ = fit
     mean = spread = 0.0
@@ -162,7 +162,7 @@ def _differentiate(fit: _Fit, u: Floats, chances: Floats, label: int, classes: i
 
 
 @helper
-def _step(fit: _Fit, classes: int) -> None:
+def _step(fit: Fit, classes: int) -> None:
     """One Newton step. The Hessian is an arrow, so the offsets are eliminated and the slope found first."""
     shared, by_class, gradient, u = fit
     pull, eliminated, inverse = gradient[0], 0.0, u[0]

@@ -67,7 +67,7 @@ def decide(
 
 
 @inline
-def choose(rule: Rule, scores: Floats, i: int) -> tuple[int, float]:
+def _choose(rule: Rule, scores: Floats, i: int) -> tuple[int, float]:
     """The class that these scores predict, and the score to publish."""
     if scores.shape[1] == 2:
         lead = scores[i, rule.positive] - scores[i, 1 - rule.positive]
@@ -79,6 +79,15 @@ def choose(rule: Rule, scores: Floats, i: int) -> tuple[int, float]:
         else:
             runner_up = max(runner_up, scores[i, c])
     return best, scores[i, best] - runner_up
+
+
+@inline
+def predicted_by(rule: Rule, scores: Floats, probabilities: Floats, i: int) -> tuple[int, float]:
+    """As `_choose`, but for a threshold."""
+    predicted, score = _choose(rule, scores, i)
+    if rule.threshold >= 0 and rule.known == 2:
+        predicted = rule.positive if probabilities[i, rule.positive] >= rule.threshold else 1 - rule.positive
+    return predicted, score
 
 
 @bare
@@ -93,11 +102,7 @@ def _decide(
 ) -> None:
     likeliest, chances, shown = out.likeliest, out.probabilities, out.likeliest.shape[1]
     for i in range(len(scores)):
-        predicted, out.score[i] = choose(rule, scores, i)
-        if rule.threshold >= 0 and rule.known == 2:
-            predicted = (
-                rule.positive if probabilities[i, rule.positive] >= rule.threshold else 1 - rule.positive
-            )
+        predicted, out.score[i] = predicted_by(rule, scores, probabilities, i)
         out.predicted[i] = predicted
 
         if rule.known == 2:
@@ -118,6 +123,6 @@ def _decide(
         if rule.known > 2 and 0 <= labels[i] < rule.known and labels[i] != first:
             second = labels[i]
         note = notes[i]
-        note["predicted"], note["by_perceptron"] = predicted, choose(rule, perceptron, i)[0]
+        note["predicted"], note["by_perceptron"] = predicted, _choose(rule, perceptron, i)[0]
         note["first"], note["first_probability"] = first, chances[i, 0] if shown > 0 else 0.0
         note["second"], note["second_probability"] = second, probabilities[i, second] if second >= 0 else 0.0

@@ -54,8 +54,7 @@ class Scaled(Generic[F]):
     def run(self, batch: Batch) -> Floats:
         parts = []
         while self.warming and (labelled := np.flatnonzero(batch.labels >= 0)).size:
-            kept = self._kept.rows.size if self._kept else 0
-            due = max(2, 1 << kept.bit_length()) - kept
+            due = self.until_refit()
             cut = labelled[due - 1] + 1 if due <= len(labelled) else batch.rows.size
             parts.append(self._step(batch.take(slice(cut))))
             examples = batch.take(labelled[:due])
@@ -65,6 +64,11 @@ class Scaled(Generic[F]):
             batch = batch.take(slice(cut, None))
         last = self._step(batch)
         return np.concatenate([*parts, last]) if parts else last
+
+    def until_refit(self) -> int:
+        """While it is warming up, the labels that it takes to reach the next fit."""
+        kept = self._kept.rows.size if self._kept else 0
+        return max(2, 1 << kept.bit_length()) - kept
 
     def linear(self) -> Linear | None:
         weights = self.form.weights()

@@ -1,31 +1,35 @@
 """Exact predictions for one event at a time, without a batch's overhead for each.
 
-A scout is a copy of the serving learner that runs ahead of the model on events of plain numbers. The model,
-with its certificate and counts, catches up on the same events a batch at a time, and arrives at the same
-weights because batches make no difference to it.
+A scout is a copy of the serving learner that runs ahead of the model. The model, with its certificate and
+counts, catches up on the same rows a batch at a time, and arrives at the same weights because batches make no
+difference to it.
 """
 
 import copy
+import functools
+import math
 import struct
-from collections.abc import Iterable
-from functools import partial
-from typing import Any
+from collections.abc import Callable, Hashable, Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from stream_perc.arrays import Floats, Ints, Rows
+from stream_perc.arrays import Bytes, Floats, Ints, Longs, Rows
 from stream_perc.certificate.evidence import Evidence
 from stream_perc.features.mapping import Map, scale_row
-from stream_perc.jit import bare
+from stream_perc.jit import bare, bound
+from stream_perc.learners.calibration import Fit, calibrate
 from stream_perc.learners.perceptron import step
-from stream_perc.model.answers import Rule, choose, decide
-from stream_perc.model.backlog import Backlog, place
+from stream_perc.model.answers import Rule, decide, predicted_by
+from stream_perc.model.intake import LARGEST_UNSCALED
 from stream_perc.model.model import Model
 from stream_perc.model.serving import Serving
 
 UNFIT = -1
-_BEHIND = 2**16
-"""The model catches up when it is this many numbers behind."""
+WIDEST = 2**15
+"""The most features in a row that a scout takes."""
+_ROWS, _ENTRIES = 8192, 2**17
+"""The model catches up when it is this far behind."""
 
 
 class _Unwatched:
@@ -36,92 +40,165 @@ class _Unwatched:
         pass
 
 
+class _Queue(NamedTuple):
+    """The rows that the model has yet to learn, and the event in hand with the order of its features."""
+
+    rows: Rows
+    codes: Ints
+    features: Ints
+    values: Floats
+    order: Longs
+
+
+class _Perceptron(NamedTuple):
+    scale: Map
+    kinds: Bytes
+    scaled: Rows
+    weights: Floats
+    scores: Floats
+    fit: Fit
+    probabilities: Floats
+    label: Ints
+    rule: Rule
+
+
 @bare
-def _perceptron(parts: tuple[Any, ...], n: int, label: int) -> int:
-    # One plain tuple, because numba takes far longer to check named ones on each call.
-    event, order, waiting, bounds, feature, kinds, weights, scores, scale, scaled, rule = parts
-    row, out = Rows(bounds, feature, waiting[n * len(order) :]), Rows(*scaled)
-    if not place(event, order, row.value):
+def _append(queue: _Queue, at: int, width: int, code: int) -> bool:
+    """Make the event in hand row `at`, without its NaNs. False if the general path must judge it."""
+    rows, end, last = queue.rows, queue.rows.bounds[at], -1
+    for k in range(width):
+        feature, value = queue.features[queue.order[k]], queue.values[queue.order[k]]
+        if feature == last or abs(value) > LARGEST_UNSCALED:
+            return False
+        rows.feature[end], rows.value[end], last = feature, value, feature
+        end += not math.isnan(value)
+    rows.bounds[at + 1], queue.codes[at] = end, code
+    return bool(end > rows.bounds[at])
+
+
+@bare
+def _perceptron(queue: _Queue, learner: _Perceptron, at: int, width: int, code: int, label: int) -> int:
+    if not _append(queue, at, width, code):
         return UNFIT
-    scale_row(Map(*scale), row, 0, label >= 0, kinds, out)
-    step(weights, out, 0, label, scores[n:])
-    return choose(Rule(*rule), scores, n)[0]
+    row = Rows(queue.rows.bounds[at:], queue.rows.feature, queue.rows.value)
+    scale_row(learner.scale, row, 0, label >= 0, learner.kinds, learner.scaled)
+    step(learner.weights, learner.scaled, 0, label, learner.scores)
+    learner.label[0] = label
+    calibrate(learner.fit, learner.scores, learner.label, learner.probabilities)
+    return predicted_by(learner.rule, learner.scores, learner.probabilities, 0)[0]
+
+
+@functools.lru_cache(1024)
+def _packer(width: int) -> Callable[..., None]:
+    return struct.Struct(f"{width}d").pack_into
 
 
 class Scout:
-    """For events that hold a number for each of these features, in this order, and nothing else."""
+    """For events with no id and no new class. A label is given by its code and its class, -1 for none.
 
-    def __init__(self, model: Model, features: Ints) -> None:
-        self._model, self._rule, width = model, model.rule, len(features)
-        self._serving = Serving(model.settings, _Unwatched())
-        self._serving.restore(copy.deepcopy(model.serving.state()))
-        self._event = np.empty((1, width))
-        self._pack = partial(struct.Struct(f"{width}d").pack_into, self._event.data, 0)
-        self._backlog = Backlog(model, features, _BEHIND)
-        self._scores, self._calibrated = np.empty((self._backlog.room, model.classes.size)), 0
-        row = Rows(np.array([0, width]), np.sort(features), np.zeros(width))
-        self._batch = model.asking(row)
-        self._label = self._batch.labels
-        self._probabilities = self._serving.run(self._batch).probabilities
-        self._parts = self._perceptron_parts()
+    Taking an event returns the class predicted, or UNFIT if nothing was done.
+    """
 
-    def predict(self, values: Iterable[Any]) -> int:
-        """The class predicted, or UNFIT if these are not all plain numbers."""
-        return self._run(values, -1)
+    probabilities: Floats
+    """One row: those of the last event."""
 
-    def probabilities(self) -> Floats:
-        """Those of the last prediction."""
-        if self._parts:
-            self._calibrate(asked=True)
-        return self._probabilities[-1]  # type: ignore[no-any-return]
+    def __init__(self, model: Model, plain: Mapping[Hashable, int]) -> None:
+        """`plain` has the features of keys whose numbers pass into a row as they are. It may grow."""
+        self._model, self._plain = model, plain
+        room = _ENTRIES + WIDEST
+        rows = Rows(np.zeros(_ROWS + 1, np.int64), np.empty(room, np.int32), np.empty(room))
+        in_hand = np.empty(WIDEST, np.int32), np.empty(WIDEST), np.empty(WIDEST, np.int64)
+        self._queue, self._size, self._entries = _Queue(rows, np.empty(_ROWS, np.int32), *in_hand), 0, 0
+        self._values = self._queue.values.data
+        self._keys: tuple[Hashable, ...] | None = None
+        self._copy()
 
-    def learn(self, values: Iterable[Any], code: int, label: int) -> bool:
-        if self._run(values, label) == UNFIT:
-            return False
-        backlog = self._backlog
-        backlog.codes[backlog.size] = code
-        backlog.size += 1
-        if backlog.size == backlog.room:
-            self.catch_up()
-        return True
+    def take_numbers(self, x: Mapping[Hashable, Any], code: int, label: int) -> int:
+        if (keys := tuple(x)) != self._keys and not self._arrange(keys):
+            return UNFIT
+        try:
+            self._pack(self._values, 0, *x.values())
+        except (struct.error, OverflowError):
+            try:
+                self._pack(self._values, 0, *[math.nan if value is None else value for value in x.values()])
+            except (struct.error, OverflowError):
+                return UNFIT
+        predicted = self._run(self._size, len(keys), code, label)
+        if label >= 0 and predicted != UNFIT:
+            self._keep(len(keys))
+        return predicted
+
+    def take_row(self, row: Rows, code: int, label: int) -> int:
+        """One compact row from the model's vocabulary, which may have grown for it."""
+        if (width := len(row.feature)) > WIDEST:
+            return UNFIT
+        if self._model.vocabulary.size > len(self._batch.kinds):
+            self._bind()
+        queue, self._keys = self._queue, None
+        queue.features[:width], queue.values[:width] = row.feature, row.value
+        queue.order[:width] = np.arange(width)
+        predicted = self._run(self._size, width, code, label)
+        if label >= 0 and predicted != UNFIT:
+            self._keep(width)
+        return predicted
 
     def catch_up(self) -> None:
-        if self._backlog.size:
-            if self._parts:
-                self._calibrate(asked=False)
-            self._backlog.catch_up()
-            self._parts, self._calibrated = self._perceptron_parts(), 0
+        size, self._size, self._entries = self._size, 0, 0
+        if size:
+            self._model.learn(
+                Rows.concat([self._queue.rows.take(slice(size))]), self._queue.codes[:size].copy()
+            )
+            if self._alone and self._serving.perceptron.warming:
+                self._copy()
 
-    def _calibrate(self, asked: bool) -> None:
-        """The perceptron's calibration waits until needed. It may end with a prediction just made."""
-        start, self._calibrated = self._calibrated, self._backlog.size
-        self._backlog.codes[self._calibrated :][:1] = -1
-        cut = slice(start, self._calibrated + asked)
-        labels = self._model.classes.numbers[self._backlog.codes[cut]]
-        self._probabilities = self._serving.calibrator.run(self._scores[cut], labels)
-
-    def _run(self, values: Iterable[Any], label: int) -> int:
+    def _arrange(self, keys: tuple[Hashable, ...]) -> bool:
+        width, self._keys = len(keys), None
         try:
-            self._pack(*values)
-        except (struct.error, OverflowError):
-            return UNFIT
-        if self._parts:
-            return _perceptron(self._parts, self._backlog.size, label)
-        row, self._label[0] = self._backlog.values[self._backlog.size * self._event.size :], label
-        if not place(self._event, self._backlog.order, row):
-            return UNFIT
-        self._batch.rows.value[:] = row[: self._event.size]
-        scores = self._serving.run(self._batch)
-        self._probabilities = scores.probabilities
-        return label if label >= 0 else int(decide(self._rule, *scores, self._label)[0].predicted[0])
+            self._queue.features[:width] = list(map(self._plain.__getitem__, keys[: WIDEST + 1]))
+        except (KeyError, ValueError):
+            return False
+        self._queue.order[:width] = self._queue.features[:width].argsort()
+        self._keys, self._pack = keys, _packer(width)
+        return True
 
-    def _perceptron_parts(self) -> tuple[Any, ...]:
-        """The arguments with which the classic perceptron, once warm, takes an event in one call."""
-        perceptron, row = self._serving.perceptron, self._batch.rows
-        if self._serving.learner is not perceptron or perceptron.warming or self._rule.threshold >= 0:
-            return ()
-        room = 1 + len(row.feature) + len(perceptron.scale.map.centred)
-        scaled = np.zeros(2, np.int64), np.empty(room, np.int32), np.empty(room)
-        event = self._event, self._backlog.order, self._backlog.values, row.bounds, row.feature
-        learner = perceptron.form.table.array, self._scores, tuple(perceptron.scale.map)
-        return (*event, self._batch.kinds, *learner, scaled, tuple(self._rule))
+    def _keep(self, width: int) -> None:
+        self._size += 1
+        self._entries += width
+        if self._size == self._room or self._entries > _ENTRIES:
+            self.catch_up()
+
+    def _copy(self) -> None:
+        self._serving = serving = Serving(self._model.settings, _Unwatched())
+        serving.restore(copy.deepcopy(self._model.serving.state()))
+        self._alone = serving.learner is serving.perceptron
+        # The perceptron's own kernel cannot fit a scale, so the model does that, and is copied again.
+        self._room = serving.perceptron.until_refit() if self._alone and serving.perceptron.warming else _ROWS
+        self._bind()
+
+    def _bind(self) -> None:
+        """Set what takes the event in hand. The classic perceptron does so in one call of a kernel."""
+        self._batch = batch = self._model.asking(Rows.dense(np.zeros((1, 0))))
+        self._run: Callable[[int, int, int, int], int] = self._any_learner
+        if self._alone:
+            perceptron, classes = self._serving.perceptron, batch.classes
+            self._serving.run(batch)  # which makes room for every feature
+            room = 1 + WIDEST + len(perceptron.scale.map.centred)
+            scaled = Rows(np.zeros(2, np.int64), np.empty(room, np.int32), np.empty(room))
+            scores, self.probabilities = np.zeros((2, 1, classes))
+            scoring = perceptron.scale.map, batch.kinds, scaled, perceptron.form.table.array, scores
+            answering = self._serving.calibrator.fit, self.probabilities, np.zeros(1, np.int32)
+            learner = _Perceptron(*scoring, *answering, self._model.rule)
+            self._run = bound(_perceptron, (self._queue, learner), (self._size, 0, -1, -1))
+
+    def _any_learner(self, at: int, width: int, code: int, label: int) -> int:
+        if not _append(self._queue, at, width, code):
+            return UNFIT
+        rows = self._queue.rows
+        start, stop = rows.bounds[at : at + 2].tolist()
+        row = Rows(
+            np.array([0, stop - start]), rows.feature[start:stop].copy(), rows.value[start:stop].copy()
+        )
+        batch = self._batch._replace(rows=row, labels=np.array([label], np.int32))
+        scores = self._serving.run(batch)
+        self.probabilities = scores.probabilities
+        return label if label >= 0 else int(decide(self._model.rule, *scores, batch.labels)[0].predicted[0])
