@@ -49,8 +49,19 @@ def moderation(variance: float) -> float:
 
 
 @hot
+def odds_to_chances(lead: float) -> tuple[float, float]:
+    """The probabilities of two classes, the second of which leads by these log odds."""
+    odds = exp(-abs(lead))
+    likelier = 1 / (1 + odds)
+    return (odds * likelier if lead > 0 else likelier), (likelier if lead > 0 else odds * likelier)
+
+
+@hot
 def softmax(scores: Floats, i: Index, out: Floats) -> None:
     """The probabilities that row i of the scores stands for."""
+    if len(out) == 2:
+        out[0], out[1] = odds_to_chances(scores[i, 1] - scores[i, 0])
+        return
     top = scores[i, 0]
     for c in range(1, len(out)):
         top = max(top, scores[i, c])
@@ -66,6 +77,8 @@ def softmax(scores: Floats, i: Index, out: Floats) -> None:
 @hot
 def best_but(scores: Floats, i: Index, excluded: Index) -> int:
     """The class with the highest score in row i, the first of equals, leaving one out (or none, for -1)."""
+    if scores.shape[1] == 2:
+        return int(excluded == 0) | int(excluded != 1) & int(scores[i, 1] > scores[i, 0])
     best = 1 if excluded == 0 else 0
     for c in range(best + 1, scores.shape[1]):
         if c != excluded and scores[i, c] > scores[i, best]:

@@ -103,7 +103,7 @@ def prepare(weights: Weights, examples: Examples, i: int) -> None:
 
 @hot
 def score(table: Floats, x: Vector, scores: Floats, variances: Floats) -> float:
-    """Each class's score and its variance. Returns the variance that features not yet met add to each."""
+    """Each class's score and its variance. Returns `unmet_variance`."""
     # Two classes at a time, since each addition to a sum waits for the last.
     for pair in range((len(scores) + 1) // 2):
         c, d = np.uint32(2 * pair), np.uint32(min(2 * pair + 1, len(scores) - 1))
@@ -115,8 +115,14 @@ def score(table: Floats, x: Vector, scores: Floats, variances: Floats) -> float:
             variance_c += (1 - table[j, c, CERTAINTY]) * value * value
             variance_d += (1 - table[j, d, CERTAINTY]) * value * value
         scores[c], variances[c], scores[d], variances[d] = mean_c, variance_c, mean_d, variance_d
+    return unmet_variance(x)
+
+
+@hot
+def unmet_variance(x: Vector) -> float:
+    """What the features not yet met add to the variance of each score."""
     unmet = 0.0
-    for k in range(x.size[MET], x.size[ALL]):
+    for k in range(np.uint64(x.size[MET]), np.uint64(x.size[ALL])):
         unmet += x.value[k] * x.value[k]
     return unmet
 

@@ -4,9 +4,18 @@ import numpy as np
 
 from stream_perc.arrays import Floats
 from stream_perc.jit import bare, hot
-from stream_perc.learners.elementary import best_but, moderation, softmax
-from stream_perc.learners.linear import LinearLearner, Weights, move, prepare, score
-from stream_perc.learners.vector import Examples, Index, Vector
+from stream_perc.learners.elementary import best_but, moderation, odds_to_chances, softmax
+from stream_perc.learners.linear import (
+    CERTAINTY,
+    WEIGHT,
+    LinearLearner,
+    Weights,
+    move,
+    prepare,
+    score,
+    unmet_variance,
+)
+from stream_perc.learners.vector import ALL, MET, Examples, Index, Vector
 
 NEGLIGIBLE = 1e-3
 """A class whose probability is this close to the truth is left alone."""
@@ -33,6 +42,14 @@ def _learn(weights: Weights, examples: Examples, scores: Floats, work: Floats) -
 @hot
 def filter_row(table: Floats, x: Vector, label: Index, scores: Floats, i: Index, work: Floats) -> None:
     """Score x into row i of the scores, then learn its label if it has one."""
+    if work.shape[1] == 2:
+        _filter_two(table, x, label, scores, i)
+    else:
+        _filter_many(table, x, label, scores, i, work)
+
+
+@hot
+def _filter_many(table: Floats, x: Vector, label: Index, scores: Floats, i: Index, work: Floats) -> None:
     variances, chances = work[0], work[1]
     unmet = score(table, x, scores[i], variances)
     best = best_but(scores, i, np.int64(-1))
@@ -48,3 +65,27 @@ def filter_row(table: Floats, x: Vector, label: Index, scores: Floats, i: Index,
         if abs(surprise) > NEGLIGIBLE:
             k = moderation(max(variance + unmet, variances[c]) + unmet)
             move(table, x, c, k * surprise, k * k * chances[c] * (1 - chances[c]))
+
+
+@hot
+def _filter_two(table: Floats, x: Vector, label: Index, scores: Floats, i: Index) -> None:
+    """The same at half the work: two classes take opposite steps, and so keep equal variances."""
+    lead = variance = 0.0
+    for k in range(x.size[MET]):
+        j, value = np.uint32(x.feature[k]), x.value[k]
+        lead += (table[j, 1, WEIGHT] - table[j, 0, WEIGHT]) * value
+        variance += (1 - table[j, 1, CERTAINTY]) * value * value
+    lead *= moderation(2 * variance)
+    scores[i, 0], scores[i, 1] = -lead / 2, lead / 2
+    first, second = odds_to_chances(lead)
+    surprise = label - second
+    if label < 0 or abs(surprise) <= NEGLIGIBLE:
+        return
+    kappa = moderation(2 * (variance + unmet_variance(x)))
+    step, narrowing = kappa * surprise, kappa * kappa * first * second
+    for k in range(x.size[ALL]):
+        j = np.uint32(x.feature[k])
+        spread = (1 - table[j, 1, CERTAINTY]) * x.value[k]
+        table[j, 0, CERTAINTY] = table[j, 1, CERTAINTY] = table[j, 1, CERTAINTY] + narrowing * spread * spread
+        table[j, 0, WEIGHT] -= step * spread
+        table[j, 1, WEIGHT] += step * spread

@@ -83,7 +83,7 @@ class Pool(Growing):
         while done < theirs.rows.size:
             examples, age = Examples.of(theirs, slice(done, done + SLICE)), self.team.age
             uncounted = self._output(len(examples.labels))._replace(mistakes=self.mistakes.copy())
-            done += self.team.run(examples, uncounted)[0]
+            done += self.team.run(examples, uncounted, lavish=True)[0]
             self._tend(self.team.age - age, changed=False)
 
     def state(self) -> State:
@@ -96,11 +96,13 @@ class Pool(Growing):
     def _advance(self, examples: Examples, lapsed: Flags | None, scores: Floats) -> int:
         """Take rows up to the next review or change of rule, and return how many."""
         age, output = self.team.age, self._output(len(examples.labels))
-        done, changed = self.team.run(examples, output)
+        # Judged by the count at the next review, which does not depend on where batches are cut.
+        lavish = self.seen + self.team.due - age <= LAVISH
+        done, changed = self.team.run(examples, output, lavish)
         labels, elder = examples.labels[:done], self._output(done if self.elder else 0)
         if self.elder:
-            self.elder.run(examples._replace(labels=np.full(done, -1, np.int32)), elder)
-        self.recency.run(output.scores, elder.scores, labels, scores)
+            self.elder.run(examples._replace(labels=np.full(done, -1, np.int32)), elder, lavish)
+        self.recency.run(output.scores, elder.scores, labels, scores, lavish)
         if lapsed is not None:
             np.copyto(scores[:done], output.scores[:done], where=lapsed[:done, None])
         self._tend(self.team.age - age, changed)

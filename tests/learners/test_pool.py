@@ -212,7 +212,8 @@ def test_the_leaves_count_the_examples_that_reach_them():
     pool.run(as_batch(points, labels))
     forest, columns = pool.team.forest, pool.team.columns
     forest.regrow(columns, 16)
-    for column, threshold, child, counts in zip(*forest.view()[:4], strict=True):
+    for nodes, counts in zip(forest.nodes, forest.counts, strict=True):
+        column, threshold, child = nodes["column"], nodes["threshold"], nodes["child"]
         expected = np.zeros_like(counts)
         for x, label in zip(columns.window[:500], labels, strict=True):
             node = 0

@@ -17,6 +17,7 @@ BIAS, BLANK = 0, 1
 """BLANK stands for the terms that no label has taught."""
 PARTS = 3
 """The most terms for one feature."""
+SPARE = 2048
 NARROW = 64
 """In a row of more numbers than this, they get no ranges."""
 
@@ -34,6 +35,8 @@ class Terms(NamedTuple):
     weights: Floats
     counts: Floats
     row: Vector
+    holders: Floats
+    """By entry of the bag in hand, how many rows have had its feature."""
 
 
 class Additive(Stored):
@@ -51,15 +54,15 @@ class Additive(Stored):
         self.weights = np.zeros((0, 2, 2))
         self.counts = np.zeros((0, 2, 2))
 
-    def view(self, classes: int, entries: int, longest: int) -> Terms:
-        """With room for rows of this many entries in all, and in each."""
+    def view(self, classes: int, longest: int) -> Terms:
+        """With room for SPARE new terms, and then for a row of this many entries."""
         most = CELLS // 4 // max(room_for(classes), 4)
-        needed = int(self.size[0]) + PARTS * entries + 1
+        needed = int(self.size[0]) + SPARE + PARTS * longest + 1
         needed = most if needed > most * 3 // 4 else needed
         self.weights, self.counts = (fitted(t[:most], needed, classes) for t in (self.weights, self.counts))
         self.slot = grown(self.slot, needed)
         row = Vector.empty(PARTS * longest + 1)
-        return Terms(self.term, self.slot, self.size, most, self.weights, self.counts, row)
+        return Terms(self.term, self.slot, self.size, most, self.weights, self.counts, row, np.empty(longest))
 
     def state(self) -> State:
         return super().state() | {"slot": self.slot[: self.size[0]]}
@@ -83,7 +86,7 @@ def expand(terms: Terms, scale: Scale, standard: Vector, examples: Examples, i: 
             numbers += standard.feature[k] < 0 and kinds[np.uint32(~standard.feature[k])] == NUMBER
         start, wide = row.size[ALL], sparse or numbers > NARROW
         if words or wide or not met:
-            square += _add_bag(row, scale, standard, kinds, met, wide, learned)
+            square += _add_bag(terms, scale, standard, kinds, met, wide, learned)
             stretch = BAG / math.sqrt(square)
             for at in range(np.uint64(start), np.uint64(row.size[ALL])):
                 row.value[at] *= stretch
@@ -116,19 +119,23 @@ def _census(scale: Scale, standard: Vector, kinds: Bytes, learned: bool) -> tupl
 
 @hot
 def _add_bag(
-    row: Vector, scale: Scale, standard: Vector, kinds: Bytes, met: bool, wide: bool, learned: bool
+    terms: Terms, scale: Scale, standard: Vector, kinds: Bytes, met: bool, wide: bool, learned: bool
 ) -> float:
     """Words, and the numbers of a wide row, by inverse document frequency. Returns their squared length."""
-    end, square, rows = np.uint64(row.size[ALL]), 0.0, scale.seen[0] - learned + 2.0
+    start, holders, size = terms.row.size[ALL], terms.holders, np.uint64(0)
+    feature, value = terms.row.feature[start:], terms.row.value[start:]
     for k in range(standard.size[ALL]):
         j = np.uint32(max(standard.feature[k], ~standard.feature[k]))
         if (standard.feature[k] >= 0) == met and (kinds[j] == WORD or (kinds[j] == NUMBER and wide)):
-            rarity = 0.5 + log(rows / (scale.table[j, COUNT] - learned + 1))
-            value = squash(standard.value[k]) * rarity
-            row.feature[end], row.value[end] = _place(j), value
-            square += value * value
-            end += np.uint64(1)
-    row.size[ALL] = end
+            feature[size], value[size], holders[size] = _place(j), standard.value[k], scale.table[j, COUNT]
+            size += np.uint64(1)
+    # The logarithms have a loop of their own, which takes several at a time.
+    square, rows = 0.0, scale.seen[0] - learned + 2.0
+    for k in range(int(size)):
+        value[k] = squash(value[k]) * (0.5 + log(rows / (holders[k] - learned + 1)))
+    for k in range(int(size)):
+        square += value[k] * value[k]
+    terms.row.size[ALL] += int(size)
     return square
 
 
@@ -165,7 +172,7 @@ def _place(feature: Index) -> int:
 @hot
 def _number(terms: Terms, learned: bool) -> None:
     """Turn the row's slots into terms."""
-    term, slot, size, most, _, _, row = terms
+    term, slot, size, most, _, _, row, _ = terms
     own = most * 3 // 4
     full = size[0] + row.size[MET] > own
     for k in range(1, row.size[ALL]):

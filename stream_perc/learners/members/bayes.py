@@ -22,13 +22,17 @@ def count_terms(terms: Terms, label: Index, scores: Floats) -> None:
     Counting uses up the row's values.
     """
     counts, row = terms.counts, terms.row
-    length = 0.0
+    # The first two classes are summed in registers, which is quicker than in the array.
+    length = first = second = 0.0
     for k in range(1, row.size[MET]):
-        j, x, met = np.uint32(row.feature[k]), max(row.value[k], 0.0), 0.0
-        for c in range(len(scores)):
+        j, x = np.uint32(row.feature[k]), max(row.value[k], 0.0)
+        first, second = first + x * counts[j, 0, EVIDENCE], second + x * counts[j, 1, EVIDENCE]
+        met = counts[j, 0, COUNT] + counts[j, 1, COUNT]
+        for c in range(2, len(scores)):
             scores[c] += x * counts[j, c, EVIDENCE]
             met += counts[j, c, COUNT]
         length += x * (met > 0)
+    scores[0], scores[1] = first, second
     damping = 1 / math.sqrt(1 + length)
     for c in range(len(scores)):
         scores[c] = (scores[c] - length * counts[BIAS, c, EVIDENCE]) * damping

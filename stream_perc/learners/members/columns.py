@@ -21,7 +21,7 @@ ABSENT = -1e200
 
 class Dense(NamedTuple):
     column: Ints
-    """By feature, or -1."""
+    """By feature, or -1. The last stands for all that are no candidates."""
     centre: Floats
     gain: Floats
     window: Floats
@@ -29,7 +29,7 @@ class Dense(NamedTuple):
     labels: Ints
     seen: Longs
     raw: Floats
-    """The row in hand."""
+    """The row in hand, after a place for the features that are no column, which saves testing each."""
     standard: Floats
     """The same, scaled and squashed, with 0 for what is absent and the bias first."""
 
@@ -55,8 +55,9 @@ class Columns(Stored):
     def view(self, room: int = 0) -> Dense:
         """With room for this many more examples."""
         size = min(int(self.seen[0]) + room, WINDOW)
-        self.window, self.labels = grown(self.window, size), grown(self.labels, size)
-        row = np.empty(self.width), np.empty(self.width + 1)
+        if size > len(self.labels):
+            self.window, self.labels = grown(self.window, size), grown(self.labels, size)
+        row = np.empty(self.width + 1), np.empty(self.width + 1)
         return Dense(self.column, self.centre, self.gain, self.window, self.labels, self.seen, *row)
 
     def latest(self, most: int) -> Longs:
@@ -66,7 +67,8 @@ class Columns(Stored):
 
     def keep(self, most: int) -> None:
         kept = self.latest(most)
-        self.window, self.labels, self.seen[0] = self.window[kept], self.labels[kept], len(kept)
+        self.window[: len(kept)], self.labels[: len(kept)] = self.window[kept], self.labels[kept]
+        self.seen[0] = len(kept)
 
     def review(self, standardiser: Standardiser) -> None:
         shares = standardiser.shares(CANDIDATES)
@@ -88,31 +90,27 @@ class Columns(Stored):
         self._index()
 
     def _index(self) -> None:
-        self.column = np.full(CANDIDATES, -1, np.int32)
+        self.column = np.full(CANDIDATES + 1, -1, np.int32)
         self.column[self.features] = np.arange(self.width)
 
 
 @hot
 def spread(dense: Dense, examples: Examples, i: int, wanted: bool) -> None:
-    """Put row i in the window if it has a label, and take it in hand if it is wanted."""
-    if examples.labels[i] >= 0:
-        place = dense.seen[0] % WINDOW
-        dense.labels[place] = examples.labels[i]
-        dense.seen[0] += 1
-        _scatter(dense.column, examples, i, dense.window[place])
-    if wanted:
-        _scatter(dense.column, examples, i, dense.raw)
-        _standardise(dense, dense.raw)
-
-
-@hot
-def _scatter(column: Ints, examples: Examples, i: int, raw: Floats) -> None:
+    """Take row i in hand, put it in the window if it has a label, and standardise it if that is wanted."""
+    column, raw = dense.column, dense.raw
     for a in range(len(raw)):
         raw[a] = ABSENT
     for k in range(np.uint64(examples.bounds[i]), np.uint64(examples.bounds[i + 1])):
-        j = np.uint32(examples.feature[k])
-        if j < CANDIDATES and column[j] >= 0:
-            raw[np.uint32(column[j])] = min(max(examples.value[k], -LARGEST), LARGEST)
+        place = np.uint32(column[np.uint32(min(examples.feature[k], CANDIDATES))] + 1)
+        raw[place] = min(max(examples.value[k], -LARGEST), LARGEST)
+    if examples.labels[i] >= 0:
+        row = np.uint64(dense.seen[0] & (WINDOW - 1))
+        dense.labels[row] = examples.labels[i]
+        dense.seen[0] += 1
+        for a in range(len(raw) - 1):
+            dense.window[row, a] = raw[a + 1]
+    if wanted:
+        _standardise(dense, raw[1:])
 
 
 @hot
@@ -124,11 +122,11 @@ def recall(dense: Dense, row: Index) -> None:
 @hot
 def _standardise(dense: Dense, raw: Floats) -> None:
     """Squashing is seldom needed, and has a loop of its own so that the first takes no roots."""
-    standard, centre, gain, far = dense.standard[1:], dense.centre, dense.gain, False
+    standard, centre, gain, far = dense.standard[1:], dense.centre, dense.gain, 0
     dense.standard[0] = 1.0
     for a in range(len(raw)):
         z = (raw[a] - centre[a]) * gain[a]
         standard[a] = z = z if raw[a] != ABSENT else 0.0
-        far |= abs(z) > STRAIGHT
+        far += abs(z) > STRAIGHT
     for a in range(len(raw) if far else 0):
         standard[a] = squash(standard[a])

@@ -16,6 +16,8 @@ CELLS = 1 << 19
 """The most entries in all the classes' covariances."""
 SMALL = 0.05
 """Surprises below this are saved up, and learned together from the example that brings their sum to it."""
+NARROW = 32
+"""A lesson costs the square of the size, so past this one thrift saves up larger surprises too."""
 PERIOD = 4
 """The weights wander once in this many lessons."""
 STRETCH = 0.0005
@@ -32,6 +34,7 @@ class Belief(NamedTuple):
     """The share of labels that fall at random, by online expectation-maximisation."""
     work: Floats
     drift: float
+    small: float
 
 
 class Newton(Stored):
@@ -50,9 +53,10 @@ class Newton(Stored):
         self.lessons = np.zeros(0, np.int64)
         self.noise = np.full(1, 0.02)
 
-    def view(self) -> Belief:
-        work = np.empty(self.mean.shape[1])
-        return Belief(self.mean, self.covariance, self.owed, self.lessons, self.noise, work, self.drift)
+    def view(self, lavish: bool) -> Belief:
+        size = self.mean.shape[1]
+        arrays = self.mean, self.covariance, self.owed, self.lessons, self.noise, np.empty(size)
+        return Belief(*arrays, self.drift, SMALL if lavish else SMALL * max(1, size / NARROW))
 
     def resize(self, columns: int, classes: int) -> None:
         size = min(columns + 1, self.widest, math.isqrt(CELLS // classes))
@@ -75,7 +79,7 @@ def filter_dense(
     belief: Belief, x: Floats, label: Index, frequencies: Floats, scores: Floats, i: Index, chances: Floats
 ) -> None:
     """Put x's log-probabilities in row i of the scores, then learn its label if it has one."""
-    mean, covariance, owed, lessons, noise, work, drift = belief
+    mean, covariance, owed, lessons, noise, work, drift, small = belief
     classes, size = mean.shape
     # With two classes only the difference matters, so the first keeps weights of zero.
     first = 1 if classes == 2 else 0
@@ -95,10 +99,10 @@ def filter_dense(
     noise[0] = min(max(noise[0] + (stray - noise[0]) / NOISE_MEMORY, LEAST_NOISE), MOST_NOISE)
     for c in range(first, classes):
         p, frequency = (chances[c], frequencies[c]) if c == label else (1 - chances[c], 1 - frequencies[c])
-        owed[c] += min(1 - p, SMALL)
-        if owed[c] >= SMALL:
-            owed[c] -= SMALL
-            times = max(1.0, SMALL / (1 - p)) * (1 if c == label else -1)
+        owed[c] += min(1 - p, small)
+        if owed[c] >= small:
+            owed[c] -= small
+            times = max(1.0, small / (1 - p)) * (1 if c == label else -1)
             observe(mean[c], covariance[c], x, work, p, odds * frequency, times)
             lessons[c] += 1
             if lessons[c] % PERIOD == 0:

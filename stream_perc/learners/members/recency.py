@@ -14,6 +14,7 @@ from stream_perc.learners.vector import Index
 TEAM, ELDER, LABEL, SCORE, ERROR, ERRORS, BIAS, LABELS = range(8)
 """The inputs. The hints, from LABEL on, are of the last labelled row, or fading sums over the latest."""
 PRIOR = [(1.0, 0.01), (0.0, 0.1), *[(0.0, 0.03)] * 6]
+INPUTS = len(PRIOR)
 MEMORY = 1024
 
 
@@ -34,10 +35,10 @@ class Recency(Stored):
         self.hints = np.zeros((len(PRIOR), 2))
         self.advantage = np.zeros(1)
 
-    def run(self, team: Floats, elder: Floats, labels: Ints, scores: Floats) -> None:
+    def run(self, team: Floats, elder: Floats, labels: Ints, scores: Floats, lavish: bool) -> None:
         """`elder` has no rows when there is none."""
         past = Past(self.hints, self.advantage, np.empty(team.shape[1]))
-        _run(self.stack.view(team.shape[1]), past, team, elder, labels, scores)
+        _run(self.stack.view(team.shape[1], lavish), past, team, elder, labels, scores)
 
     def widen(self, classes: int) -> None:
         self.hints = grown(self.hints, len(PRIOR), classes)
@@ -57,13 +58,10 @@ def _run(stack: Blend, past: Past, team: Floats, elder: Floats, labels: Ints, sc
     inputs, (hints, advantage, chances) = stack.inputs, past
     for i in range(len(labels)):
         label = np.int64(labels[i])
-        for h in range(ELDER, len(hints)):
-            for c in range(len(chances)):
-                inputs[h, c] = hints[h, c]
         for c in range(len(chances)):
-            inputs[TEAM, c] = team[i, c]
-            if len(elder):
-                inputs[ELDER, c] = elder[i, c]
+            for h in range(LABEL, INPUTS):
+                inputs[h, c] = hints[h, c]
+            inputs[TEAM, c], inputs[ELDER, c] = team[i, c], elder[i, c] if len(elder) else 0.0
         blend(stack, label, scores, i, chances)
         if label < 0:
             continue

@@ -1,5 +1,6 @@
 """Weighs several sets of scores by how they lower the log loss together."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -24,6 +25,8 @@ ALARM = 13.0
 LEAST = 0.005
 """The error rate counts as no lower than this, so that it takes several mistakes to raise the alarm."""
 MEMORY = 512
+SMALL = 0.1
+GOLDEN = 0.6180339887498949
 SUSPICION, SINCE, RATE, SEEN, OWED = range(5)
 
 
@@ -36,6 +39,8 @@ class Blend(NamedTuple):
     inputs: Floats
     """The row in hand, by input and class."""
     work: Floats
+    small: float
+    """A label less surprising than this is learned in proportion less often, and then counts for more."""
 
 
 class Stack(Stored):
@@ -50,13 +55,15 @@ class Stack(Stored):
         self.covariance = np.diag(AT_FIRST * self.variances)
         self.watch = np.array([0.0, 0.0, 0.5, 1.0, 1 - AT_FIRST])
 
-    def view(self, classes: int) -> Blend:
+    def view(self, classes: int, lavish: bool) -> Blend:
         inputs, work = np.zeros((len(self.prior), classes)), np.empty((2, len(self.prior)))
-        return Blend(self.weights, self.covariance, self.variances, self.watch, inputs, work)
+        small = 0.0 if lavish else SMALL
+        return Blend(self.weights, self.covariance, self.variances, self.watch, inputs, work, small)
 
-    def evidence(self, m: int) -> float:
-        """Wald's statistic against an input's weight being zero."""
-        return float(self.weights[m] * self.weights[m] / self.covariance[m, m])
+    def evidence(self, inputs: Iterable[int]) -> float:
+        """Wald's statistic against a weight being zero: the highest for those of these inputs in use."""
+        weights, variances = self.weights.tolist(), self.covariance.diagonal().tolist()
+        return float(max(weights[m] * weights[m] / variances[m] for m in inputs if self.uses(m)))
 
     def uses(self, m: int) -> bool:
         return bool(self.variances[m])
@@ -82,11 +89,20 @@ class Stack(Stored):
 @hot
 def blend(stack: Blend, label: Index, scores: Floats, i: Index, chances: Floats) -> None:
     """Sum the inputs into row i of the scores, then learn the label if there is one."""
-    weights, covariance, variances, watch, inputs, work = stack
-    members, classes = inputs.shape
-    for c in range(classes):
+    # Given as a constant, the commonest number of classes has its loops compiled away.
+    if len(chances) == 2:
+        _blend(stack, 2, label, scores, i, chances)
+    else:
+        _blend(stack, len(chances), label, scores, i, chances)
+
+
+@hot
+def _blend(stack: Blend, classes: int, label: Index, scores: Floats, i: Index, chances: Floats) -> None:
+    weights, _, variances, watch, inputs, _, small = stack
+    first = second = 0.0
+    for c in range(2, classes):
         scores[i, c] = 0.0
-    for m in range(members):
+    for m in range(len(weights)):
         if not variances[m]:
             continue
         top = inputs[m, 0]
@@ -94,24 +110,37 @@ def blend(stack: Blend, label: Index, scores: Floats, i: Index, chances: Floats)
             top = max(top, inputs[m, c])
         for c in range(classes):
             inputs[m, c] = max(inputs[m, c] - top, -DEEPEST)
+        first, second = first + weights[m] * inputs[m, 0], second + weights[m] * inputs[m, 1]
+        for c in range(2, classes):
             scores[i, c] += weights[m] * inputs[m, c]
+    scores[i, 0], scores[i, 1] = first, second
     if label < 0:
         return
-    # The label against the rest is a logistic model, whose inputs are the label's leads over the rest.
     softmax(scores, i, chances)
+    # Multiples of the golden ratio fall evenly between whole numbers, and keep time with no cycle of labels.
+    turn = watch[SEEN] * GOLDEN
+    if 1 - chances[label] >= small * (turn - np.floor(turn)):
+        _learn(stack, classes, label, chances)
+
+
+@hot
+def _learn(stack: Blend, classes: int, label: Index, chances: Floats) -> None:
+    """The label against the rest is a logistic model, whose inputs are the label's leads over the rest."""
+    weights, covariance, variances, watch, inputs, work, small = stack
     p, rest = chances[label], 1e-300
     chances[label] = 0.0
     for c in range(classes):
         rest += chances[c]
-    for m in range(members):
+    for m in range(len(weights)):
         total = 0.0
         for c in range(classes):
             total += chances[c] * inputs[m, c]
-        work[0, m] = inputs[m, label] - total / rest if variances[m] else 0.0
-    observe(weights, covariance, work[0], work[1], p, 0.0, 1.0)
-    drift = DRIFT * (1 - p) + watch[OWED] / RAMP
+        work[0, m] = inputs[m, label] - total * (1 / rest) if variances[m] else 0.0
+    times = max(1.0, small / rest)
+    observe(weights, covariance, work[0], work[1], p, 0.0, times)
+    drift = DRIFT * max(1 - p, small) + watch[OWED] / RAMP
     watch[OWED] = max(0.0, watch[OWED] * (1 - 1 / RAMP) - 1e-9)
-    for m in range(members):
+    for m in range(len(weights)):
         if covariance[m, m] < variances[m]:
             covariance[m, m] += drift * variances[m]
 
@@ -124,9 +153,9 @@ def alarmed(stack: Blend, label: Index, scores: Floats, i: Index) -> bool:
     steady rate it reaches ALARM less than once in e^ALARM labels. SINCE counts from the likeliest moment.
     """
     watch, wrong = stack.watch, best_but(scores, i, np.int64(-1)) != label
-    ratio = 0.8 + 0.2 / watch[RATE] if wrong else 0.8
+    evidence = log(0.8 + 0.2 / watch[RATE]) if wrong else log(0.8)
     watch[SINCE] = watch[SINCE] + 1 if watch[SUSPICION] > 0 else 1.0
-    watch[SUSPICION] = max(0.0, watch[SUSPICION] + log(ratio))
+    watch[SUSPICION] = max(0.0, watch[SUSPICION] + evidence)
     watch[SEEN] += 1
     watch[RATE] = max(watch[RATE] + (wrong - watch[RATE]) / min(watch[SEEN], MEMORY), LEAST)
     if watch[SUSPICION] < ALARM:

@@ -5,35 +5,41 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from stream_perc.arrays import Floats, Longs, State, grown
-from stream_perc.jit import bare, hot
+from stream_perc.jit import bare
 from stream_perc.learners.elementary import best_but, log
 from stream_perc.learners.growing import Stored
 from stream_perc.learners.linear import Weights, prepare
 from stream_perc.learners.logistic import Logistic, filter_row
-from stream_perc.learners.members.additive import Additive, Terms, expand
+from stream_perc.learners.members.additive import SPARE, Additive, Terms, expand
 from stream_perc.learners.members.bayes import count_terms
 from stream_perc.learners.members.columns import Columns, Dense, spread
 from stream_perc.learners.members.forest import TREES, Forest, Trees, descend
 from stream_perc.learners.members.neighbours import Memory, Neighbours, poll
 from stream_perc.learners.members.newton import Belief, Newton, filter_dense
 from stream_perc.learners.members.normals import Normals, liken
+from stream_perc.learners.members.roster import (
+    ADDITIVE,
+    BAYES,
+    CENTROID,
+    FOREST,
+    FREQUENCY,
+    LOGISTIC,
+    MATURE,
+    NEARBY,
+    NEAREST,
+    NEWTON,
+    NORMAL,
+    PRIOR,
+    TRACKER,
+    next_review,
+    reach_earned,
+    rest_idle,
+    trees_due,
+    trial_due,
+)
 from stream_perc.learners.members.stack import SINCE, Blend, Stack, alarmed, blend
 from stream_perc.learners.vector import Examples
 
-LOGISTIC, ADDITIVE, BAYES, NEWTON, TRACKER, FOREST, NEAREST, NEARBY, NORMAL, CENTROID, FREQUENCY = range(11)
-"""The inputs to the stack."""
-PRIOR = [
-    *((weight, 0.06) for weight in (0.1, 0.15, 0.25, 0.18, 0.05, 0.4, 0.25, 0.0)),
-    *((weight, 0.015) for weight in (0.03, 0.08)),
-    (0.0, 0.06),
-]
-"""Each weight's mean and variance. The Gaussians' scores are overconfident, so their weights are smaller."""
-SLEEPERS = ((NEAREST, NEARBY), (FOREST,), (TRACKER,), (BAYES,), (NORMAL, CENTROID), (NEWTON,))
-"""The members that may sleep, the dearest first."""
-MATURE = 16384
-TRIAL = 4096
-SIGNIFICANT = 4.0
-"""A weight two deviations from zero."""
 ESTABLISHED = 8
 """A class's first examples surprise any learner, so they are no sign of a change."""
 
@@ -72,8 +78,16 @@ class Team(Stored):
         self.counts = np.zeros(2)
         self.due = 1
         """The age at the next review."""
-        self._begin(0)
+        self._begin(0, lavish=True)
         self._fit()
+
+    def _begin(self, age: int, lavish: bool) -> None:
+        self.age = age
+        """Labels since the rule last changed."""
+        self.woken = MATURE if lavish else 0
+        """The age at which the members' latest trial began."""
+        self.newton, self.tracker = Newton(drift=0.0, widest=128), Newton(drift=0.01, widest=32)
+        self.stack = Stack(PRIOR)
 
     @classmethod
     def restored(cls, state: State) -> Self:
@@ -88,27 +102,29 @@ class Team(Stored):
 
     def admit(self, classes: int) -> None:
         self.logistic.admit(classes)
-        self.additive.view(classes, 0, 0)
+        self.additive.view(classes, 0)
         self.counts = grown(self.counts, classes)[:classes]
         self.forest.widen(self.columns, classes)
         self._resize()
 
-    def run(self, examples: Examples, output: Output) -> tuple[int, bool]:
-        """Stop at a review or a change of rule. Returns the rows done, and whether the rule changed."""
+    def run(self, examples: Examples, output: Output, lavish: bool) -> tuple[int, bool]:
+        """Stop at a review, at a change of rule, or when the terms need more room.
+
+        Returns the rows done, and whether the rule changed.
+        """
         classes, room, longest = len(self.counts), self.due - self.age, examples.longest()
-        entries = min(int(examples.bounds[-1] - examples.bounds[0]), room * longest)
         members = Members(
             self.logistic.view(len(examples.kinds), longest),
-            self.additive.view(classes, entries + longest, longest),
+            self.additive.view(classes, longest),
             self.columns.view(room),
-            self.newton.view(),
-            self.tracker.view(),
+            self.newton.view(lavish),
+            self.tracker.view(lavish),
             self.forest.view(),
             self.neighbours.memory,
             self.normals.table,
-            self.stack.view(classes),
+            self.stack.view(classes, lavish),
             self.counts,
-            np.empty((3, classes)),
+            np.empty((4, classes)),
         )
         done, learned, changed = _run(members, examples, room, output)
         self.age += learned
@@ -116,18 +132,22 @@ class Team(Stored):
 
     def review(self, lavish: bool) -> None:
         """Choose the columns, rest idle members, regrow some trees and weigh the columns by them."""
-        age = self.age
         self.columns.review(self.logistic.standardiser)
-        self._rest()
+        if trial_due(self.age, self.woken):
+            self.woken = self.age
+            if not self.stack.uses(FOREST):
+                self.forest.regrow(self.columns, TREES)
+            self.stack.use_all()
+        else:
+            rest_idle(self.stack, self.age, self.woken, lavish)
         if self.stack.uses(FOREST):
-            trees = (8 if age < 1024 else 4 if age < 8192 else 2) if lavish else 2 if age < 2048 else 1
-            self.forest.regrow(self.columns, trees)
-        self.due = age + (min(age // 8 + 1, 1024) if lavish else min(age // 3 + 8, 2048))
+            self.forest.regrow(self.columns, trees_due(self.age, lavish))
+        self.due = next_review(self.age, lavish)
         self._fit()
 
     def start_over(self, lavish: bool) -> None:
         """After a change of rule: forget the examples from before it, and doubt what they taught."""
-        self._begin(int(self.stack.watch[SINCE]))
+        self._begin(int(self.stack.watch[SINCE]), lavish)
         self.columns.keep(self.age)
         # Rare features take long to learn again, so their weights are only halved, with their certainty.
         self.logistic.table /= 2
@@ -135,27 +155,6 @@ class Team(Stored):
         self.additive.counts[:] = 0
         self.forest.regrow(self.columns, TREES)
         self.review(lavish)
-
-    def _begin(self, age: int) -> None:
-        self.age = age
-        """Labels since the rule last changed."""
-        self.woken = MATURE
-        """The age at which the members' latest trial began."""
-        self.newton, self.tracker = Newton(drift=0.0, widest=128), Newton(drift=0.01, widest=32)
-        self.stack = Stack(PRIOR)
-
-    def _rest(self) -> None:
-        """Put to sleep, the dearest first, members that add nothing. All are tried as the age quadruples."""
-        if self.age >= self.woken + min(3 * self.woken, 16 * MATURE):
-            self.woken = self.age
-            if not self.stack.uses(FOREST):
-                self.forest.regrow(self.columns, TREES)
-            self.stack.use_all()
-        elif self.age >= self.woken + TRIAL:
-            for inputs in SLEEPERS:
-                if self.stack.uses(inputs[0]) and max(map(self.stack.evidence, inputs)) < SIGNIFICANT:
-                    for m in inputs:
-                        self.stack.drop(m)
 
     def _resize(self) -> None:
         for belief in (self.newton, self.tracker):
@@ -166,18 +165,27 @@ class Team(Stored):
     def _fit(self) -> None:
         self._resize()
         if self.stack.uses(NEAREST):
-            self.neighbours.review(self.columns, self.forest.relevance(self.columns.width), len(self.counts))
+            share = reach_earned(self.stack, self.age, self.woken)
+            relevance = self.forest.relevance(self.columns.width)
+            self.neighbours.review(self.columns, relevance, len(self.counts), share)
             self.neighbours.load(self.columns, self.due - self.age)
 
 
 @bare
 def _run(members: Members, examples: Examples, room: int, output: Output) -> tuple[int, int, bool]:
     logistic, terms, dense, newton, tracker, trees, memory, normals, stack, counts, work = members
-    inputs, awake, chances, frequencies = stack.inputs, stack.variances, work[1], work[2]
+    inputs, awake, chances, frequencies, logs = stack.inputs, stack.variances, work[1], work[2], work[3]
     learned, wanted = 0, awake[NEWTON] + awake[TRACKER] + awake[FOREST] + awake[NEAREST] + awake[NORMAL] > 0
+    total, crowded = 0.0, terms.size[0] + SPARE
+    for c in range(len(counts)):
+        total += counts[c] + 1
+        logs[c] = log(counts[c] + 1)
     for i in range(len(examples.labels)):
         label = np.int64(examples.labels[i])
-        _clear(inputs, counts, frequencies)
+        for c in range(len(counts)):
+            for m in range(BAYES, FREQUENCY):
+                inputs[m, c] = 0.0
+            inputs[FREQUENCY, c], frequencies[c] = logs[c], (counts[c] + 1) / (total + learned)
         prepare(logistic, examples, i)
         filter_row(logistic.table, logistic.biased, label, inputs, np.int64(LOGISTIC), work)
         expand(terms, logistic.scale, logistic.standard, examples, i)
@@ -187,11 +195,11 @@ def _run(members: Members, examples: Examples, room: int, output: Output) -> tup
         spread(dense, examples, i, wanted)
         if awake[TRACKER]:
             filter_dense(tracker, dense.standard, label, frequencies, inputs, np.int64(TRACKER), chances)
-        if awake[NEWTON] and len(dense.raw):
+        if awake[NEWTON] and len(dense.gain):
             filter_dense(newton, dense.standard, label, frequencies, inputs, np.int64(NEWTON), chances)
-        if awake[FOREST] and len(dense.raw):
-            descend(trees, dense.raw, label, inputs[FOREST])
-        if awake[NEAREST] and len(dense.raw):
+        if awake[FOREST] and len(dense.gain):
+            descend(trees, dense.raw[1:], label, inputs[FOREST])
+        if awake[NEAREST] and len(dense.gain):
             poll(memory, dense.standard, label, inputs[NEAREST], inputs[NEARBY])
         if awake[NORMAL]:
             liken(normals, dense.standard, inputs[NORMAL], inputs[CENTROID])
@@ -201,21 +209,9 @@ def _run(members: Members, examples: Examples, room: int, output: Output) -> tup
         for m in range(len(output.mistakes)):
             output.mistakes[m] += counts[label] == 0 or best_but(inputs, m, np.int64(-1)) != label
         counts[label] += 1
+        logs[label] = log(counts[label] + 1)
         learned += 1
         changed = counts[label] > ESTABLISHED and alarmed(stack, label, output.scores, i)
-        if changed or learned == room:
+        if changed or learned == room or terms.size[0] > crowded:
             return i + 1, learned, changed
     return len(examples.labels), learned, False
-
-
-@hot
-def _clear(inputs: Floats, counts: Floats, frequencies: Floats) -> None:
-    """Leave only the classes' frequencies in the inputs."""
-    total = 0.0
-    for c in range(len(counts)):
-        total += counts[c] + 1
-        for m in range(FREQUENCY):
-            inputs[m, c] = 0.0
-    for c in range(len(counts)):
-        frequencies[c] = (counts[c] + 1) / total
-        inputs[FREQUENCY, c] = log(frequencies[c])
