@@ -2,7 +2,6 @@
 
 import contextlib
 import gc
-import os
 import signal
 import sys
 import time
@@ -14,7 +13,6 @@ from stream_perc.baselines.later import put_off
 
 def serve() -> None:
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
-    os.nice(5)  # Where cores are short, the stream comes first.
     gc.disable()
     # Over half of river's import is these, for the sake of learners that are not among ours.
     with put_off("scipy", "river.drift.datasets"):

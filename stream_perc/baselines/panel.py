@@ -10,6 +10,7 @@ from stream_perc.arrays import Batch, Flags
 from stream_perc.baselines.budget import Beginning, Budget, Everything, Paced
 from stream_perc.baselines.naive import Naive
 from stream_perc.baselines.sample import Sample
+from stream_perc.baselines.worker import shared_worker
 from stream_perc.model.settings import ModelSettings
 
 logger = logging.getLogger(__name__)
@@ -32,6 +33,8 @@ class Baselines:
             budget: Budget = Everything() if mode == "all" else Beginning() if finite else _service_budget()
             with self._faults_noted():
                 self._sample = Sample(settings, budget)
+                if not finite:  # A file's report waits for river, so there it would only finish last.
+                    shared_worker().give_way()
 
     def observe(self, batch: Batch, wrong: Flags, name: Callable[[int], str]) -> None:
         """Labelled rows, with whether the serving learner erred on each, and the features' names."""

@@ -5,6 +5,7 @@ can stop us. It ends when its input does, so it cannot outlive this process by m
 """
 
 import atexit
+import contextlib
 import os
 import queue
 import subprocess
@@ -44,6 +45,11 @@ class Worker:
     def close(self, panel: int) -> None:
         """Let a panel's learners go, with the next job."""
         self._closed.append(panel)
+
+    def give_way(self) -> None:
+        """Where cores are short, let the stream come first."""
+        with contextlib.suppress(OSError):
+            os.setpriority(os.PRIO_PROCESS, self._process.pid, os.getpriority(os.PRIO_PROCESS, 0) + 5)
 
     def stop(self) -> None:
         self._process.kill()

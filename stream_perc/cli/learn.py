@@ -1,7 +1,9 @@
 """`stream-perc learn`."""
 
 import contextlib
+import functools
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -23,6 +25,7 @@ from stream_perc.sources.file import EventFile
 
 _SHOWN = 10
 _MANY = 10
+_DECODERS = 2
 
 
 def learn(given: Given, path: Path) -> None:
@@ -95,12 +98,11 @@ class _Run:
 
     def _pass(self, title: str, first: bool) -> None:
         rows = rejected = 0
-        decoded = (
-            (chunk, self._pipeline.decode(chunk.rows), self._file.share())
-            for chunk in ahead(self._file.chunks())
-        )
-        with progress(title) as advance:
-            for chunk, events, share in ahead(decoded):
+        with ThreadPoolExecutor(_DECODERS, "decoder") as decoders, progress(title) as advance:
+            decode = functools.partial(decoders.submit, self._pipeline.decode)
+            reading = ((chunk, decode(chunk.rows), self._file.share()) for chunk in self._file.chunks())
+            for chunk, decoding, share in ahead(reading):
+                events = decoding.result()
                 outcome = self._pipeline.step(events, publish=self._predictions is not None)
                 if self._predictions:
                     _write(self._predictions, outcome.predictions)

@@ -13,7 +13,7 @@ import click
 from stream_perc import __version__
 from stream_perc.cli import options as o
 from stream_perc.cli.given import Given, gather
-from stream_perc.cli.process import announce_compiling, exit_on_signals, start_logging, tune_runtime
+from stream_perc.cli.process import exit_on_signals, importing_kernels, start_logging, tune_runtime
 from stream_perc.cli.terminal import tell
 from stream_perc.errors import UserError
 
@@ -85,8 +85,8 @@ _FILE = click.Argument(["file"], type=Path)
 def demo(given: Given) -> None:
     """Run the whole service with no broker, feeding itself."""
     exit_on_signals()
-    announce_compiling()
-    from stream_perc.cli import serve
+    with importing_kernels():
+        from stream_perc.cli import serve
 
     serve.demo(given)
 
@@ -98,8 +98,8 @@ def run(given: Given) -> None:
     """Learn from a topic, and publish a prediction for each event."""
     exit_on_signals()
     _start_river(given)
-    announce_compiling()
-    from stream_perc.cli import serve
+    with importing_kernels():
+        from stream_perc.cli import serve
 
     serve.run(given)
 
@@ -111,8 +111,8 @@ def learn(given: Given, file: Path) -> None:
     FILE is CSV, TSV, JSON Lines, JSON, Parquet or LIBSVM, compressed or not; - is standard input.
     """
     _start_river(given)
-    announce_compiling()
-    from stream_perc.cli import learn
+    with importing_kernels():
+        from stream_perc.cli import learn
 
     learn.learn(given, file)
 
@@ -123,8 +123,8 @@ def feed(given: Given, file: Path) -> None:
 
     They go in order to one partition, unless --key spreads them. A missing topic is made.
     """
-    announce_compiling()
-    from stream_perc.cli import feed
+    with importing_kernels():
+        from stream_perc.cli import feed
 
     feed.feed(given, file)
 
@@ -154,8 +154,8 @@ def export(given: Given, model: str) -> None:
 @_command(_FILE, Service=(o.NAME, o.TOPIC, o.REGISTRY), Kafka=o.KAFKA)
 def save(given: Given, file: Path) -> None:
     """Write a service's stored model to a file, for --model."""
-    announce_compiling()
-    from stream_perc.cli import admin
+    with importing_kernels():
+        from stream_perc.cli import admin
 
     admin.save(given, file)
 
@@ -163,8 +163,8 @@ def save(given: Given, file: Path) -> None:
 @_command(None, Service=(o.NAME, o.TOPIC, o.SAVED, o.FROM, o.YES), Kafka=o.KAFKA)
 def reset(given: Given) -> None:
     """Start a stopped service over, or roll it back to a saved model."""
-    announce_compiling()
-    from stream_perc.cli import admin
+    with importing_kernels():
+        from stream_perc.cli import admin
 
     admin.reset(given)
 
@@ -175,8 +175,8 @@ def explain(given: Given, file: Path) -> None:
 
     With --json it prints the numbers, and writes the page only if --output is given.
     """
-    announce_compiling()
-    from stream_perc.cli import explain
+    with importing_kernels():
+        from stream_perc.cli import explain
 
     explain.explain(given, file)
 

@@ -11,7 +11,7 @@ import signal
 import sys
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from stream_perc.cli.terminal import plain, tell
@@ -48,6 +48,40 @@ def start_logging() -> None:
     handler = logging.StreamHandler()
     handler.setFormatter(_OneLine("%(asctime)s %(levelname)s %(message)s", "%Y-%m-%dT%H:%M:%S"))
     logging.basicConfig(handlers=[handler], level=logging.WARNING)
+
+
+@contextlib.contextmanager
+def importing_kernels() -> Iterator[None]:
+    """For a command's imports. They make objects by the hundred thousand, none of which is garbage."""
+    gc.disable()
+    try:
+        announce_compiling()
+        _load_lightly()
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
+@functools.cache
+def _load_lightly() -> None:
+    """Before numba loads a cached kernel it imports all that it can compile: a quarter of a start.
+
+    Machine code needs only numba's runtime, and the compiler makes those imports itself if it has to run.
+    """
+    from numba.core.caching import Cache
+    from numba.core.runtime import rtsys
+
+    load = Cache.load_overload
+
+    def load_overload(cache: Any, signature: Any, context: Any) -> Any:
+        context.refresh = lambda: rtsys.initialize(context)
+        try:
+            return load(cache, signature, context)
+        finally:
+            del context.refresh
+
+    Cache.load_overload = load_overload
 
 
 @functools.cache
