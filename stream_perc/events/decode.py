@@ -45,7 +45,7 @@ from stream_perc.records import Records
 
 
 class Decoder:
-    """Keeps nothing from one call to the next, so any threads may share it.
+    """No call bears on the result of another, so any threads may share it.
 
     `schemas` asks the registry for an id, and gives None if there is no such schema. Whatever it raises
     passes through, and nothing is rejected for it.

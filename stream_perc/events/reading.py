@@ -58,6 +58,8 @@ class Reader:
         self._roles = np.array(list(roles.values()))
         named = [settings.label, settings.time, *settings.id]
         self._named = np.array([-1 if name is None else list(roles).index(name) for name in named], np.int64)
+        self._last_names = 0
+        """How many the last batch had: a guess at the room that the next needs, which decides nothing."""
 
     def read(self, values: Spans, is_label: Flags, layout: Layout | None = None) -> Reading:
         """Read JSON records, or the rows of a table that was laid out with `self.names`."""
@@ -65,7 +67,11 @@ class Reader:
         source, total = Source(values, layout is not None, is_label, self._named), int(lengths.sum()) + size
         if layout is None:
             tape = Tape.blank(int(lengths.max(initial=0)))
-            names, numbers = self.names.copy(), Numbers.blank(size, total // 6 + 16)
+            room = min(self._last_names, total // 8)
+            names, numbers = (
+                self.names.copy().with_room(room, 16 * room),
+                Numbers.blank(size, total // 6 + 16),
+            )
         else:
             tape, names, numbers = layout
         fields = np.zeros(len(names.hashes), FIELD)
@@ -85,6 +91,7 @@ class Reader:
         done = 0
         while (done := read(source, tape, sheet, notes, done)) < size:
             sheet = _with_room(sheet)
+        self._last_names = sheet.names.size
         return Reading(sheet._replace(text=sheet.text[: sheet.counts[TEXT]]), notes)
 
 

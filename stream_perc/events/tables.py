@@ -15,7 +15,6 @@ class Grid(NamedTuple):
 
     names: list[str]
     text: Bytes
-    """With PADDING after it."""
     edges: Longs
     """The cells lie between these places, row after row."""
 

@@ -37,10 +37,11 @@ def values_of(table: Table, head: Bytes, bare_numbers: Flags) -> tuple[Values, B
     words = np.empty(2 * width * table.size, np.int64)
     if isinstance(table.columns, Grid):
         grid = table.columns
-        text, before, ends = np.concatenate([head, grid.text]), grid.edges[:-1], grid.edges[1:]
-        numbers = short_decimals(grid.text, before, ends)
+        text = padded(head, grid.text)
+        cells = text[len(head) :], grid.edges[:-1], grid.edges[1:]
+        numbers = short_decimals(*cells)
         numbers.reshape(table.size, width)[:, ~bare_numbers] = math.nan
-        _read_cells(text[len(head) :], before, ends, False, numbers, spare, words)
+        _read_cells(*cells, False, numbers, spare, words)
         return Values(numbers, words, width, 1), text
     columns = table.columns.columns if table.size else []
     strings = {j: _strings(column) for j, column in enumerate(columns) if str(column.type).endswith("string")}

@@ -67,8 +67,9 @@ def note_presence(facts: Any, label: int) -> None:
         facts["unlabelled"] += 1
         return
     facts["labelled"] += 1
-    favourite = label if facts["lead"] == 0 else facts["favourite"]
-    facts["favourite"], facts["lead"] = favourite, facts["lead"] + 2 * (favourite == label) - 1
+    # Labels are random, so nothing branches on them.
+    wins = (facts["lead"] == 0) | (facts["favourite"] == label)
+    facts["favourite"], facts["lead"] = label if wins else facts["favourite"], facts["lead"] + 2 * wins - 1
 
 
 @hot

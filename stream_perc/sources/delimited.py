@@ -12,7 +12,7 @@ import numpy as np
 from stream_perc.arrays import Bytes, Flags, Longs, Spans
 from stream_perc.events.batch import Rejection
 from stream_perc.events.rejections import MAX_BYTES
-from stream_perc.events.scan import PADDING, cuts
+from stream_perc.events.scan import cuts
 from stream_perc.events.settings import EventSettings
 from stream_perc.events.tables import Grid, Table
 from stream_perc.sources import numerals
@@ -87,12 +87,12 @@ class Delimited:
         return self._parsed(block, lines) if _quotes_enclose_cells(block, lines, ord(delimiter)) else None
 
     def _cut(self, lines: Spans) -> Grid | None:
-        text, width = lines.data[:-PADDING], self._width
+        text, width = lines.data, self._width
         edges = cuts((text == ord(self._layout.delimiter)) | (text == _FEED))
         if not np.array_equal(edges[width::width], lines.start + lines.length):
             return None
         columns = ((text, edges[j:-1:width] + 1, edges[j + 1 :: width]) for j in range(width))
-        return None if self._has_filler(columns, lines.size) else Grid(self.columns.names, lines.data, edges)
+        return None if self._has_filler(columns, lines.size) else Grid(self.columns.names, text, edges)
 
     def _parsed(self, block: bytearray, lines: Spans) -> "pa.RecordBatch | None":
         import pyarrow as pa
@@ -170,7 +170,7 @@ def _quotes_enclose_cells(block: bytearray, lines: Spans, delimiter: int) -> boo
     """Whether each quote opens a cell, closes one or is doubled, so that any reader takes them alike."""
     if b'"' not in block:
         return True
-    text = lines.data[:-PADDING]
+    text = lines.data
     quotes = cuts(text == _QUOTE)[1:]
     # A block ends with a line feed, which so stands before its first byte too.
     outside = np.concatenate([text[quotes[::2] - 1], text[quotes[1::2] + 1]])

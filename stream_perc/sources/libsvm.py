@@ -9,7 +9,7 @@ import numpy as np
 from stream_perc.arrays import Bytes, Floats, Longs, Spans
 from stream_perc.events.batch import Rejection
 from stream_perc.events.rejections import MAX_BYTES, TOO_LARGE, rejection
-from stream_perc.events.scan import PADDING, cuts, digits, eight, leading_digits, unsigned
+from stream_perc.events.scan import cuts, digits, eight, leading_digits, padded, unsigned
 from stream_perc.events.short import short_decimals
 from stream_perc.events.strings import NO_SCALAR, read_scalar
 from stream_perc.events.tables import SparseTable
@@ -53,15 +53,15 @@ def read_libsvm(pieces: Iterable[bytes]) -> Iterator[Chunk]:
         first += lines.size
 
 
-def _words(text: Bytes) -> _Words:
-    gaps = cuts(text[:-PADDING] <= _SPACE)
+def _words(text: Bytes, gaps: Longs) -> _Words:
     index, colon = np.empty((2, len(gaps) - 1), np.int64)
     _read_indexes(text, gaps, index, colon)
     return _Words(gaps, index, colon, short_decimals(text, colon, gaps[1:]))
 
 
 def _table(lines: Spans, first: int) -> SparseTable:
-    size, words = lines.size, _words(lines.data)
+    gaps, lines = cuts(lines.data <= _SPACE), lines._replace(data=padded(lines.data))
+    size, words = lines.size, _words(lines.data, gaps)
     labels, scratch = (
         Spans.nulls(size)._replace(data=lines.data),
         (np.empty(1024, np.uint8), np.empty(2, np.int64)),

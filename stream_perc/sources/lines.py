@@ -8,7 +8,7 @@ import numpy as np
 from stream_perc.arrays import Longs, Spans
 from stream_perc.events.rejections import MAX_BYTES
 from stream_perc.events.replacing import replaced
-from stream_perc.events.scan import cuts, padded
+from stream_perc.events.scan import cuts
 from stream_perc.records import Records
 from stream_perc.sources.chunk import Chunk
 from stream_perc.sources.stream import blocks
@@ -17,8 +17,8 @@ _DECODER = json.JSONDecoder()
 
 
 def split(block: bytearray) -> Spans:
-    """A block's lines, without their line feeds, in a copy that has PADDING after them."""
-    data = padded(np.frombuffer(block, np.uint8))
+    """A block's lines, without their line feeds."""
+    data = np.frombuffer(block, np.uint8)
     feeds = cuts(data == ord("\n"))
     return Spans(data, feeds[:-1] + 1, np.diff(feeds) - 1)
 
