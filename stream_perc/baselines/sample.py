@@ -4,7 +4,7 @@ import itertools
 import weakref
 from collections import deque
 from collections.abc import Callable
-from concurrent.futures import Future, wait
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,12 +21,18 @@ from stream_perc.model.trial import mistakes
 _JOB_ROWS = 256
 _MAX_BACKLOG = 32
 _panels = itertools.count()
+_twins = ThreadPoolExecutor(1, "twins")
+"""A twin learns in order, and off the thread that sets the stream's pace."""
 
 
 class _Pending(NamedTuple):
     marks: Future[Marks]
-    twin_wrong: Flags
+    twin_wrong: Future[Flags]
     effort: int
+
+    @property
+    def futures(self) -> list[Future[Any]]:
+        return [self.marks, self.twin_wrong]
 
 
 class Sample:
@@ -70,19 +76,20 @@ class Sample:
         kind = batch.kinds[batch.rows.feature].tobytes()
         marks = self._worker.submit(Job(self._panel, bounds, feature, value, kind, labels, self._fields))
         self._fields = {}
-        self._pending.append(_Pending(marks, mistakes(self._twin, batch, known), int(effort(batch).sum())))
+        twin_wrong = _twins.submit(mistakes, self._twin, batch, known)
+        self._pending.append(_Pending(marks, twin_wrong, int(effort(batch).sum())))
 
     def collect(self, patience: float | None) -> None:
-        """Count what river has finished, after waiting up to this many seconds for the rest."""
+        """Count what river and the twin have finished, after waiting up to this many seconds for the rest."""
         if patience != 0 and self._pending:
-            wait([self._pending[-1].marks], patience)
-        while self._pending and self._pending[0].marks.done():
+            wait(self._pending[-1].futures, patience)
+        while self._pending and all(future.done() for future in self._pending[0].futures):
             future, twin_wrong, units = self._pending.popleft()
             marks = future.result()
             if marks.fault:
                 raise RuntimeError(f"river raised {marks.fault}")
             self._budget.charge(units, marks.seconds)
-            self._twin_tally.add(twin_wrong)
+            self._twin_tally.add(twin_wrong.result())
             for tally, wrong in zip(self._tallies, marks.wrong, strict=True):
                 tally.add(np.frombuffer(wrong, np.bool_))
 

@@ -1,7 +1,6 @@
 """`stream-perc learn`."""
 
 import contextlib
-import functools
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -99,8 +98,10 @@ class _Run:
     def _pass(self, title: str, first: bool) -> None:
         rows = rejected = 0
         with ThreadPoolExecutor(_DECODERS, "decoder") as decoders, progress(title) as advance:
-            decode = functools.partial(decoders.submit, self._pipeline.decode)
-            reading = ((chunk, decode(chunk.rows), self._file.share()) for chunk in self._file.chunks())
+            reading = (
+                (chunk, decoders.submit(self._pipeline.decode, chunk.rows), self._file.share())
+                for chunk in self._file.chunks()
+            )
             for chunk, decoding, share in ahead(reading):
                 events = decoding.result()
                 outcome = self._pipeline.step(events, publish=self._predictions is not None)

@@ -57,6 +57,6 @@ def _value(low: Any, high: Any, size: int) -> float:
     digit_after = (other == 0) | (other << _WIDTH & inside != 0) | (size > 8)
     whole_part = point - _ONE
     scaled = join((low & whole_part) << _WIDTH | low & ~whole_part) * 10**8 + join(high)
+    is_short = one_point & digit_before & digit_after & (size < 16)
     # Both numbers are exact as floats, so their quotient is correctly rounded.
-    value = scaled / (join(point) * 1e8)
-    return value if one_point & digit_before & digit_after & (size < 16) else math.nan
+    return scaled / (join(point) * 1e8 if is_short else math.nan)
