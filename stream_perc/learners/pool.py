@@ -16,6 +16,8 @@ NAMES = ("logistic", "additive")
 SLICE = 2048
 LAVISH = 32768
 """For this many labels, accuracy matters more than speed."""
+THRIFTY = 4 * LAVISH
+"""From then to here, the pool comes to spare any work that gains next to nothing."""
 PROVEN = 1024
 """A team younger than this is not worth keeping as the elder."""
 TENURE = 2048
@@ -83,7 +85,7 @@ class Pool(Growing):
         while done < theirs.rows.size:
             examples, age = Examples.of(theirs, slice(done, done + SLICE)), self.team.age
             uncounted = self._output(len(examples.labels))._replace(mistakes=self.mistakes.copy())
-            done += self.team.run(examples, uncounted, lavish=True)[0]
+            done += self.team.run(examples, uncounted, thrift=0.0)[0]
             self._tend(self.team.age - age, changed=False)
 
     def state(self) -> State:
@@ -96,17 +98,20 @@ class Pool(Growing):
     def _advance(self, examples: Examples, lapsed: Flags | None, scores: Floats) -> int:
         """Take rows up to the next review or change of rule, and return how many."""
         age, output = self.team.age, self._output(len(examples.labels))
-        # Judged by the count at the next review, which does not depend on where batches are cut.
-        lavish = self.seen + self.team.due - age <= LAVISH
-        done, changed = self.team.run(examples, output, lavish)
+        thrift = self._thrift(ahead=self.team.due - age)
+        done, changed = self.team.run(examples, output, thrift)
         labels, elder = examples.labels[:done], self._output(done if self.elder else 0)
         if self.elder:
-            self.elder.run(examples._replace(labels=np.full(done, -1, np.int32)), elder, lavish)
-        self.recency.run(output.scores, elder.scores, labels, scores, lavish)
+            self.elder.run(examples._replace(labels=np.full(done, -1, np.int32)), elder, thrift)
+        self.recency.run(output.scores, elder.scores, labels, scores, thrift)
         if lapsed is not None:
             np.copyto(scores[:done], output.scores[:done], where=lapsed[:done, None])
         self._tend(self.team.age - age, changed)
         return done
+
+    def _thrift(self, ahead: int = 0) -> float:
+        """From 0 to 1. Rows go by its value at the next review, which no cut between batches can move."""
+        return min(max((self.seen + ahead + 1 - LAVISH) / (THRIFTY - LAVISH), 0.0), 1.0)
 
     def _output(self, size: int) -> Output:
         return Output(np.empty((size, self.classes)), self.mistakes)
@@ -117,12 +122,12 @@ class Pool(Growing):
         self.savings = min(self.savings + learned, SAVINGS)
         due = self.team.age == self.team.due
         if due:
-            self.team.review(self.seen < LAVISH)
+            self.team.review(self._thrift())
         if changed and self.savings >= COST:
             self.savings -= COST
             if self.team.age >= PROVEN and not self.recency.elder_leads():
                 self.elder, self.tenure = Team.restored(self.team.state()), 0
-            self.team.start_over(self.seen < LAVISH)
+            self.team.start_over(self._thrift())
             self.recency.weigh_anew()
         elif due and self.elder and self.tenure >= TENURE:
             self.team, self.elder = self.elder if self.recency.elder_leads() else self.team, None

@@ -6,7 +6,7 @@ import pytest
 from stream_perc.arrays import LEVEL, WORD, Batch, Origins, Rows
 from stream_perc.jit import bare
 from stream_perc.learners.logistic import Logistic
-from stream_perc.learners.members import team
+from stream_perc.learners.members import roster
 from stream_perc.learners.members.neighbours import poll
 from stream_perc.learners.pool import Pool
 from stream_perc.model.packing import digest, pack, unpack
@@ -95,7 +95,7 @@ def test_idle_members_sleep_and_wake_for_a_new_rule():
     labels[31_000:] = points[31_000:, 0] * points[31_000:, 1] > 0
     pool = Pool()
     pool.run(as_batch(points[:31_000], labels[:31_000]))
-    assert not pool.team.stack.uses(team.NEAREST) and not pool.team.stack.uses(team.FOREST)
+    assert not pool.team.stack.uses(roster.NEAREST) and not pool.team.stack.uses(roster.FOREST)
     assert wrong(points[31_000:], labels[31_000:], pool)[2000:].mean() < 0.04
 
 

@@ -53,10 +53,10 @@ class Newton(Stored):
         self.lessons = np.zeros(0, np.int64)
         self.noise = np.full(1, 0.02)
 
-    def view(self, lavish: bool) -> Belief:
+    def view(self, thrift: float) -> Belief:
         size = self.mean.shape[1]
         arrays = self.mean, self.covariance, self.owed, self.lessons, self.noise, np.empty(size)
-        return Belief(*arrays, self.drift, SMALL if lavish else SMALL * max(1, size / NARROW))
+        return Belief(*arrays, self.drift, SMALL * max(1.0, thrift * size / NARROW))
 
     def resize(self, columns: int, classes: int) -> None:
         size = min(columns + 1, self.widest, math.isqrt(CELLS // classes))

@@ -35,10 +35,10 @@ class Recency(Stored):
         self.hints = np.zeros((len(PRIOR), 2))
         self.advantage = np.zeros(1)
 
-    def run(self, team: Floats, elder: Floats, labels: Ints, scores: Floats, lavish: bool) -> None:
+    def run(self, team: Floats, elder: Floats, labels: Ints, scores: Floats, thrift: float) -> None:
         """`elder` has no rows when there is none."""
         past = Past(self.hints, self.advantage, np.empty(team.shape[1]))
-        _run(self.stack.view(team.shape[1], lavish), past, team, elder, labels, scores)
+        _run(self.stack.view(team.shape[1], thrift), past, team, elder, labels, scores)
 
     def widen(self, classes: int) -> None:
         self.hints = grown(self.hints, len(PRIOR), classes)

@@ -1,4 +1,8 @@
-"""Who is in a team, who may sleep, and how often the team is tended."""
+"""Who is in a team, who may sleep, and how often the team is tended.
+
+These depend on the team's age, on `woken`, the age at which its latest trial of all members began, and on the
+pool's thrift, which rises from 0 to 1 with the labels that it has seen.
+"""
 
 from stream_perc.learners.members.stack import RATE, Stack
 
@@ -13,60 +17,64 @@ PRIOR = [
 SLEEPERS = ((NEAREST, NEARBY), (FOREST,), (TRACKER,), (BAYES,), (NORMAL, CENTROID), (NEWTON,))
 """The members that may sleep, the dearest first."""
 QUICK = ((BAYES,), (NORMAL, CENTROID), (NEWTON,))
-"""Those that show their worth within a short trial."""
+"""Those that show their worth in a short trial. The tracker is kept for the next change."""
 SLOW = (NEAREST, NEARBY, FOREST)
+"""Those that may yet find what the others cannot."""
 MATURE = 16384
 TRIAL, SHORT_TRIAL = 4096, 512
-SIGNIFICANT = 4.0
-"""A weight two deviations from zero."""
-DECISIVE = 40.0
-FEW = 0.02
-"""An error rate."""
-DWARFED = 6.0
 LONGEST = 2048
 """The most labels between reviews."""
 
+SIGNIFICANT = 4.0
+"""The evidence of a weight two deviations from zero."""
+DECISIVE = 40.0
+DWARFED = 6.0
+"""A ratio of one member's evidence to another's."""
+FEW = 0.02
+"""Below this error rate there is little left for a member to cure, so thrift asks more evidence of it."""
 
-def next_review(age: int, lavish: bool) -> int:
-    return age + (min(age // 8 + 1, 1024) if lavish else min(age // 3 + 8, LONGEST))
+
+def next_review(stack: Stack, age: int, thrift: float) -> int:
+    """Reviews are mostly for the slow members, so thrift holds fewer while those sleep."""
+    if not thrift:
+        return age + min(age // 8 + 1, 1024)
+    return age + min(age // 3 + 8 if any(map(stack.uses, SLOW)) else age, LONGEST)
 
 
-def trees_due(age: int, lavish: bool) -> int:
-    """How many to regrow. Under a rule that has lasted, a tree gains by counting for longer."""
-    if lavish:
+def trees_due(age: int, thrift: float) -> int:
+    """How many to regrow at a review. Under a rule that has lasted, a tree gains by counting for longer."""
+    if not thrift:
         return 8 if age < 1024 else 4 if age < 8192 else 2
     return 2 if age < LONGEST else 1 if age < MATURE else age // LONGEST % 2
 
 
+def first_trial(thrift: float) -> int:
+    """A team that starts over may not live to be mature, so thrift gives it a short trial at once."""
+    return 0 if thrift else MATURE
+
+
 def trial_due(age: int, woken: int) -> bool:
-    """All members are tried at maturity, and again as the age quadruples."""
+    """At maturity, and again as the age quadruples."""
     return age >= max(MATURE, woken + min(3 * woken, 16 * MATURE))
 
 
-def rest_idle(stack: Stack, age: int, woken: int, lavish: bool) -> None:
-    """Put to sleep the members that add nothing. Thrift asks more of them when few mistakes are left to cure.
-
-    A team whose trial began at age 0 may not live to be mature, so it is judged early. Its slow members may
-    yet find what the others cannot, and sleep only if another's evidence dwarfs that of them all.
-    """
-    if _on_trial(age, woken):
-        return
-    if not woken:
+def rest_idle(stack: Stack, age: int, woken: int, thrift: float) -> None:
+    """Once their trial is over, put to sleep the members that add nothing."""
+    if woken and age >= woken + TRIAL:
+        needed = SIGNIFICANT * max(1, thrift * FEW / stack.watch[RATE])
+        for inputs in SLEEPERS:
+            _rest(stack, inputs, needed)
+    elif not woken and age >= SHORT_TRIAL:
         _rest(stack, SLOW, stack.evidence(range(FREQUENCY)) / DWARFED - 1)
-    needed = SIGNIFICANT * (max(1, FEW / stack.watch[RATE]) if woken and not lavish else 1)
-    for inputs in SLEEPERS if woken else QUICK:
-        _rest(stack, inputs, needed)
+        for inputs in QUICK:
+            _rest(stack, inputs, SIGNIFICANT)
 
 
-def reach_earned(stack: Stack, age: int, woken: int) -> float:
-    """The neighbours' share of their full reach. In a team that is judged early, evidence must pay for it."""
-    if woken or _on_trial(age, woken):
+def reach_earned(stack: Stack, age: int, woken: int, thrift: float) -> float:
+    """The neighbours' share of their full reach. After a short trial, their evidence must pay for it."""
+    if woken or age < SHORT_TRIAL:
         return 1.0
-    return min(max(stack.evidence((NEAREST, NEARBY)) / DECISIVE, 1 / 4), 1.0)
-
-
-def _on_trial(age: int, woken: int) -> bool:
-    return age < woken + (TRIAL if woken else SHORT_TRIAL)
+    return min(max(stack.evidence((NEAREST, NEARBY)) / (thrift * DECISIVE), 1 / 4), 1.0)
 
 
 def _rest(stack: Stack, inputs: tuple[int, ...], needed: float) -> None:

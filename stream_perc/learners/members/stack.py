@@ -26,6 +26,7 @@ LEAST = 0.005
 """The error rate counts as no lower than this, so that it takes several mistakes to raise the alarm."""
 MEMORY = 512
 SMALL = 0.1
+"""`Blend.small` at full thrift."""
 GOLDEN = 0.6180339887498949
 SUSPICION, SINCE, RATE, SEEN, OWED = range(5)
 
@@ -55,15 +56,15 @@ class Stack(Stored):
         self.covariance = np.diag(AT_FIRST * self.variances)
         self.watch = np.array([0.0, 0.0, 0.5, 1.0, 1 - AT_FIRST])
 
-    def view(self, classes: int, lavish: bool) -> Blend:
+    def view(self, classes: int, thrift: float) -> Blend:
         inputs, work = np.zeros((len(self.prior), classes)), np.empty((2, len(self.prior)))
-        small = 0.0 if lavish else SMALL
+        small = thrift * SMALL
         return Blend(self.weights, self.covariance, self.variances, self.watch, inputs, work, small)
 
     def evidence(self, inputs: Iterable[int]) -> float:
         """Wald's statistic against a weight being zero: the highest for those of these inputs in use."""
-        weights, variances = self.weights.tolist(), self.covariance.diagonal().tolist()
-        return float(max(weights[m] * weights[m] / variances[m] for m in inputs if self.uses(m)))
+        weights, covariance = self.weights, self.covariance
+        return float(max(weights[m] * weights[m] / covariance[m, m] for m in inputs if self.uses(m)))
 
     def uses(self, m: int) -> bool:
         return bool(self.variances[m])

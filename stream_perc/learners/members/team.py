@@ -10,6 +10,7 @@ from stream_perc.learners.elementary import best_but, log
 from stream_perc.learners.growing import Stored
 from stream_perc.learners.linear import Weights, prepare
 from stream_perc.learners.logistic import Logistic, filter_row
+from stream_perc.learners.members import roster
 from stream_perc.learners.members.additive import SPARE, Additive, Terms, expand
 from stream_perc.learners.members.bayes import count_terms
 from stream_perc.learners.members.columns import Columns, Dense, spread
@@ -24,18 +25,12 @@ from stream_perc.learners.members.roster import (
     FOREST,
     FREQUENCY,
     LOGISTIC,
-    MATURE,
     NEARBY,
     NEAREST,
     NEWTON,
     NORMAL,
     PRIOR,
     TRACKER,
-    next_review,
-    reach_earned,
-    rest_idle,
-    trees_due,
-    trial_due,
 )
 from stream_perc.learners.members.stack import SINCE, Blend, Stack, alarmed, blend
 from stream_perc.learners.vector import Examples
@@ -78,13 +73,13 @@ class Team(Stored):
         self.counts = np.zeros(2)
         self.due = 1
         """The age at the next review."""
-        self._begin(0, lavish=True)
-        self._fit()
+        self._begin(0, thrift=0.0)
+        self._fit(thrift=0.0)
 
-    def _begin(self, age: int, lavish: bool) -> None:
+    def _begin(self, age: int, thrift: float) -> None:
         self.age = age
         """Labels since the rule last changed."""
-        self.woken = MATURE if lavish else 0
+        self.woken = roster.first_trial(thrift)
         """The age at which the members' latest trial began."""
         self.newton, self.tracker = Newton(drift=0.0, widest=128), Newton(drift=0.01, widest=32)
         self.stack = Stack(PRIOR)
@@ -107,7 +102,7 @@ class Team(Stored):
         self.forest.widen(self.columns, classes)
         self._resize()
 
-    def run(self, examples: Examples, output: Output, lavish: bool) -> tuple[int, bool]:
+    def run(self, examples: Examples, output: Output, thrift: float) -> tuple[int, bool]:
         """Stop at a review, at a change of rule, or when the terms need more room.
 
         Returns the rows done, and whether the rule changed.
@@ -117,12 +112,12 @@ class Team(Stored):
             self.logistic.view(len(examples.kinds), longest),
             self.additive.view(classes, longest),
             self.columns.view(room),
-            self.newton.view(lavish),
-            self.tracker.view(lavish),
+            self.newton.view(thrift),
+            self.tracker.view(thrift),
             self.forest.view(),
             self.neighbours.memory,
             self.normals.table,
-            self.stack.view(classes, lavish),
+            self.stack.view(classes, thrift),
             self.counts,
             np.empty((4, classes)),
         )
@@ -130,31 +125,31 @@ class Team(Stored):
         self.age += learned
         return done, changed
 
-    def review(self, lavish: bool) -> None:
+    def review(self, thrift: float) -> None:
         """Choose the columns, rest idle members, regrow some trees and weigh the columns by them."""
         self.columns.review(self.logistic.standardiser)
-        if trial_due(self.age, self.woken):
+        if roster.trial_due(self.age, self.woken):
             self.woken = self.age
             if not self.stack.uses(FOREST):
                 self.forest.regrow(self.columns, TREES)
             self.stack.use_all()
         else:
-            rest_idle(self.stack, self.age, self.woken, lavish)
+            roster.rest_idle(self.stack, self.age, self.woken, thrift)
         if self.stack.uses(FOREST):
-            self.forest.regrow(self.columns, trees_due(self.age, lavish))
-        self.due = next_review(self.age, lavish)
-        self._fit()
+            self.forest.regrow(self.columns, roster.trees_due(self.age, thrift))
+        self.due = roster.next_review(self.stack, self.age, thrift)
+        self._fit(thrift)
 
-    def start_over(self, lavish: bool) -> None:
+    def start_over(self, thrift: float) -> None:
         """After a change of rule: forget the examples from before it, and doubt what they taught."""
-        self._begin(int(self.stack.watch[SINCE]), lavish)
+        self._begin(int(self.stack.watch[SINCE]), thrift)
         self.columns.keep(self.age)
         # Rare features take long to learn again, so their weights are only halved, with their certainty.
         self.logistic.table /= 2
         self.additive.weights /= 2
         self.additive.counts[:] = 0
         self.forest.regrow(self.columns, TREES)
-        self.review(lavish)
+        self.review(thrift)
 
     def _resize(self) -> None:
         for belief in (self.newton, self.tracker):
@@ -162,10 +157,10 @@ class Team(Stored):
         if self.stack.uses(NORMAL):
             self.normals.fit(self.columns, len(self.counts))
 
-    def _fit(self) -> None:
+    def _fit(self, thrift: float) -> None:
         self._resize()
         if self.stack.uses(NEAREST):
-            share = reach_earned(self.stack, self.age, self.woken)
+            share = roster.reach_earned(self.stack, self.age, self.woken, thrift)
             relevance = self.forest.relevance(self.columns.width)
             self.neighbours.review(self.columns, relevance, len(self.counts), share)
             self.neighbours.load(self.columns, self.due - self.age)
