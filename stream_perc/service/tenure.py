@@ -126,9 +126,13 @@ class Tenure:
     def _write(self) -> None:
         """What queued up during a commit goes into the next."""
         while not self._crew.dismissed.is_set():
-            first = take(self._tasks, min(self._committer.due_in(), 0.5))
-            for task in (first, *(self._tasks.get() for _ in range(self._tasks.qsize()))):
-                if task:
-                    task()
+            self._do_next(min(self._committer.due_in(), 0.5))
+            for _ in range(self._tasks.qsize()):
+                self._do_next(0)
             if self._committer.due_in() <= 0:
                 self._committer.commit()
+
+    def _do_next(self, timeout: float) -> None:
+        """One at a time, since a task holds on to its piece's buffers."""
+        if task := take(self._tasks, timeout):
+            task()
