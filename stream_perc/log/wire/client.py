@@ -1,10 +1,11 @@
 """Requests to a cluster's brokers, on the caller's own thread and within a time limit."""
 
 import selectors
+import socket
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any, TypeAlias, TypeVar
 
 from kafka import errors
@@ -15,7 +16,7 @@ from stream_perc.log.protocol import MissingTopic, Partition, Unavailable
 from stream_perc.log.settings import KafkaSettings
 from stream_perc.log.wire.failures import check, check_name, explain
 from stream_perc.log.wire.options import REQUEST_SECONDS, connection_options
-from stream_perc.log.wire.private import Connections
+from stream_perc.log.wire.private import Connections, socket_of
 
 T = TypeVar("T")
 Node: TypeAlias = int | str
@@ -29,6 +30,12 @@ def by_topic(items: Mapping[Partition, T]) -> list[tuple[str, list[T]]]:
     for partition, item in items.items():
         topics.setdefault(partition.topic, []).append(item)
     return list(topics.items())
+
+
+def _low_water(sock: socket.socket, size: int) -> None:
+    """The socket may have been closed, and not every system has such a mark."""
+    with suppress(OSError):
+        sock.setsockopt(socket.SOL_SOCKET, socket.SO_RCVLOWAT, size)
 
 
 class _Selector(selectors.PollSelector):
@@ -58,6 +65,7 @@ class Client:
         self._cluster = self._connections.cluster
         self._leaders: dict[Partition, int] = {}
         self._coordinators: dict[tuple[int, str], Node] = {}
+        self._gathering: list[socket.socket] = []
         self._turn = 0
         self._lock = threading.Lock()
         self._closed = threading.Event()
@@ -92,9 +100,22 @@ class Client:
             except errors.UnknownBrokerIdError:
                 raise errors.NodeNotReadyError(f"broker {node}") from None
 
+    def gather(self, node: Node, size: int) -> None:
+        """Have the system take in up to `size` bytes from a broker, from now until the next `wait`.
+
+        Linux is slow to acknowledge what nobody reads, which stalls the broker, unless it is below the
+        socket's low-water mark.
+        """
+        with self._open():
+            if sock := socket_of(self._connections.get_connection(node, refresh_metadata_on_err=False)):
+                _low_water(sock, size)
+                self._gathering.append(sock)
+
     def wait(self, timeout: float) -> None:
         """Move bytes once, waiting at most `timeout` for there to be any."""
         with self._open():
+            while self._gathering:
+                _low_water(self._gathering.pop(), 1)
             self._loop.poll(timeout_ms=max(timeout, 0) * 1000)
 
     def disconnect(self, node: Node) -> None:

@@ -71,6 +71,10 @@ def _fill(sock: socket.socket, frame: Any) -> bytes:
     return bytes([frame[last]])
 
 
+def socket_of(connection: Any) -> socket.socket | None:
+    return connection.transport._sock if connection.transport else None
+
+
 def never_create_topics(consumer: Any) -> None:
     """The consumer takes `allow_auto_create_topics`, but does not pass it on to the part that asks."""
     consumer._cluster.config["allow_auto_create_topics"] = False

@@ -104,6 +104,8 @@ class KafkaReader:
         """Have the brokers work while the caller does. A failure will come again at the next poll."""
         with contextlib.suppress(errors.KafkaError, MissingTopic, Unavailable):
             self._request()
+            for node in self._fetches:
+                self._client.gather(node, 2 * FETCH_BYTES)
 
     def _request(self) -> None:
         now = time.monotonic()
