@@ -21,6 +21,7 @@ from stream_perc.log.kafka import KafkaLog
 from stream_perc.log.protocol import Edge, Fenced, Partition, Refused, Unavailable, WriteFailed
 from stream_perc.log.settings import KafkaSettings
 from stream_perc.log.wire.client import Client
+from stream_perc.log.wire.producer import Producer
 from tests.log.helpers import fetches, partitions, spans, until, values
 
 
@@ -160,6 +161,23 @@ def test_batches_in_flight_together_are_stored_once_and_in_order(
     writer.commit()
     assert next(turns) > len(sent) + 1
     assert values(kafka, first) == sent
+
+
+def test_nothing_follows_a_delivery_that_failed(kafka, topic, monkeypatch):
+    first, large, deliveries = Partition(topic, 0), spans(*[bytes(600_000)] * 2), []
+    kafka.create(topic)
+    writer = kafka.writer()
+
+    def fail(_, queues):
+        deliveries.append(queues)
+        raise Unavailable("the broker is down")
+
+    monkeypatch.setattr(Producer, "produce", fail)
+    writer.send(*first, large)
+    with pytest.raises(WriteFailed, match="down"):
+        writer.send(*first, large)
+    writer.close()
+    assert len(deliveries) == 1
 
 
 def test_a_batch_that_the_broker_refuses_spends_the_writer(kafka, topic):

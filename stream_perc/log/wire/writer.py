@@ -58,16 +58,16 @@ class KafkaWriter:
             for number, which in outgoing.by_partition(partition):
                 self._queue(Partition(topic, number), records, which, min(limit + FRAMING, _BATCH_BYTES))
             if self._queued >= _BATCH_BYTES:
-                self._delivery = self._courier.submit(self._producer.produce, self._hand_over())
+                self._dispatch()
 
     def flush(self) -> None:
         with self._working():
-            self._producer.produce(self._hand_over())
+            self._deliver(self._delivery, self._hand_over())
 
     def commit(self, offsets: Mapping[Partition, int] | None = None, member: Member | None = None) -> None:
         assert member is None or isinstance(member, KafkaMember)
         with self._working():
-            self._producer.produce(self._hand_over())
+            self._deliver(self._delivery, self._hand_over())
             self._producer.commit(offsets or {}, member)
 
     def close(self) -> None:
@@ -103,8 +103,20 @@ class KafkaWriter:
                 return
             queue.append(Batch(limit))
 
+    def _dispatch(self) -> None:
+        """The courier has its next load to hand while this waits for the last."""
+        last = self._delivery
+        self._delivery = self._courier.submit(self._deliver, last, self._hand_over())
+        if last:
+            last.result()
+
+    def _deliver(self, last: Future[None] | None, queues: dict[Partition, deque[Batch]]) -> None:
+        """Nothing may follow a load that was lost."""
+        if last:
+            last.result()
+        self._producer.produce(queues)
+
     def _hand_over(self) -> dict[Partition, deque[Batch]]:
-        self._await_delivery()
         queues, self._queues, self._queued = self._queues, {}, 0
         return queues
 
