@@ -1,6 +1,7 @@
 """Splitting and framing, against kafka-python's record classes, which do the same a record at a time."""
 
 import gzip
+import itertools
 
 import lz4.frame
 import numpy as np
@@ -16,7 +17,7 @@ from stream_perc.arrays import Spans
 from stream_perc.log.outgoing import Outgoing
 from stream_perc.log.partitioner import partitions_of
 from stream_perc.log.protocol import Partition, Unreadable
-from stream_perc.log.wire import codecs
+from stream_perc.log.wire import codecs, splitting
 from stream_perc.log.wire.codecs import Expander
 from stream_perc.log.wire.framing import Batch, Identity, Unframed
 from stream_perc.log.wire.layout import CRC_FROM, HEADER, HEADER_SIZE, LENGTH_FROM
@@ -70,6 +71,24 @@ def test_any_fetch_splits_into_its_records(batches, data):
     cut_short = stored(ONE, offset)[: data.draw(st.integers(0, 70))]
     position, budget = data.draw(st.integers(0, offset)), data.draw(st.integers(1, 5000))
     assert list(split(fetch + cut_short, position, budget)) == [row for row in expected if row[0] >= position]
+
+
+@pytest.mark.parametrize("count", [1, 2, 5])
+def test_sound_batches_take_one_checksum_between_them(monkeypatch, count):
+    sums = []
+    monkeypatch.setattr(splitting, "crc32c", lambda data: sums.append(crc32c(data)) or sums[-1])
+    fetch = b"".join(stored([(5, None, bytes(range(at)), b"")], at) for at in range(count))
+    assert (len(list(split(fetch + stored(ONE, count)[:40]))), len(sums)) == (count, 1)
+
+
+def test_a_changed_bit_is_found_in_whichever_batch_it_lies():
+    size = len(stored(ONE))
+    for batch, at in itertools.product(range(3), range(CRC_FROM - 4, size)):
+        fetch, found = bytearray().join(stored(ONE, offset) for offset in range(3)), []
+        fetch[batch * size + at] ^= 1
+        with pytest.raises(Unreadable, match="checksum"):
+            found.extend(row[0] for row in split(bytes(fetch)))
+        assert found == list(range(batch))
 
 
 @seeded

@@ -27,6 +27,8 @@ from stream_perc.log.wire.layout import (
 from stream_perc.records import NO_TIME, Records
 
 _SMALLEST_RECORD = 7
+_RESTART = 0x54, 0x64, 0x1F, 0x64
+"""CRC-32C's register is cleared by its own value, and these bytes then set it to ones, as at the start."""
 _OFFSET, _TIME, _KEY, _KEY_LENGTH, _VALUE, _VALUE_LENGTH = range(6)
 
 
@@ -68,7 +70,8 @@ class Batches:
         self._wanted = self._headers["attributes"] & CONTROL == 0
         self._pass_over(sorted(aborted, reverse=True))
         self._next, self._sound, self._flaw = 0, count, ""
-        self._check_sums()
+        if count and not self._all_sound(windows):
+            self._check_sums()
 
     def __bool__(self) -> bool:
         return self._next < len(self._headers)
@@ -107,6 +110,19 @@ class Batches:
                 producers.discard(producer)
             elif producer in producers:
                 self._wanted[batch] = False
+
+    def _all_sound(self, windows: Bytes) -> bool:
+        """One checksum for all the batches, since a call for each tells when they are small.
+
+        What a batch's checksum leaves out, at its start, has been read already. It is written over with bytes
+        that bring the sum from where the batch before should leave it to where it begins.
+        """
+        sums = self._headers["crc"]
+        bridges = np.zeros((len(sums) - 1, CRC_FROM), np.uint8)
+        bridges[:, :4] = (~sums[:-1]).astype("<u4").view(np.uint8).reshape(-1, 4)
+        bridges[:, -4:] = _RESTART
+        windows[self._bounds[1:-1], :CRC_FROM] = bridges
+        return bool(crc32c(self._data.data[CRC_FROM : self._bounds[-1]]) == sums[-1])
 
     def _check_sums(self) -> None:
         view = self._data.data
