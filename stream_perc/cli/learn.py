@@ -2,14 +2,13 @@
 
 import contextlib
 import sys
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, BinaryIO
 
 from stream_perc.arrays import Spans
 from stream_perc.cli.given import Given, named
 from stream_perc.cli.models import about, opened, read_saved, settings_over_saved
-from stream_perc.cli.reading import ahead, where
+from stream_perc.cli.reading import in_turns, where
 from stream_perc.cli.terminal import print_json, progress
 from stream_perc.errors import UserError
 from stream_perc.events.batch import Events, Rejection
@@ -24,7 +23,6 @@ from stream_perc.sources.file import EventFile
 
 _SHOWN = 10
 _MANY = 10
-_DECODERS = 2
 
 
 def learn(given: Given, path: Path) -> None:
@@ -97,20 +95,23 @@ class _Run:
 
     def _pass(self, title: str, first: bool) -> None:
         rows = rejected = 0
-        with ThreadPoolExecutor(_DECODERS, "decoder") as decoders, progress(title) as advance:
-            reading = (
-                (chunk, decoders.submit(self._pipeline.decode, chunk.rows), self._file.share())
-                for chunk in self._file.chunks()
-            )
-            for chunk, decoding, share in ahead(reading):
-                events = decoding.result()
-                outcome = self._pipeline.step(events, publish=self._predictions is not None)
-                if self._predictions:
-                    _write(self._predictions, outcome.predictions)
-                if first:
-                    self._note(chunk, events, outcome.rejections)
-                rows, rejected = rows + events.size, rejected + len(outcome.rejections)
-                advance(share, rows)
+
+        def decode(chunk: Chunk) -> tuple[Chunk, Events]:
+            return chunk, self._pipeline.decode(chunk.rows)
+
+        def step(decoded: tuple[Chunk, Events]) -> None:
+            nonlocal rows, rejected
+            chunk, events = decoded
+            outcome = self._pipeline.step(events, publish=self._predictions is not None)
+            if self._predictions:
+                _write(self._predictions, outcome.predictions)
+            if first:
+                self._note(chunk, events, outcome.rejections)
+            rows, rejected = rows + events.size, rejected + len(outcome.rejections)
+            advance(self._file.share(), rows)
+
+        with progress(title) as advance:
+            in_turns(self._file.chunks(), decode, step)
         if not rows:
             raise UserError("the file holds no events")
         if rejected == rows:

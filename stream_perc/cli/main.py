@@ -13,7 +13,13 @@ import click
 from stream_perc import __version__
 from stream_perc.cli import options as o
 from stream_perc.cli.given import Given, gather
-from stream_perc.cli.process import exit_on_signals, importing_kernels, start_logging, tune_runtime
+from stream_perc.cli.process import (
+    exit_on_signals,
+    importing_kernels,
+    keep_heaps_apart,
+    start_logging,
+    tune_runtime,
+)
 from stream_perc.cli.terminal import tell
 from stream_perc.errors import UserError
 
@@ -110,6 +116,7 @@ def learn(given: Given, file: Path) -> None:
 
     FILE is CSV, TSV, JSON Lines, JSON, Parquet or LIBSVM, compressed or not; - is standard input.
     """
+    keep_heaps_apart()
     _start_river(given)
     with importing_kernels():
         from stream_perc.cli import learn

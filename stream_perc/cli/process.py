@@ -36,12 +36,20 @@ def tune_runtime() -> None:
     gc.set_threshold(50_000)
     # A thread that comes back from a kernel waits this long for the GIL, if another is running Python.
     sys.setswitchinterval(0.0005)
+    # Left alone, malloc returns each batch's arrays to the system and faults them in again.
+    _set_malloc(_M_MMAP_THRESHOLD, 32 << 20)
+    _set_malloc(_M_TRIM_THRESHOLD, 64 << 20)
+    _set_malloc(_M_ARENA_MAX, 1)
+
+
+def keep_heaps_apart() -> None:
+    """Let each thread reuse its own memory, which its core has cached. Call it before any starts."""
+    _set_malloc(_M_ARENA_MAX, 8)
+
+
+def _set_malloc(option: int, value: int) -> None:
     if platform.libc_ver()[0] == "glibc":
-        # Left alone, malloc returns each batch's arrays to the system and faults them in again.
-        mallopt = ctypes.CDLL(None).mallopt
-        mallopt(_M_MMAP_THRESHOLD, 32 << 20)
-        mallopt(_M_TRIM_THRESHOLD, 64 << 20)
-        mallopt(_M_ARENA_MAX, 1)
+        ctypes.CDLL(None).mallopt(option, value)
 
 
 def start_logging() -> None:

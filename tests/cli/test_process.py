@@ -4,17 +4,19 @@ import contextlib
 import json
 import os
 import pty
+import random
 import shutil
 import signal
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import pytest
 
 from stream_perc import jit
 from stream_perc.cli.compiling import load_kernels
-from stream_perc.cli.reading import ahead
+from stream_perc.cli.reading import ahead, in_turns
 from stream_perc.model.settings import ModelSettings
 
 LEARN = [sys.executable, "-m", "stream_perc", "learn", "--learner", "perceptron", "--baselines", "none"]
@@ -117,3 +119,26 @@ def test_reading_ahead_is_bounded_and_passes_errors_on():
     with pytest.raises(ValueError):
         for expected, number in enumerate(ahead(numbers())):
             assert expected == number >= len(made) - 5
+
+
+@pytest.mark.parametrize("failing", [None, "take", "prepare", "finish"])
+def test_items_taken_in_turns_are_finished_in_order_up_to_the_first_error(failing):
+    rng, taken, finished = random.Random(0), [], []
+
+    def work(stage, number):
+        time.sleep(rng.random() / 1000)
+        if (stage, number) == (failing, 60):
+            raise ValueError
+        return number
+
+    def take(number):
+        taken.append(number)
+        return work("take", number)
+
+    def finish(number):
+        assert len(taken) <= number + 2
+        finished.append(work("finish", number))
+
+    with pytest.raises(ValueError) if failing else contextlib.nullcontext():
+        in_turns(map(take, range(100)), lambda number: work("prepare", number), finish)
+    assert finished == list(range(60 if failing else 100))
