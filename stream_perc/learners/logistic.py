@@ -3,7 +3,7 @@
 import numpy as np
 
 from stream_perc.arrays import Floats
-from stream_perc.jit import bare, hot
+from stream_perc.jit import bare, helper, hot
 from stream_perc.learners.elementary import best_but, moderation, odds_to_chances, softmax
 from stream_perc.learners.linear import (
     CERTAINTY,
@@ -48,7 +48,7 @@ def filter_row(table: Floats, x: Vector, label: Index, scores: Floats, i: Index,
         _filter_many(table, x, label, scores, i, work)
 
 
-@hot
+@helper
 def _filter_many(table: Floats, x: Vector, label: Index, scores: Floats, i: Index, work: Floats) -> None:
     variances, chances = work[0], work[1]
     unmet = score(table, x, scores[i], variances)
@@ -67,7 +67,7 @@ def _filter_many(table: Floats, x: Vector, label: Index, scores: Floats, i: Inde
             move(table, x, c, k * surprise, k * k * chances[c] * (1 - chances[c]))
 
 
-@hot
+@helper
 def _filter_two(table: Floats, x: Vector, label: Index, scores: Floats, i: Index) -> None:
     """The same at half the work: two classes take opposite steps, and so keep equal variances."""
     lead = variance = 0.0

@@ -131,11 +131,11 @@ def _add_bag(
             size += np.uint64(1)
     # The logarithms have a loop of their own, which takes several at a time.
     square, rows = 0.0, scale.seen[0] - learned + 2.0
-    for k in range(int(size)):
+    for k in range(size):
         value[k] = squash(value[k]) * (0.5 + log(rows / (holders[k] - learned + 1)))
-    for k in range(int(size)):
+    for k in range(size):
         square += value[k] * value[k]
-    terms.row.size[ALL] += int(size)
+    terms.row.size[ALL] += np.int64(size)
     return square
 
 

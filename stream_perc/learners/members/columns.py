@@ -16,6 +16,8 @@ CANDIDATES = 8192
 """Only this many features, the first to appear, can become columns."""
 COMMON = 0.01
 WINDOW = 8192
+BLOCK = 64
+"""The most rows in hand."""
 ABSENT = -1e200
 
 
@@ -29,7 +31,7 @@ class Dense(NamedTuple):
     labels: Ints
     seen: Longs
     raw: Floats
-    """The row in hand, after a place for the features that are no column, which saves testing each."""
+    """The rows in hand, each after a place for the features that are no column, which saves testing each."""
     standard: Floats
     """The same, scaled and squashed, with 0 for what is absent and the bias first."""
 
@@ -57,8 +59,8 @@ class Columns(Stored):
         size = min(int(self.seen[0]) + room, WINDOW)
         if size > len(self.labels):
             self.window, self.labels = grown(self.window, size), grown(self.labels, size)
-        row = np.empty(self.width + 1), np.empty(self.width + 1)
-        return Dense(self.column, self.centre, self.gain, self.window, self.labels, self.seen, *row)
+        rows = np.empty((BLOCK, self.width + 1)), np.empty((BLOCK, self.width + 1))
+        return Dense(self.column, self.centre, self.gain, self.window, self.labels, self.seen, *rows)
 
     def latest(self, most: int) -> Longs:
         """The window's rows that hold the latest examples, oldest first."""
@@ -95,35 +97,37 @@ class Columns(Stored):
 
 
 @hot
-def spread(dense: Dense, examples: Examples, i: int, wanted: bool) -> None:
-    """Take row i in hand, put it in the window if it has a label, and standardise it if that is wanted."""
-    column, raw = dense.column, dense.raw
+def scatter(dense: Dense, examples: Examples, i: int, r: int) -> None:
+    """Take row i in hand, as row r of `dense.raw`."""
+    column, raw = dense.column, dense.raw[r]
     for a in range(len(raw)):
         raw[a] = ABSENT
     for k in range(np.uint64(examples.bounds[i]), np.uint64(examples.bounds[i + 1])):
         place = np.uint32(column[np.uint32(min(examples.feature[k], CANDIDATES))] + 1)
         raw[place] = min(max(examples.value[k], -LARGEST), LARGEST)
-    if examples.labels[i] >= 0:
-        row = np.uint64(dense.seen[0] & (WINDOW - 1))
-        dense.labels[row] = examples.labels[i]
-        dense.seen[0] += 1
-        for a in range(len(raw) - 1):
-            dense.window[row, a] = raw[a + 1]
-    if wanted:
-        _standardise(dense, raw[1:])
+
+
+@hot
+def remember(dense: Dense, r: int, label: Index) -> None:
+    """Put a row in hand in the window."""
+    row = np.uint64(dense.seen[0] & (WINDOW - 1))
+    dense.labels[row] = label
+    dense.seen[0] += 1
+    for a in range(len(dense.gain)):
+        dense.window[row, a] = dense.raw[r, a + 1]
 
 
 @hot
 def recall(dense: Dense, row: Index) -> None:
-    """Put a row of the window in `dense.standard`."""
-    _standardise(dense, dense.window[row])
+    """Put a row of the window first in `dense.standard`."""
+    rescale(dense, dense.window[row], dense.standard[0])
 
 
 @hot
-def _standardise(dense: Dense, raw: Floats) -> None:
+def rescale(dense: Dense, raw: Floats, out: Floats) -> None:
     """Squashing is seldom needed, and has a loop of its own so that the first takes no roots."""
-    standard, centre, gain, far = dense.standard[1:], dense.centre, dense.gain, 0
-    dense.standard[0] = 1.0
+    standard, centre, gain, far = out[1:], dense.centre, dense.gain, 0
+    out[0] = 1.0
     for a in range(len(raw)):
         z = (raw[a] - centre[a]) * gain[a]
         standard[a] = z = z if raw[a] != ABSENT else 0.0

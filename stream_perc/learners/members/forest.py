@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from stream_perc.arrays import Floats, Ints, State, grown
-from stream_perc.jit import hot
+from stream_perc.jit import helper, hot
 from stream_perc.learners.elementary import log
 from stream_perc.learners.growing import Stored
-from stream_perc.learners.members.columns import Columns
+from stream_perc.learners.members.columns import BLOCK, Columns
 from stream_perc.learners.members.trees import DEPTH, NEVER, NODE, Growth, Nodes, Tree, grow
 from stream_perc.learners.vector import Index
 
@@ -29,6 +29,7 @@ class Trees(NamedTuple):
     nodes: Nodes
     counts: Floats
     at: Ints
+    """By tree and row in hand, the node reached."""
 
 
 class Forest(Stored):
@@ -43,7 +44,7 @@ class Forest(Stored):
         self.gains = np.zeros((TREES, 0))
 
     def view(self) -> Trees:
-        return Trees(self.nodes, self.counts, np.zeros(TREES, np.int32))
+        return Trees(self.nodes, self.counts, np.zeros((TREES, BLOCK), np.int32))
 
     def widen(self, columns: Columns, classes: int) -> None:
         nodes = self.counts.shape[1]
@@ -86,25 +87,38 @@ class Forest(Stored):
         self.counts = np.zeros((TREES, nodes, classes))
 
 
-@hot
-def descend(trees: Trees, x: Floats, label: Index, scores: Floats) -> None:
-    """The log of the mean of the leaves' distributions. Then they count x if it has a label."""
-    nodes, counts, at = trees
+@helper
+def descend(trees: Trees, raw: Floats) -> None:
+    """Find the leaves of these rows of `Dense.raw`: all at once, so that none waits for another's nodes."""
     for t in range(TREES):
-        at[t] = 0
-    # Two levels of every tree at a time, so that the processor can wait for all their nodes at once.
-    for _ in range(DEPTH // 2):
-        moved = np.uint32(0)
-        for t in range(TREES):
-            halfway = _child(nodes[t], np.uint32(at[t]), x)
-            at[t] = reached = _child(nodes[t], halfway, x)
-            moved |= reached ^ halfway
-        if not moved:
-            break
+        nodes, at = trees.nodes[t], trees.at[t]
+        for r in range(len(raw)):
+            at[r] = 0
+        for _ in range(DEPTH // 2):
+            moved = np.uint32(0)
+            for r in range(len(raw)):
+                halfway = _child(nodes, np.uint32(at[r]), raw[r])
+                at[r] = reached = _child(nodes, halfway, raw[r])
+                moved |= reached ^ halfway
+            if not moved:
+                break
+
+
+@hot
+def _child(nodes: Nodes, n: np.uint32, x: Floats) -> np.uint32:
+    node = nodes[n]
+    value = x[np.uint64(np.uint32(node["column"]) + 1)]
+    return np.uint32(node["child"] + (value > node["threshold"]))
+
+
+@hot
+def consult(trees: Trees, r: int, label: Index, scores: Floats) -> None:
+    """The log of the mean of the leaves' distributions. Then they count row r if it has a label."""
+    _, counts, at = trees
     # The first two classes are summed in registers, which is quicker than in the array.
     first = second = 0.0
     for t in range(TREES):
-        leaf = counts[t, np.uint32(at[t])]
+        leaf = counts[t, np.uint32(at[t, r])]
         total = 1e-9 + leaf[0] + leaf[1]
         for c in range(2, len(scores)):
             total += leaf[c]
@@ -117,9 +131,3 @@ def descend(trees: Trees, x: Floats, label: Index, scores: Floats) -> None:
     scores[0], scores[1] = first, second
     for c in range(len(scores)):
         scores[c] = log(scores[c] + FLOOR)
-
-
-@hot
-def _child(nodes: Nodes, n: np.uint32, x: Floats) -> np.uint32:
-    node = nodes[n]
-    return np.uint32(node["child"] + (x[np.uint32(node["column"])] > node["threshold"]))

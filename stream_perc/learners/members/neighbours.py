@@ -86,23 +86,23 @@ def _aligned(rows: int, columns: int) -> Singles:
 def _load(memory: Memory, dense: Dense, rows: Longs) -> None:
     for s in range(len(rows)):
         recall(dense, rows[s])
-        _keep(memory, _stretch(memory, dense.standard), dense.labels[rows[s]], s)
+        _keep(memory, _stretch(memory, dense.standard[0]), dense.labels[rows[s]], s)
 
 
 @hot
 def _stretch(memory: Memory, x: Floats) -> int:
     """Make x the query, list its columns that are not zero, and return their number."""
-    query, columns, active = memory.query, memory.active, np.uint64(0)
+    query, columns, active = memory.query, memory.active, 0
     for a in range(len(memory.weights)):
         query[a + 1] = memory.weights[a] * min(max(x[a + 1], -CLIP), CLIP)
     for a in range(1, len(memory.points)):
-        columns[active] = a
-        active += np.uint64(query[a] != 0)
+        columns[np.uint64(active)] = a
+        active += query[a] != 0
     square = np.float32(0)
     for k in range(active):
         square += query[np.uint32(columns[k])] * query[np.uint32(columns[k])]
     query[0] = square
-    return int(active)
+    return active
 
 
 @hot
@@ -130,7 +130,18 @@ def poll(memory: Memory, x: Floats, label: Index, sharp: Floats, smooth: Floats)
 
 
 @hot
+def retract(memory: Memory, size: int) -> None:
+    """Forget any examples past this number."""
+    while memory.size[0] > size:
+        memory.size[0] -= 1
+        for a in range(len(memory.points)):
+            memory.points[a, memory.size[0]] = 0
+
+
+@hot
 def _vote(memory: Memory, voters: int, labels: Ints, sharp: Floats, smooth: Floats) -> None:
+    for c in range(len(sharp)):
+        sharp[c] = smooth[c] = 0.0
     distances, places, votes = memory.distances, memory.bits, memory.votes
     least, total = np.float32(1e30), 0.0
     for v in range(voters):
@@ -142,9 +153,9 @@ def _vote(memory: Memory, voters: int, labels: Ints, sharp: Floats, smooth: Floa
         votes[v] = exp(-1.2 * (distances[v] - least) * unit)
     if len(sharp) > 2:
         for v in range(voters):
-            c = np.uint32(labels[np.uint32(places[v] & (PLACES - 1))])
-            smooth[c] += votes[v]
-            sharp[c] += (votes[v] * votes[v] * votes[v]) ** 2
+            label = np.uint32(labels[np.uint32(places[v] & (PLACES - 1))])
+            smooth[label] += votes[v]
+            sharp[label] += (votes[v] * votes[v] * votes[v]) ** 2
         return
     # Two classes are summed in registers, which is quicker than in the arrays.
     all_smooth = all_sharp = second_smooth = second_sharp = 0.0

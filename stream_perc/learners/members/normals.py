@@ -36,8 +36,8 @@ def _fit(table: Floats, dense: Dense, rows: Longs) -> None:
         recall(dense, row)
         sums = table[dense.labels[row]]
         for a in range(width):
-            sums[MEAN, a] += dense.standard[a]
-            sums[PRECISION, a] += dense.standard[a] ** 2
+            sums[MEAN, a] += dense.standard[0, a]
+            sums[PRECISION, a] += dense.standard[0, a] ** 2
     for c in range(classes):
         table[c, PRECISION, 0] = 0.0
     for a in range(1, width):

@@ -90,29 +90,21 @@ class Stack(Stored):
 @hot
 def blend(stack: Blend, label: Index, scores: Floats, i: Index, chances: Floats) -> None:
     """Sum the inputs into row i of the scores, then learn the label if there is one."""
-    # Given as a constant, the commonest number of classes has its loops compiled away.
-    if len(chances) == 2:
-        _blend(stack, 2, label, scores, i, chances)
-    else:
-        _blend(stack, len(chances), label, scores, i, chances)
-
-
-@hot
-def _blend(stack: Blend, classes: int, label: Index, scores: Floats, i: Index, chances: Floats) -> None:
     weights, _, variances, watch, inputs, _, small = stack
-    first = second = 0.0
+    # The first two classes are summed in registers, which is quicker than in the array.
+    classes, first, second = len(chances), 0.0, 0.0
     for c in range(2, classes):
         scores[i, c] = 0.0
     for m in range(len(weights)):
         if not variances[m]:
             continue
-        top = inputs[m, 0]
-        for c in range(1, classes):
+        top = max(inputs[m, 0], inputs[m, 1])
+        for c in range(2, classes):
             top = max(top, inputs[m, c])
-        for c in range(classes):
-            inputs[m, c] = max(inputs[m, c] - top, -DEEPEST)
+        inputs[m, 0], inputs[m, 1] = max(inputs[m, 0] - top, -DEEPEST), max(inputs[m, 1] - top, -DEEPEST)
         first, second = first + weights[m] * inputs[m, 0], second + weights[m] * inputs[m, 1]
         for c in range(2, classes):
+            inputs[m, c] = max(inputs[m, c] - top, -DEEPEST)
             scores[i, c] += weights[m] * inputs[m, c]
     scores[i, 0], scores[i, 1] = first, second
     if label < 0:
@@ -121,20 +113,20 @@ def _blend(stack: Blend, classes: int, label: Index, scores: Floats, i: Index, c
     # Multiples of the golden ratio fall evenly between whole numbers, and keep time with no cycle of labels.
     turn = watch[SEEN] * GOLDEN
     if 1 - chances[label] >= small * (turn - np.floor(turn)):
-        _learn(stack, classes, label, chances)
+        _learn(stack, label, chances)
 
 
 @hot
-def _learn(stack: Blend, classes: int, label: Index, chances: Floats) -> None:
+def _learn(stack: Blend, label: Index, chances: Floats) -> None:
     """The label against the rest is a logistic model, whose inputs are the label's leads over the rest."""
     weights, covariance, variances, watch, inputs, work, small = stack
     p, rest = chances[label], 1e-300
     chances[label] = 0.0
-    for c in range(classes):
+    for c in range(len(chances)):
         rest += chances[c]
     for m in range(len(weights)):
-        total = 0.0
-        for c in range(classes):
+        total = chances[0] * inputs[m, 0] + chances[1] * inputs[m, 1]
+        for c in range(2, len(chances)):
             total += chances[c] * inputs[m, c]
         work[0, m] = inputs[m, label] - total * (1 / rest) if variances[m] else 0.0
     times = max(1.0, small / rest)

@@ -5,7 +5,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from stream_perc.arrays import Floats, Longs, State, grown
-from stream_perc.jit import bare
+from stream_perc.jit import bare, hot
 from stream_perc.learners.elementary import best_but, log
 from stream_perc.learners.growing import Stored
 from stream_perc.learners.linear import Weights, prepare
@@ -13,9 +13,9 @@ from stream_perc.learners.logistic import Logistic, filter_row
 from stream_perc.learners.members import roster
 from stream_perc.learners.members.additive import SPARE, Additive, Terms, expand
 from stream_perc.learners.members.bayes import count_terms
-from stream_perc.learners.members.columns import Columns, Dense, spread
-from stream_perc.learners.members.forest import TREES, Forest, Trees, descend
-from stream_perc.learners.members.neighbours import Memory, Neighbours, poll
+from stream_perc.learners.members.columns import BLOCK, Columns, Dense, remember, rescale, scatter
+from stream_perc.learners.members.forest import TREES, Forest, Trees, consult, descend
+from stream_perc.learners.members.neighbours import Memory, Neighbours, poll, retract
 from stream_perc.learners.members.newton import Belief, Newton, filter_dense
 from stream_perc.learners.members.normals import Normals, liken
 from stream_perc.learners.members.roster import (
@@ -51,6 +51,8 @@ class Members(NamedTuple):
     stack: Blend
     counts: Floats
     work: Floats
+    votes: Floats
+    """The neighbours' two, for each row in hand."""
 
 
 class Output(NamedTuple):
@@ -120,6 +122,7 @@ class Team(Stored):
             self.stack.view(classes, thrift),
             self.counts,
             np.empty((4, classes)),
+            np.zeros((BLOCK, 2, classes)),
         )
         done, learned, changed = _run(members, examples, room, output)
         self.age += learned
@@ -168,18 +171,22 @@ class Team(Stored):
 
 @bare
 def _run(members: Members, examples: Examples, room: int, output: Output) -> tuple[int, int, bool]:
-    logistic, terms, dense, newton, tracker, trees, memory, normals, stack, counts, work = members
+    logistic, terms, dense, newton, tracker, trees, memory, normals, stack, counts, work, votes = members
     inputs, awake, chances, frequencies, logs = stack.inputs, stack.variances, work[1], work[2], work[3]
-    learned, wanted = 0, awake[NEWTON] + awake[TRACKER] + awake[FOREST] + awake[NEAREST] + awake[NORMAL] > 0
-    total, crowded = 0.0, terms.size[0] + SPARE
+    learned, total, crowded = 0, 0.0, terms.size[0] + SPARE
     for c in range(len(counts)):
         total += counts[c] + 1
         logs[c] = log(counts[c] + 1)
+    start = stop = 0
+    kept, wide = memory.size[0], len(dense.gain) > 0
     for i in range(len(examples.labels)):
-        label = np.int64(examples.labels[i])
+        if i == stop:
+            start, stop = i, i + _look_ahead(dense, trees, memory, votes, awake, examples, i, room - learned)
+        label, r = np.int64(examples.labels[i]), i - start
         for c in range(len(counts)):
             for m in range(BAYES, FREQUENCY):
                 inputs[m, c] = 0.0
+            inputs[NEAREST, c], inputs[NEARBY, c] = votes[r, 0, c], votes[r, 1, c]
             inputs[FREQUENCY, c], frequencies[c] = logs[c], (counts[c] + 1) / (total + learned)
         prepare(logistic, examples, i)
         filter_row(logistic.table, logistic.biased, label, inputs, np.int64(LOGISTIC), work)
@@ -187,26 +194,55 @@ def _run(members: Members, examples: Examples, room: int, output: Output) -> tup
         filter_row(terms.weights, terms.row, label, inputs, np.int64(ADDITIVE), work)
         if awake[BAYES]:
             count_terms(terms, label, inputs[BAYES])
-        spread(dense, examples, i, wanted)
         if awake[TRACKER]:
-            filter_dense(tracker, dense.standard, label, frequencies, inputs, np.int64(TRACKER), chances)
-        if awake[NEWTON] and len(dense.gain):
-            filter_dense(newton, dense.standard, label, frequencies, inputs, np.int64(NEWTON), chances)
-        if awake[FOREST] and len(dense.gain):
-            descend(trees, dense.raw[1:], label, inputs[FOREST])
-        if awake[NEAREST] and len(dense.gain):
-            poll(memory, dense.standard, label, inputs[NEAREST], inputs[NEARBY])
+            filter_dense(tracker, dense.standard[r], label, frequencies, inputs, np.int64(TRACKER), chances)
+        if awake[NEWTON] and wide:
+            filter_dense(newton, dense.standard[r], label, frequencies, inputs, np.int64(NEWTON), chances)
+        if awake[FOREST] and wide:
+            consult(trees, r, label, inputs[FOREST])
         if awake[NORMAL]:
-            liken(normals, dense.standard, inputs[NORMAL], inputs[CENTROID])
+            liken(normals, dense.standard[r], inputs[NORMAL], inputs[CENTROID])
         blend(stack, label, output.scores, i, chances)
         if label < 0:
             continue
         for m in range(len(output.mistakes)):
             output.mistakes[m] += counts[label] == 0 or best_but(inputs, m, np.int64(-1)) != label
+        remember(dense, r, label)
         counts[label] += 1
         logs[label] = log(counts[label] + 1)
         learned += 1
         changed = counts[label] > ESTABLISHED and alarmed(stack, label, output.scores, i)
         if changed or learned == room or terms.size[0] > crowded:
+            retract(memory, kept + learned)
             return i + 1, learned, changed
     return len(examples.labels), learned, False
+
+
+@hot
+def _look_ahead(
+    dense: Dense,
+    trees: Trees,
+    memory: Memory,
+    votes: Floats,
+    awake: Floats,
+    examples: Examples,
+    start: int,
+    room: int,
+) -> int:
+    """Take rows in hand, with at most `room` labels, and return how many.
+
+    The forest and the neighbours each fill the processor's cache, so they take several rows at a turn.
+    """
+    most = min(BLOCK if awake[FOREST] + awake[NEAREST] else 1, len(examples.labels) - start)
+    rows = 0
+    while rows < most and room:
+        scatter(dense, examples, start + rows, rows)
+        if awake[NEWTON] + awake[TRACKER] + awake[NEAREST] + awake[NORMAL]:
+            rescale(dense, dense.raw[rows, 1:], dense.standard[rows])
+        room -= examples.labels[start + rows] >= 0
+        rows += 1
+    if awake[FOREST] and len(dense.gain):
+        descend(trees, dense.raw[:rows])
+    for r in range(rows if awake[NEAREST] and len(dense.gain) else 0):
+        poll(memory, dense.standard[r], np.int64(examples.labels[start + r]), votes[r, 0], votes[r, 1])
+    return rows

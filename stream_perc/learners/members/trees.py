@@ -104,12 +104,12 @@ def _inherit(counts: Floats, growth: Growth, node: Index) -> bool:
 @hot
 def _partition(values: Floats, cut: float, rows: Longs) -> int:
     """Put first the rows whose value is not above the cut, and return their number."""
-    below = np.uint64(0)
+    below = 0
     for k in range(len(rows)):
         s = rows[k]
-        rows[k], rows[below] = rows[below], s
-        below += np.uint64(values[np.uint64(s)] <= cut)
-    return int(below)
+        rows[k], rows[np.uint64(below)] = rows[np.uint64(below)], s
+        below += values[np.uint64(s)] <= cut
+    return below
 
 
 @hot
@@ -137,16 +137,16 @@ def _draw(seed: Longs, below: int) -> np.uint64:
 @hot
 def _draw_cuts(growth: Growth, rows: Longs) -> int:
     """Choose the tries, each halfway between two examples that differ, and return their number."""
-    window, seed, columns, found = growth.window, growth.seed, growth.columns, np.uint64(0)
+    window, seed, columns, found = growth.window, growth.seed, growth.columns, 0
     for _ in range(4 * len(columns)):
         a = _draw(seed, window.shape[1])
         one = window[np.uint64(rows[_draw(seed, len(rows))]), a]
         other = window[np.uint64(rows[_draw(seed, len(rows))]), a]
-        columns[found], growth.cuts[found] = a, (one + other) / 2
-        found += np.uint64(one != other)
+        columns[np.uint64(found)], growth.cuts[np.uint64(found)] = a, (one + other) / 2
+        found += one != other
         if found == len(columns):
             break
-    return int(found)
+    return found
 
 
 @hot
