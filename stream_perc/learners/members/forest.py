@@ -57,7 +57,7 @@ class Forest(Stored):
     def regrow(self, columns: Columns, trees: int) -> None:
         """Replace the oldest trees."""
         self.gains = grown(self.gains, TREES, columns.width)
-        if not (columns.width and trees):
+        if not columns.width:
             return
         growth = Growth.of(columns.window, columns.labels, self.seed, *self.counts.shape[1:])
         rows = columns.latest(EXAMPLES)

@@ -42,10 +42,10 @@ def next_review(stack: Stack, age: int, thrift: float) -> int:
 
 
 def trees_due(age: int, thrift: float) -> int:
-    """How many to regrow at a review. Under a rule that has lasted, a tree gains by counting for longer."""
+    """How many to regrow at a review."""
     if not thrift:
         return 8 if age < 1024 else 4 if age < 8192 else 2
-    return 2 if age < LONGEST else 1 if age < MATURE else age // LONGEST % 2
+    return 2 if age < LONGEST else 1
 
 
 def first_trial(thrift: float) -> int:
