@@ -35,7 +35,6 @@ FORMATS = {
 
 class Cost(NamedTuple):
     seconds: float
-    cpu_seconds: float
     output: bytes
 
 
@@ -62,12 +61,8 @@ def write(folder: Path, rows: int, suffixes: set[str], seed: int) -> None:
 
 def run(command: list[str]) -> Cost:
     began = time.perf_counter()
-    with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
-        output = process.stdout.read()
-        _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        raise SystemExit(f"{' '.join(command)} failed")
-    return Cost(time.perf_counter() - began, usage.ru_utime + usage.ru_stime, output)
+    output = subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout
+    return Cost(time.perf_counter() - began, output)
 
 
 def best(commands: list[list[str]], repeats: int) -> Cost:

@@ -33,33 +33,33 @@ def values_of(table: Table, head: Bytes, bare_numbers: Flags) -> tuple[Values, B
 
     In the columns of `bare_numbers` it does not matter how a number was spelled.
     """
-    spare, width = Tape.blank(0).spare, len(bare_numbers)
-    words = np.empty(2 * width * table.size, np.int64)
     if isinstance(table.columns, Grid):
-        grid = table.columns
-        text = padded(head, grid.text)
-        cells = text[len(head) :], grid.edges[:-1], grid.edges[1:]
-        numbers = short_decimals(*cells)
-        numbers.reshape(table.size, width)[:, ~bare_numbers] = math.nan
-        _read_cells(*cells, False, numbers, spare, words)
-        return Values(numbers, words, width, 1), text
-    columns = table.columns.columns if table.size else []
+        return _of_grid(table.columns, head, bare_numbers)
+    columns, size = table.columns.columns if table.size else [], table.size
     strings = {j: _strings(column) for j, column in enumerate(columns) if str(column.type).endswith("string")}
-    text = padded(head, *(data for data, _ in strings.values()))
-    by_column, at = np.full((width, table.size), math.nan), len(head)
+    text, at, spare = padded(head, *(data for data, _ in strings.values())), len(head), Tape.blank(0).spare
+    numbers, words = np.full((len(columns), size), math.nan), np.empty((len(columns), 2 * size), np.int64)
     for j, column in enumerate(columns):
-        numbers, own_words = by_column[j], words.reshape(width, -1)[j]
         if j in strings:
             data, bounds = strings[j]
             cells, at = (text[at:], bounds[:-1] - 1, bounds[1:]), at + len(data)
             if bare_numbers[j] and not table.typed and not column.null_count:
-                numbers[:] = short_decimals(*cells)
-            _read_cells(*cells, table.typed, numbers, spare, own_words)
+                numbers[j] = short_decimals(*cells)
+            _read_cells(*cells, table.typed, numbers[j], spare, words[j])
         else:
-            own_words[::2], own_words[1::2] = _typed(column)
+            words[j, ::2], words[j, 1::2] = _typed(column)
         if column.null_count:
-            own_words[::2][column.is_null().to_numpy(zero_copy_only=False)] = NULL
-    return Values(by_column.ravel(), words, 1, table.size), text
+            words[j, ::2][column.is_null().to_numpy(zero_copy_only=False)] = NULL
+    return Values(numbers.ravel(), words.ravel(), 1, size), text
+
+
+def _of_grid(grid: Grid, head: Bytes, bare_numbers: Flags) -> tuple[Values, Bytes]:
+    text, width = padded(head, grid.text), len(grid.names)
+    cells = text[len(head) :], grid.edges[:-1], grid.edges[1:]
+    numbers, words = short_decimals(*cells), np.empty(2 * (len(grid.edges) - 1), np.int64)
+    numbers.reshape(-1, width)[:, ~bare_numbers] = math.nan
+    _read_cells(*cells, False, numbers, Tape.blank(0).spare, words)
+    return Values(numbers, words, width, 1), text
 
 
 def _strings(column: "pa.Array") -> tuple[Bytes, Longs]:

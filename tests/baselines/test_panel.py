@@ -1,6 +1,7 @@
 from collections import Counter
 
 import numpy as np
+import psutil
 import pytest
 from river import datasets, linear_model, preprocessing, tree
 
@@ -75,6 +76,16 @@ def test_in_a_file_river_and_the_twin_stop_together_and_the_naive_ones_go_on(mon
         leader = label if counts[label] > counts[leader] else leader
     assert lines["majority"]["mistakes"] == missed
     assert lines["repeat-last"]["mistakes"] == sum(map(str.__ne__, ["", *labels], labels))
+
+
+def test_rivers_process_does_without_scipy_and_gives_way_only_to_a_service():
+    worker.shared_worker().stop()
+    assert report(stream(300, classes=3))["baselines"]["river.Perceptron"]["events"] == 300
+    process, own = psutil.Process(worker.shared_worker()._process.pid), psutil.Process().nice()
+    assert not [mapped.path for mapped in process.memory_maps() if "/scipy/" in mapped.path]
+    assert process.nice() == own
+    Pipeline(Model(ModelSettings(learner="perceptron")))
+    assert process.nice() == min(own + 5, 19)
 
 
 def test_they_change_nothing_in_the_model():

@@ -73,10 +73,11 @@ while True:
 
 
 @pytest.mark.skipif(os.environ.get("NUMBA_DISABLE_JIT") == "1", reason="nothing is compiled")
-def test_only_a_run_that_compiles_says_so(tmp_path):
+def test_only_a_run_that_compiles_says_so_or_imports_the_compiler(tmp_path):
     script = (
-        "from stream_perc.cli.process import announce_compiling; announce_compiling();"
-        "from stream_perc.sources.document import read_document; list(read_document([b'[]']))"
+        "import sys; from stream_perc.cli.process import importing_kernels\n"
+        "with importing_kernels(): from stream_perc.sources.document import read_document\n"
+        "list(read_document([b'[]'])); print('numba.np.arraymath' in sys.modules)"
     )
     environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
     runs = [
@@ -84,6 +85,7 @@ def test_only_a_run_that_compiles_says_so(tmp_path):
         for _ in "12"
     ]
     assert [run.stderr.count(b"Compiling") for run in runs] == [1, 0]
+    assert [run.stdout.strip() for run in runs] == [b"True", b"False"]
 
 
 @pytest.mark.skipif(os.environ.get("NUMBA_DISABLE_JIT") == "1", reason="nothing is compiled")
