@@ -92,12 +92,15 @@ def _meet(fields: Names, hashes: Longs, task: Task, field: int, count: int) -> i
 def _numbers(lexicon: Lexicon, cells: Cells, task: Task, row: Gather, i: int) -> int:
     """Gather an event's numbers, and queue those under new names. Returns how many are queued."""
     numbers, event, label, count = cells.numbers, task.which[i], task.labels[i], 0
+    # In a loop of its own, the facts of rare fields are fetched from memory side by side.
+    for k in range(numbers.start[event], numbers.end[event]):
+        place = task.known[unsigned(numbers.field[unsigned(k)])]
+        if task.grow and place > 0:
+            note_presence(lexicon.facts[unsigned(place)], label)
     for k in range(numbers.start[event], numbers.end[event]):
         field, value = numbers.field[unsigned(k)], numbers.value[unsigned(k)]
         place = task.known[unsigned(field)]
         facts, noting = lexicon.facts[unsigned(place)], task.grow and place > 0
-        if noting:
-            note_presence(facts, label)
         if facts["flags"] & ORDINARY != ORDINARY:
             facts["flags"] |= NUMERIC if noting else 0
             if facts["flags"] & CLOCK or (noting and not watch(facts, value)):
