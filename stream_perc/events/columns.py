@@ -30,14 +30,14 @@ def plain(table: Table) -> Table:
 
 
 def plain_labels(table: SparseTable) -> SparseTable:
-    labels, broken = table.labels.compact(), []
+    labels, broken = table.labels, []
     if labels.data.max(initial=0) >= 128:
         broken = [
             i
             for i, text in enumerate(labels.tolist())
             if text and text.decode(errors="ignore").encode() != text
         ]
-    return replace(table, labels=labels, rejections=dict.fromkeys(broken, _NOT_UTF8) | table.rejections)
+    return replace(table, rejections=dict.fromkeys(broken, _NOT_UTF8) | table.rejections)
 
 
 def is_flat(table: Table) -> bool:

@@ -23,8 +23,8 @@ def split(block: bytearray) -> Spans:
     return Spans(data, feeds[:-1] + 1, np.diff(feeds) - 1)
 
 
-def filled_lines(pieces: Iterable[bytes], comment: bytes | None = None) -> Iterator[tuple[Spans, Longs]]:
-    """Runs of the lines that are neither blank nor comments, with their numbers from 1."""
+def _filled_lines(pieces: Iterable[bytes]) -> Iterator[tuple[Spans, Longs]]:
+    """Runs of the lines that are not blank, with their numbers from 1."""
     first = 1
     for block in blocks(pieces):
         lines = split(block)
@@ -32,8 +32,6 @@ def filled_lines(pieces: Iterable[bytes], comment: bytes | None = None) -> Itera
         for i in np.flatnonzero((initial <= ord(" ")) & (lines.length > 0)).tolist():
             initial[i] = ((lines.at(i) or b"").lstrip() or b" ")[0]
         filled = (initial != ord(" ")) & (lines.length > 0)
-        if comment:
-            filled &= initial != ord(comment)
         if len(kept := np.flatnonzero(filled)):
             yield lines.take(kept), kept + first
         first += lines.size
@@ -41,7 +39,7 @@ def filled_lines(pieces: Iterable[bytes], comment: bytes | None = None) -> Itera
 
 def read_json_lines(pieces: Iterable[bytes]) -> Iterator[Chunk]:
     first = 1
-    for values, lines in _records(filled_lines(pieces)):
+    for values, lines in _records(_filled_lines(pieces)):
         if values.size:
             yield Chunk(Records.of(values, first), lines)
             first += values.size

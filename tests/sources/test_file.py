@@ -103,6 +103,11 @@ def test_libsvm(tmp_path, any_blocks):
     assert got.lines == [2, 4, 5, 6, 7, 8]
 
 
+def test_libsvm_lines_with_no_word_before_a_comment_are_not_rows(tmp_path, any_blocks):
+    got = read(tmp_path, " \t\n1 1:1\n  # 0 2:2\n\n#\n0 2:2 #\n\x1a", format="libsvm")
+    assert (got.rows, got.lines) == ([{"label": "1", 1: 1}, {"label": "0", 2: 2}], [2, 6])
+
+
 @pytest.mark.parametrize("row", ["1 2", "1 a:1", "1 2:x", "1 2:", "1 2:1 2:3", "1 " + "9" * 30 + ":1"])
 def test_a_bad_libsvm_row_is_rejected_alone(tmp_path, row):
     assert read(tmp_path, f"1 1:1\n{row}\n0 2:2\n").rows == [{"label": "1", 1: 1}, 2, {"label": "0", 2: 2}]
