@@ -20,7 +20,7 @@ GRACE = 4.0
 """Seconds from a signal to the end of the process, however the work stands."""
 
 _SIGNALS = (signal.SIGINT, signal.SIGTERM)
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
+_M_TRIM_THRESHOLD, _M_TOP_PAD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -2, -3, -8
 _log = logging.getLogger(__name__)
 
 
@@ -45,6 +45,8 @@ def tune_runtime() -> None:
 def keep_heaps_apart() -> None:
     """Let each thread reuse its own memory, which its core has cached. Call it before any starts."""
     _set_malloc(_M_ARENA_MAX, 8)
+    # A thread's heap comes in parts of this size, and without the pad an empty part is returned at once.
+    _set_malloc(_M_TOP_PAD, 64 << 20)
 
 
 def _set_malloc(option: int, value: int) -> None:
