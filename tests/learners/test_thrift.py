@@ -88,11 +88,12 @@ def test_terms_get_more_room_in_the_middle_of_a_batch():
     assert digest(pieces.state()) == digest(whole.state())
 
 
-def test_growing_thrift_is_the_same_however_it_is_cut_and_restored():
+@pytest.mark.parametrize(("age", "short_trials"), [(LAVISH - 2000, False), (2 * LAVISH - 6000, True)])
+def test_growing_thrift_is_the_same_however_it_is_cut_and_restored(age, short_trials):
     points = np.random.default_rng(3).normal(size=(24_000, 4))
     rule = np.arange(24_000) // 4000
     labels = np.where(rule % 2, points[:, 0] * points[:, 1], points.sum(axis=1)) > 0
-    batch, whole, pieces, seen = as_batch(points, labels), aged(LAVISH - 2000), aged(LAVISH - 2000), set()
+    batch, whole, pieces, seen = as_batch(points, labels), aged(age), aged(age), set()
     expected = whole.run(batch)
     for cut in cuts(3, 24_000, 60):
         state, pieces = unpack(pack(pieces.state())), Pool()
@@ -100,7 +101,7 @@ def test_growing_thrift_is_the_same_however_it_is_cut_and_restored():
         np.testing.assert_array_equal(pieces.run(batch.take(cut)), expected[cut])
         seen.add((pieces.team.woken, pieces.team.stack.uses(roster.FOREST)))
     assert digest(pieces.state()) == digest(whole.state())
-    assert {(0, True), (0, False)} <= seen
+    assert ({(0, True), (0, False)} <= seen) == short_trials
 
 
 def test_after_a_change_to_a_linear_rule_the_slow_members_sleep_early():

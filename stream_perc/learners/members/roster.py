@@ -22,6 +22,8 @@ SLOW = (NEAREST, NEARBY, FOREST)
 """Those that may yet find what the others cannot."""
 MATURE = 16384
 TRIAL, SHORT_TRIAL = 4096, 512
+HASTY = 1 / 3
+"""The thrift from which a trial may be short."""
 LONGEST = 2048
 """The most labels between reviews."""
 
@@ -49,8 +51,8 @@ def trees_due(age: int, thrift: float) -> int:
 
 
 def first_trial(thrift: float) -> int:
-    """A team that starts over may not live to be mature, so thrift gives it a short trial at once."""
-    return 0 if thrift else MATURE
+    """A team that starts over may not live to be mature, so a thrifty pool gives it a short trial at once."""
+    return 0 if thrift >= HASTY else MATURE
 
 
 def trial_due(age: int, woken: int) -> bool:
