@@ -6,7 +6,7 @@ if TYPE_CHECKING:
     from stream_perc.classifier import Classifier
 
 __all__ = ["Classifier", "__version__"]
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 
 def __getattr__(name: str) -> Any:
