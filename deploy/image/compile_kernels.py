@@ -14,5 +14,6 @@ if __name__ == "__main__":
     for learner in LEARNERS:
         warm(ModelSettings(learner=learner))
     Naive().observe(np.zeros(1, np.int32), 2, np.zeros(1, np.bool_))
-    to_json(Table(pa.record_batch({"avro": [0.0]}), np.zeros(1, np.int64), typed=True), nulls=True)
+    flat_avro = pa.record_batch({"number": [0.0], "string": ["a"]})
+    to_json(Table(flat_avro, np.zeros(1, np.int64), typed=True), nulls=True)
     compile_kernels()
