@@ -25,7 +25,7 @@ from stream_perc.log.kafka import KafkaLog
 from stream_perc.log.protocol import Edge, Partition
 from stream_perc.log.settings import KafkaSettings
 
-_LOOK_SECONDS, _START_SECONDS, _IDLE_SECONDS = 0.02, 300, 10
+_LOOK_SECONDS, _START_SECONDS, _IDLE_SECONDS = 0.02, 300, 5
 _FAMILY_SECONDS = 0.5
 """Finding a process's children reads all of /proc, so it is done only this often."""
 

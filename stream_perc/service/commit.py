@@ -22,7 +22,7 @@ _LARGEST_BYTES = 48 << 20
 """The input of one commit, which a replay holds in memory."""
 _BUSY_RECORDS, _BUSY_SECONDS, _CALM_SECONDS = 500, 0.1, 0.015
 _BACKLOG_SECONDS = 0.4
-"""Events in a backlog are late already, and fewer commits end it sooner."""
+"""While more waits in the log than a commit holds, events are late already, and fewer commits help most."""
 
 
 class Committer:
@@ -61,8 +61,8 @@ class Committer:
         self._draft = Draft(context.settings.topic, replica.positions)
         self._timestamps: list[Longs] = []
         self._committed_at = -math.inf
-        self._opening = self._behind = False
-        self._snapshot_bytes = 0
+        self._opening = False
+        self._snapshot_bytes = self._backlog = 0
 
     @property
     def uploading(self) -> bool:
@@ -79,7 +79,7 @@ class Committer:
             return math.inf
         if self._draft.weight > _LARGEST_BYTES:
             return 0
-        busy = _BACKLOG_SECONDS if self._behind else _BUSY_SECONDS
+        busy = _BACKLOG_SECONDS if self._backlog > self._draft.size else _BUSY_SECONDS
         interval = busy if self._draft.size > _BUSY_RECORDS and not self.uploading else _CALM_SECONDS
         return self._committed_at + interval - time.monotonic()
 
@@ -89,13 +89,13 @@ class Committer:
         self._begin_snapshot(self._replica.sequence + 1, data)
         self.finish()
 
-    def publish(self, records: Records, outcome: Outcome | None, positions: Positions, behind: bool) -> None:
+    def publish(self, records: Records, outcome: Outcome | None, positions: Positions, backlog: int) -> None:
         if outcome:
             self._check_claims()
             predictions = outcome.predictions
             self._timestamps.append(self._outputs.send(records, outcome, predictions))
             self._draft.add(records, predictions)
-        self._draft.positions, self._behind = positions, behind
+        self._draft.positions, self._backlog = positions, backlog
 
     def mixed(self, shares: dict[str, Range]) -> None:
         """A mix begins an entry."""

@@ -36,8 +36,8 @@ class Piece(NamedTuple):
     positions: Positions
     """Where the partitions stand after these records."""
     seconds: float
-    behind: bool
-    """The log held more than the fetch could bring."""
+    backlog: int
+    """The offsets in the log beyond those fetched."""
 
 
 class Intake:
@@ -51,7 +51,7 @@ class Intake:
         self._context, self._pipeline, self._pause = context, pipeline, pause
         self._topic = context.settings.topic
         self._positions, self._topic_ids = dict(positions), replica.topic_ids
-        self._heard, self._behind = 0.0, False
+        self._heard, self._backlog = 0.0, 0
         self._order: TimeOrder | None = None
         if len(positions) > 1 and (context.settings.label_topic or pipeline.model.settings.label_wait):
             self._order = self._time_order()
@@ -76,7 +76,7 @@ class Intake:
     def _round(self, reader: Reader, hand_on: Callable[[Piece], None]) -> float:
         """Returns the seconds to pause, since at the end of the log each round costs a fetch and a commit."""
         parts = self._poll(reader, 0.02 if self._order and self._order.holding else 0.5)
-        began, self._behind = time.monotonic(), any(part.position < part.end for part in parts)
+        began, self._backlog = time.monotonic(), sum(max(part.end - part.position, 0) for part in parts)
         if parts and not self._order:
             positions = {part.partition: part.position for part in parts}
             self._cut(joined([part.records for part in parts]), positions, hand_on)
@@ -84,7 +84,7 @@ class Intake:
                 parts = [self._unsent(part) for part in parts]
         if self._order and (parts or self._order.holding):
             self._merge(self._order, reader, parts, hand_on)
-        if not parts or self._behind:
+        if not parts or self._backlog:
             return 0
         return began + self._pause - time.monotonic()
 
@@ -133,7 +133,7 @@ class Intake:
                 self._order = self._time_order()
                 return
             self._positions = self._positions | (final if at == records.size else self._after(part))
-            hand_on(Piece(part, events, self._positions, time.perf_counter() - began, self._behind))
+            hand_on(Piece(part, events, self._positions, time.perf_counter() - began, self._backlog))
             if at == records.size:
                 return
 

@@ -77,7 +77,7 @@ class Tenure:
         spent = time.thread_time()
         outcome = self._replica.pipeline.step(piece.events) if piece.events else None
         seconds, self.stepping_since = time.monotonic() - began, None
-        self._later(partial(self._committer.publish, piece.records, outcome, piece.positions, piece.behind))
+        self._later(partial(self._committer.publish, piece.records, outcome, piece.positions, piece.backlog))
         self._replica.work += seconds + piece.seconds
         if outcome:
             self._context.meter.step.observe(seconds)
