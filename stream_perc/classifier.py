@@ -96,8 +96,9 @@ class Classifier(base.Classifier):
         if known and self._scout and self._scout.take_numbers(x, *known) != UNFIT:
             return
         events = self._pipeline.read([{**x, self._label_field: y}])
-        if known and events.fate[0] == EVENT and events.origins.ids.length[0] < 0 and self._scouting():
-            self._learn_row(events, *known)
+        anonymous = events.fate[0] == EVENT and events.origins.ids.length[0] < 0
+        if known and anonymous and (scout := self._scouting()):
+            self._learn_row(scout, events, *known)
         else:
             events.origins.offset[0] = self._next_row()
             self._learn_events(events)
@@ -183,7 +184,7 @@ class Classifier(base.Classifier):
         for rejection in rejections.values():
             raise BadEvent(rejection.message)
 
-    def _scouting(self) -> bool:
+    def _scouting(self) -> Scout | None:
         """For an event that a scout could take. A run of them pays for its copy of the learner."""
         model = self._pipeline.model
         if not (self._scout or model.promptness.lapsed or model.settings.label_wait is not None):
@@ -191,12 +192,13 @@ class Classifier(base.Classifier):
             if self._steady > min(model.version // _STEADY, _STEADY):
                 self._caught_up()
                 self._scout, self._backlog, self._steady = Scout(model, self._plain_keys), None, 0
-        return self._scout is not None
+        return self._scout
 
-    def _learn_row(self, events: Events, code: int, label: int) -> None:
+    def _learn_row(self, scout: Scout, events: Events, code: int, label: int) -> None:
         model, codes = self._pipeline.model, np.array([code], np.int32)
+        scout.tell_vocabulary()
         row = model.vocabulary.encode(events, np.arange(1), codes)
-        if not self._scout or self._scout.take_row(row, code, label) == UNFIT:
+        if scout.take_row(row, code, label) == UNFIT:
             self._caught_up().model.learn(row, codes)
             self._scout = None
 
@@ -231,7 +233,8 @@ class Classifier(base.Classifier):
 
     def _predict(self, x: dict[Any, Any]) -> tuple[int, Floats]:
         """The class, and one row of probabilities."""
-        question = self._pipeline.model.question(self._pipeline.read([x]))
+        pipeline = self._pipeline if self._scout else self._caught_up()
+        question = pipeline.model.question(pipeline.read([x]))
         if self._scout and (predicted := self._scout.take_row(question.rows, -1, -1)) != UNFIT:
             return predicted, self._scout.probabilities
         self._caught_up()

@@ -10,6 +10,7 @@ import numpy as np
 
 from stream_perc.arrays import Floats, Ints
 from stream_perc.events.tables import Table
+from stream_perc.model.classes import text_of
 
 _FEW = 32
 
@@ -76,6 +77,8 @@ def series_like(frame: Any, name: str, values: Any) -> Any:
 def choices_like(frame: Any, name: str, choices: list[Any], chosen: Ints) -> Any:
     """A series of the same library, and with the same index, of the choices at these places."""
     if not has_index(frame):
+        if any(isinstance(choice, str) for choice in choices):  # no column of polars holds 1 and "not 1"
+            choices = list(map(text_of, choices))
         return series_like(frame, name, [choices[c] for c in chosen.tolist()])
     import pandas as pd
 

@@ -220,3 +220,49 @@ def test_durations_are_seconds_and_labels_need_no_series(labels):
 def test_options_that_the_command_refuses_are_refused(options):
     with pytest.raises(UserError, match=next(iter(options))):
         Classifier(**options)
+
+
+def test_a_number_that_gives_the_label_away_is_noticed_one_event_at_a_time():
+    rng, pipeline, model = (
+        np.random.default_rng(0),
+        pipeline_for(learner="perceptron"),
+        Classifier("perceptron"),
+    )
+    labels = (rng.random(600) < 0.3).tolist()
+    events = [{"x": rng.normal(), "label": y} | ({"refund": rng.normal()} if y else {}) for y in labels]
+    for event in events[::50]:
+        event["level"] = "rare"
+    for event in events:
+        model.learn_one(*split(event))
+    pipeline.step(pipeline.read(events))
+    assert any("'refund' is a likely leak" in warning for warning in model.report()["warnings"])
+    np.testing.assert_equal(model._pipeline.model.vocabulary.state(), pipeline.model.vocabulary.state())
+
+
+def test_a_negative_zero_gives_the_services_fingerprint():
+    X = pd.DataFrame(np.random.default_rng(0).normal(size=(400, 2)).round(), columns=["a", "b"])
+    y, pipeline, singly, batched = (X["a"] > 0).tolist(), pipeline_for(), Classifier(), Classifier()
+    events = X.assign(label=y).to_dict("records")
+    pipeline.step(pipeline.read(events))
+    for event in events:
+        singly.learn_one(*split(event))
+    for start in (0, 200):
+        batched.learn_many(X[start : start + 200], y[start : start + 200])
+    assert singly.report()["fingerprint"] == batched.report()["fingerprint"] == pipeline.model.fingerprint()
+
+
+def test_a_prediction_knows_that_labels_have_come_again():
+    X = pd.DataFrame({"x": np.random.default_rng(0).normal(size=600)})
+    y, model = [i // 50 % 2 for i in range(600)], Classifier()
+    model.learn_many(X, y)
+    for _ in range(5):
+        model.learn_one({"x": 0.5}, None)
+    model.learn_many(X[:20], y[:20])
+    assert model.predict_proba_one({"x": 0.5}) == model.predict_proba_one({"x": 0.5})
+
+
+def test_polars_gets_classes_of_several_types_as_text():
+    pl = pytest.importorskip("polars")
+    X, model = pl.DataFrame({"x": [-1.0, 1.0, 2.0] * 50}), Classifier("perceptron", positive=0)
+    model.learn_many(X, [0, 1, 2] * 50)
+    assert model.predict_many(X[:3]).to_list() == ["0", "not 0", "not 0"]

@@ -10,11 +10,12 @@ from stream_perc.events.batch import LATE_LABEL, Events
 from stream_perc.events.names import Names, spans_of
 from stream_perc.events.settings import EventSettings
 from stream_perc.features.encode import BUCKETS, LONGEST_FEATURE, encode
-from stream_perc.features.facts import CLOCK, DECIDING, FACTS, ORDINARY
+from stream_perc.features.facts import CLOCK, DECIDING, FACTS, ORDINARY, note_presence
 from stream_perc.features.lexicon import NEW, SIGHTINGS, UNSEEN, Lexicon, Task
 from stream_perc.features.rows import Gather
 from stream_perc.features.survey import Survey
 from stream_perc.features.words import Speller, script
+from stream_perc.jit import bare
 
 CAP = 1 << 20
 CAP_BYTES = 64 << 20
@@ -31,6 +32,8 @@ class Vocabulary:
         self._labels = np.zeros(1, np.int64)
         """The events seen with no label, and then with each label code."""
         self._halvings = 0
+        self._places = np.zeros(0, np.int32)
+        """For each feature that `plain_numbers` has given, the place of its field's facts."""
         self._adopt(_lexicon(Names.empty(), Names.empty()))
 
     @property
@@ -72,9 +75,7 @@ class Vocabulary:
             while grow and done == stop and labels[stop - 1] >= ROOMY_CLASSES << self._halvings:
                 self._halvings += 1
         if grow:
-            counts = np.bincount(labels[events.fate[which] != LATE_LABEL] + 1)
-            self._labels = grown(self._labels, len(counts))
-            self._labels[: len(counts)] += counts
+            self._count(labels[events.fate[which] != LATE_LABEL])
         return Rows(rows.bounds, rows.feature[: rows.bounds[-1]], rows.value[: rows.bounds[-1]])
 
     def begin_pass(self) -> None:
@@ -100,7 +101,15 @@ class Vocabulary:
         """For each field whose numbers now pass into a row as they are, its feature; -1 for any other."""
         places = self._lexicon.fields.numbers(spans_of(names), False) + 1
         plain = self._lexicon.facts["flags"][places] & (ORDINARY | CLOCK) == ORDINARY
-        return np.where(plain, self.lookup(names), -1).astype(np.int32)
+        features = np.where(plain, self.lookup(names), -1).astype(np.int32)
+        self._places = grown(self._places, self.size)
+        self._places[features[features >= 0]] = places[features >= 0]
+        return features
+
+    def note(self, rows: Rows, labels: Ints) -> None:
+        """What `encode` would have noted of rows that were made from `plain_numbers` instead."""
+        _note(self._lexicon.facts, self._places, rows, labels)
+        self._count(labels)
 
     def fields(self) -> dict[str, str]:
         """How each field is read, or why it is left out."""
@@ -140,6 +149,11 @@ class Vocabulary:
         self._lexicon.sightings[decides["sightings"]["slots"]] = decides["sightings"]["checks"]
         self._labels = grown(np.array(rest["labels"], np.int64), 1)
 
+    def _count(self, labels: Ints) -> None:
+        counts = np.bincount(labels + 1)
+        self._labels = grown(self._labels, len(counts))
+        self._labels[: len(counts)] += counts
+
     def _same_cap(self, labels: Ints) -> int:
         """How many of these rows come under the present cap: up to the first whose label lowers it."""
         beyond = labels >= ROOMY_CLASSES << self._halvings
@@ -166,6 +180,13 @@ class Vocabulary:
         if roomy_features is not lexicon.features or roomy_fields is not lexicon.fields:
             self._adopt(lexicon._replace(features=roomy_features, fields=roomy_fields))
         return np.array(feature_stops + field_stops, np.int64)
+
+
+@bare
+def _note(facts: Any, places: Ints, rows: Rows, labels: Ints) -> None:
+    for i in range(len(labels)):
+        for k in range(np.uint64(rows.bounds[i]), np.uint64(rows.bounds[i + 1])):
+            note_presence(facts[np.uint32(places[np.uint32(rows.feature[k])])], labels[i])
 
 
 def _with_room(names: Names, count: int, most: int) -> tuple[Names, int, int]:

@@ -14,7 +14,9 @@ def place(matrix: Floats, order: Longs, values: Floats) -> bool:
     width, plain = len(order), True
     for i in range(len(matrix)):
         for k in range(width):
-            values[np.uint64(i * width + k)] = value = matrix[i, np.uint32(order[k])]
+            values[np.uint64(i * width + k)] = value = (
+                matrix[i, np.uint32(order[k])] + 0.0
+            )  # no event holds -0
             plain &= abs(value) <= LARGEST_UNSCALED
     return plain
 

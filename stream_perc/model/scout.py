@@ -70,7 +70,7 @@ def _append(queue: _Queue, at: int, width: int, code: int) -> bool:
         feature, value = queue.features[queue.order[k]], queue.values[queue.order[k]]
         if feature == last or abs(value) > LARGEST_UNSCALED:
             return False
-        rows.feature[end], rows.value[end], last = feature, value, feature
+        rows.feature[end], rows.value[end], last = feature, value + 0.0, feature  # no event holds -0
         end += not math.isnan(value)
     rows.bounds[at + 1], queue.codes[at] = end, code
     return bool(end > rows.bounds[at])
@@ -109,6 +109,8 @@ class Scout:
         rows = Rows(np.zeros(_ROWS + 1, np.int64), np.empty(room, np.int32), np.empty(room))
         in_hand = np.empty(WIDEST, np.int32), np.empty(WIDEST), np.empty(WIDEST, np.int64)
         self._queue, self._size, self._entries = _Queue(rows, np.empty(_ROWS, np.int32), *in_hand), 0, 0
+        self._noted = 0
+        """How many of the queue's rows the vocabulary knows of."""
         self._values = self._queue.values.data
         self._keys: tuple[Hashable, ...] | None = None
         self._copy()
@@ -139,11 +141,19 @@ class Scout:
         queue.order[:width] = np.arange(width)
         predicted = self._run(self._size, width, code, label)
         if label >= 0 and predicted != UNFIT:
+            self._noted += 1
             self._keep(width)
         return predicted
 
+    def tell_vocabulary(self) -> None:
+        """Of the numbers taken. It must hear of them before it makes the next row to be learned."""
+        if self._noted < self._size:
+            cut, self._noted = slice(self._noted, self._size), self._size
+            self._model.vocabulary.note(self._queue.rows.take(cut), self._queue.codes[cut])
+
     def catch_up(self) -> None:
-        size, self._size, self._entries = self._size, 0, 0
+        self.tell_vocabulary()
+        size, self._size, self._entries, self._noted = self._size, 0, 0, 0
         if size:
             self._model.learn(
                 Rows.concat([self._queue.rows.take(slice(size))]), self._queue.codes[:size].copy()
