@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple, Self, TypeAlias, TypeVar
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 Floats: TypeAlias = NDArray[np.float64]
@@ -21,6 +22,7 @@ It is a function of the events alone, so arrays are cut to the part in use, neve
 """
 
 A = TypeVar("A", bound=NDArray[Any])
+_MANY = 256
 
 
 def grown(array: A, *shape: int) -> A:
@@ -135,8 +137,14 @@ class Rows(NamedTuple):
             start, stop, _ = which.indices(self.size)
             return Rows(self.bounds[start : stop + 1], self.feature, self.value)
         starts = self.bounds[which]
-        bounds, source = ragged(starts, self.bounds[which + 1] - starts)
-        return Rows(bounds, self.feature[source], self.value[source])
+        lengths = self.bounds[which + 1] - starts
+        if len(which) > _MANY and (width := int(lengths.max())) == lengths.min() > 0:
+            # Rows of one length are copied whole, which is several times as quick.
+            feature = sliding_window_view(self.feature, width)[starts].ravel()
+            value = sliding_window_view(self.value, width)[starts].ravel()
+            return Rows(np.arange(len(which) + 1) * width, feature, value)
+        bounds, source = ragged(starts, lengths)
+        return Rows(bounds, self.feature.take(source), self.value.take(source))
 
     def mapped(self, numbers: Ints) -> "Rows":
         """Compact rows with feature j as `numbers[j]`, rising again, and without those that become -1."""

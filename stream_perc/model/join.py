@@ -107,9 +107,9 @@ class Join:
         if plan.kept_at is None:
             return notes
         kept, settled = self._store.shelf().log.headers["note"], np.array(notes, order="C").view(np.int64)
-        late = plan.arrival < 0
-        waits = (plan.kept_at >= 0) & ~late
-        kept[plan.kept_at[waits]] = settled[waits]
+        late = np.flatnonzero(plan.arrival < 0)
+        waits = np.flatnonzero((plan.kept_at >= 0) & (plan.arrival >= 0))
+        kept[plan.kept_at[waits]] = settled.take(waits, axis=0)
         settled[late] = kept[plan.kept_at[late]]
         return settled.view(np.uint8)
 

@@ -146,9 +146,12 @@ class Model:
 
     @property
     def _slice(self) -> int:
-        """The perceptron alone, on few classes, is so quick that a slice's overhead would show."""
-        quick = self.serving.learner is self.serving.perceptron and self.classes.size <= 8
-        return 4 * SLICE if quick else SLICE
+        """Longer where records cost so little that a slice's overhead would show."""
+        if self.classes.size > 8:
+            return SLICE
+        return SLICE * (
+            4 if self.serving.learner is self.serving.perceptron else 2 if self.join.waiting else 1
+        )
 
     def _slices(self, events: Events, intake: Intake) -> Iterator[Progress]:
         for part in np.split(intake.accepted, [intake.renaming]):
