@@ -191,7 +191,8 @@ class Classifier(base.Classifier):
             self._steady += 1
             if self._steady > min(model.version // _STEADY, _STEADY):
                 self._caught_up()
-                self._scout, self._backlog, self._steady = Scout(model, self._plain_keys), None, 0
+                self._scout = Scout(model, self._pipeline.learn, self._plain_keys)
+                self._backlog, self._steady = None, 0
         return self._scout
 
     def _learn_row(self, scout: Scout, events: Events, code: int, label: int) -> None:
@@ -199,7 +200,7 @@ class Classifier(base.Classifier):
         scout.tell_vocabulary()
         row = model.vocabulary.encode(events, np.arange(1), codes)
         if scout.take_row(row, code, label) == UNFIT:
-            self._caught_up().model.learn(row, codes)
+            self._caught_up().learn(row, codes)
             self._scout = None
 
     def _note(self, x: dict[Any, Any], y: Any) -> None:
@@ -218,7 +219,8 @@ class Classifier(base.Classifier):
             model = self._caught_up().model
             if (features := self._features(keys)) is None:
                 return False
-            self._scout, self._backlog, self._keys = None, Backlog(model, features, _BEHIND), keys
+            self._backlog = Backlog(self._pipeline.learn, features, model.classes.size, _BEHIND)
+            self._scout, self._keys = None, keys
         if (matrix := frames.numbers(X)) is None or (codes := self._codes(y.to_numpy())) is None:
             return False
         return self._backlog.extend(matrix, codes)

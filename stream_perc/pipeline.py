@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from stream_perc.arrays import Longs, Spans
+from stream_perc.arrays import Ints, Longs, Rows, Spans
 from stream_perc.baselines.panel import Baselines
 from stream_perc.errors import BadEvent
 from stream_perc.events.batch import LATE_LABEL, SKIPPED, Events, Rejection
@@ -86,6 +86,13 @@ class Pipeline:
                 with self.lock:
                     self._baselines.observe(lessons, wrong, self.model.vocabulary.name)
         return Outcome(np.concatenate(positions), rejections, Subjects.of(events), kept)
+
+    def learn(self, rows: Rows, codes: Ints) -> None:
+        """As `step`, for labelled events that have no id and are vectors already."""
+        with self.lock:
+            for progress in self.model.learn(rows, codes):
+                for lessons, wrong in progress.lessons:
+                    self._baselines.observe(lessons, wrong, self.model.vocabulary.name)
 
     def predict(self, values: Sequence[object]) -> list[bytes]:
         """Predictions for parsed events. Nothing changes, but learning goes on between a list's slices."""

@@ -266,3 +266,17 @@ def test_polars_gets_classes_of_several_types_as_text():
     X, model = pl.DataFrame({"x": [-1.0, 1.0, 2.0] * 50}), Classifier("perceptron", positive=0)
     model.learn_many(X, [0, 1, 2] * 50)
     assert model.predict_many(X[:3]).to_list() == ["0", "not 0", "not 0"]
+
+
+@pytest.mark.parametrize("batch", [1, 10])
+def test_labels_that_come_in_runs_are_noticed(batch):
+    X = pd.DataFrame({"x": np.random.default_rng(0).normal(size=600)})
+    y, pipeline, model = [i // 100 % 2 for i in range(600)], pipeline_for(), Classifier()
+    pipeline.step(pipeline.read(X.assign(label=y).to_dict("records")))
+    for at in range(0, 600, batch):
+        if batch == 1:
+            model.learn_one({"x": X["x"][at]}, y[at])
+        else:
+            model.learn_many(X[at : at + batch], y[at : at + batch])
+    assert any("come in runs" in warning for warning in model.report()["warnings"])
+    assert model.report() == pipeline.report(ended=True)

@@ -1,11 +1,12 @@
 """Labelled events of plain numbers, which wait until they make a batch that is worth its overhead."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from stream_perc.arrays import Floats, Ints, Longs, Rows
 from stream_perc.jit import bare
 from stream_perc.model.intake import LARGEST_UNSCALED
-from stream_perc.model.model import Model
 
 
 @bare
@@ -27,10 +28,12 @@ class Backlog:
     Batches make no difference to the model, so nothing shows as long as it catches up before it is read.
     """
 
-    def __init__(self, model: Model, features: Ints, numbers: int) -> None:
-        """It holds about this many numbers."""
-        self._model, self.features, self.order = model, features, np.argsort(features)
-        self.room = 1 + numbers // (len(features) + model.classes.size)
+    def __init__(
+        self, learn: Callable[[Rows, Ints], None], features: Ints, classes: int, numbers: int
+    ) -> None:
+        """It holds about this many numbers, counting a score for each class."""
+        self._learn, self.features, self.order = learn, features, np.argsort(features)
+        self.room = 1 + numbers // (len(features) + classes)
         self._shape = Rows.dense(np.empty((self.room, len(features))), features[self.order])
         self.values, self.codes, self.size = self._shape.value, np.empty(self.room, np.int32), 0
 
@@ -58,4 +61,4 @@ class Backlog:
                 self.codes[: self.size],
             )
             self.values, self.codes, self.size = np.empty_like(self.values), np.empty_like(self.codes), 0
-            self._model.learn(rows, codes)
+            self._learn(rows, codes)

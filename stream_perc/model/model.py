@@ -94,14 +94,13 @@ class Model:
         lapsed = np.ones(rows.size, np.bool_) if self.settings.freeze or self.promptness.lapsed else None
         return Batch(rows, no_labels, max(self.classes.size, 2), self.vocabulary.kinds, origins, lapsed)
 
-    def learn(self, rows: Rows, code: Ints) -> None:
+    def learn(self, rows: Rows, code: Ints) -> list[Progress]:
         """Take in labelled events that have no id and are vectors already."""
         origins = Origins.numbered(rows.size, self.counts.events + 1)
         arrivals = Arrivals(
             np.full(rows.size, EVENT, np.uint8), rows, code, None, origins, np.full(rows.size, NO_TIME)
         )
-        for _ in self._arrive(arrivals, np.arange(rows.size)):
-            pass
+        return list(self._arrive(arrivals, np.arange(rows.size)))
 
     @property
     def rule(self) -> Rule:

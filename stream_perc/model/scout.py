@@ -102,9 +102,11 @@ class Scout:
     probabilities: Floats
     """One row: those of the last event."""
 
-    def __init__(self, model: Model, plain: Mapping[Hashable, int]) -> None:
+    def __init__(
+        self, model: Model, learn: Callable[[Rows, Ints], None], plain: Mapping[Hashable, int]
+    ) -> None:
         """`plain` has the features of keys whose numbers pass into a row as they are. It may grow."""
-        self._model, self._plain = model, plain
+        self._model, self._learn, self._plain = model, learn, plain
         room = _ENTRIES + WIDEST
         rows = Rows(np.zeros(_ROWS + 1, np.int64), np.empty(room, np.int32), np.empty(room))
         in_hand = np.empty(WIDEST, np.int32), np.empty(WIDEST), np.empty(WIDEST, np.int64)
@@ -155,9 +157,7 @@ class Scout:
         self.tell_vocabulary()
         size, self._size, self._entries, self._noted = self._size, 0, 0, 0
         if size:
-            self._model.learn(
-                Rows.concat([self._queue.rows.take(slice(size))]), self._queue.codes[:size].copy()
-            )
+            self._learn(Rows.concat([self._queue.rows.take(slice(size))]), self._queue.codes[:size].copy())
             if self._alone and self._serving.perceptron.warming:
                 self._copy()
 
