@@ -31,7 +31,7 @@ class Naive:
         self._repeat, self._majority, self._ours = Tally(), Tally(), Tally()
 
     def observe(self, labels: Ints, classes: int, ours_wrong: Flags) -> None:
-        self._repeat.add(np.diff(labels, prepend=self._last) != 0)
+        self._repeat.add(np.append(labels[0] != self._last, labels[1:] != labels[:-1]))
         self._last = int(labels[-1])
         self._counts, wrong = grown(self._counts, classes), np.empty(len(labels), np.bool_)
         self._leader = int(_majority(labels, self._counts, self._leader, wrong))

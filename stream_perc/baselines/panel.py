@@ -33,7 +33,7 @@ class Baselines:
             budget: Budget = Everything() if mode == "all" else Beginning() if finite else _service_budget()
             with self._faults_noted():
                 self._sample = Sample(settings, budget)
-                if not finite:  # A file's report waits for river, so there it would only finish last.
+                if mode == "auto" and not finite:  # Otherwise the stream or its report waits for river.
                     shared_worker().give_way()
 
     def observe(self, batch: Batch, wrong: Flags, name: Callable[[int], str]) -> None:

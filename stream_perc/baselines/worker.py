@@ -47,9 +47,9 @@ class Worker:
         self._closed.append(panel)
 
     def give_way(self) -> None:
-        """Where cores are short, let the stream come first."""
-        with contextlib.suppress(OSError):
-            os.setpriority(os.PRIO_PROCESS, self._process.pid, os.getpriority(os.PRIO_PROCESS, 0) + 5)
+        """Let it run only on a core that the stream leaves idle. Merely nice, it would still delay it."""
+        with contextlib.suppress(OSError, AttributeError):  # Only Linux has the policy.
+            os.sched_setscheduler(self._process.pid, os.SCHED_IDLE, os.sched_param(0))
 
     def stop(self) -> None:
         self._process.kill()

@@ -15,9 +15,8 @@ def place(matrix: Floats, order: Longs, values: Floats) -> bool:
     width, plain = len(order), True
     for i in range(len(matrix)):
         for k in range(width):
-            values[np.uint64(i * width + k)] = value = (
-                matrix[i, np.uint32(order[k])] + 0.0
-            )  # no event holds -0
+            value = matrix[i, np.uint32(order[k])] + 0.0  # no event holds -0
+            values[np.uint64(i * width + k)] = value
             plain &= abs(value) <= LARGEST_UNSCALED
     return plain
 

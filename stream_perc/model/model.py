@@ -148,9 +148,9 @@ class Model:
         """Longer where records cost so little that a slice's overhead would show."""
         if self.classes.size > 8:
             return SLICE
-        return SLICE * (
-            4 if self.serving.learner is self.serving.perceptron else 2 if self.join.waiting else 1
-        )
+        if self.serving.learner is self.serving.perceptron:
+            return 4 * SLICE
+        return 2 * SLICE if self.join.waiting else SLICE
 
     def _slices(self, events: Events, intake: Intake) -> Iterator[Progress]:
         for part in np.split(intake.accepted, [intake.renaming]):

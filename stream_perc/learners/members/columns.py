@@ -58,6 +58,7 @@ class Columns(Stored):
         """With room for this many more examples."""
         size = min(int(self.seen[0]) + room, WINDOW)
         if size > len(self.labels):
+            size = WINDOW if size > WINDOW // 4 else size  # A wide window is dear to copy.
             self.window, self.labels = grown(self.window, size), grown(self.labels, size)
         rows = np.empty((BLOCK, self.width + 1)), np.empty((BLOCK, self.width + 1))
         return Dense(self.column, self.centre, self.gain, self.window, self.labels, self.seen, *rows)
