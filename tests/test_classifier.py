@@ -8,6 +8,7 @@ import pickle
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from river import checks
 
@@ -262,7 +263,6 @@ def test_a_prediction_knows_that_labels_have_come_again():
 
 
 def test_polars_gets_classes_of_several_types_as_text():
-    pl = pytest.importorskip("polars")
     X, model = pl.DataFrame({"x": [-1.0, 1.0, 2.0] * 50}), Classifier("perceptron", positive=0)
     model.learn_many(X, [0, 1, 2] * 50)
     assert model.predict_many(X[:3]).to_list() == ["0", "not 0", "not 0"]

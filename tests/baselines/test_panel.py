@@ -1,3 +1,4 @@
+import os
 from collections import Counter
 
 import numpy as np
@@ -81,11 +82,12 @@ def test_in_a_file_river_and_the_twin_stop_together_and_the_naive_ones_go_on(mon
 def test_rivers_process_does_without_scipy_and_gives_way_only_to_a_service():
     worker.shared_worker().stop()
     assert report(stream(300, classes=3))["baselines"]["river.Perceptron"]["events"] == 300
-    process, own = psutil.Process(worker.shared_worker()._process.pid), psutil.Process().nice()
+    process = psutil.Process(worker.shared_worker()._process.pid)
     assert not [mapped.path for mapped in process.memory_maps() if "/scipy/" in mapped.path]
-    assert process.nice() == own
+    Pipeline(Model(ModelSettings(learner="perceptron")), baselines="all")
+    assert os.sched_getscheduler(process.pid) == os.sched_getscheduler(0)
     Pipeline(Model(ModelSettings(learner="perceptron")))
-    assert process.nice() == min(own + 5, 19)
+    assert os.sched_getscheduler(process.pid) == os.SCHED_IDLE
 
 
 def test_they_change_nothing_in_the_model():
