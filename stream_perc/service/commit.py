@@ -20,9 +20,9 @@ from stream_perc.service.replica import Follower, Replica
 
 _LARGEST_BYTES = 48 << 20
 """The input of one commit, which a replay holds in memory."""
-_BUSY_RECORDS, _BUSY_SECONDS, _CALM_SECONDS = 500, 0.1, 0.015
-_BACKLOG_SECONDS = 0.4
-"""While more waits in the log than a commit holds, events are late already, and fewer commits help most."""
+_BUSY_RECORDS, _BUSY_SECONDS, _CALM_SECONDS = 500, 0.06, 0.015
+_BACKLOG_SECONDS, _BACKLOG_COMMITS = 0.4, 4
+"""While several commits' worth waits in the log, events are late already, and fewer commits help most."""
 
 
 class Committer:
@@ -79,7 +79,7 @@ class Committer:
             return math.inf
         if self._draft.weight > _LARGEST_BYTES:
             return 0
-        busy = _BACKLOG_SECONDS if self._backlog > self._draft.size else _BUSY_SECONDS
+        busy = _BACKLOG_SECONDS if self._backlog > _BACKLOG_COMMITS * self._draft.size else _BUSY_SECONDS
         interval = busy if self._draft.size > _BUSY_RECORDS and not self.uploading else _CALM_SECONDS
         return self._committed_at + interval - time.monotonic()
 
