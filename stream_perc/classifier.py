@@ -109,9 +109,11 @@ class Classifier(base.Classifier):
         return self._names[self._predict(x)[0] if predicted == UNFIT else predicted]
 
     def predict_proba_one(self, x: dict[Any, Any], **_: Any) -> dict[Any, float]:
-        scout, names = self._scout, self._names[:-1]
-        quick = scout and scout.take_numbers(x, -1, -1) != UNFIT
-        probabilities = scout.probabilities if scout and quick else self._predict(x)[1]
+        if self._scout and self._scout.take_numbers(x, -1, -1) != UNFIT:
+            probabilities = self._scout.probabilities
+        else:
+            probabilities = self._predict(x)[1]
+        names = self._names[:-1]
         return dict(zip(names, probabilities.tolist()[0] if len(names) > 1 else [1.0], strict=False))
 
     def learn_many(self, X: Any, y: Any) -> None:

@@ -69,9 +69,7 @@ def has_index(frame: Any) -> bool:
 
 
 def series_like(frame: Any, name: str, values: Any) -> Any:
-    return nw.new_series(
-        name, values, backend=nw.from_native(frame, eager_only=True).implementation
-    ).to_native()
+    return nw.new_series(name, values, backend=_library(frame)).to_native()
 
 
 def choices_like(frame: Any, name: str, choices: list[Any], chosen: Ints) -> Any:
@@ -89,4 +87,8 @@ def frame_like(frame: Any, columns: dict[Any, Any]) -> Any:
     """A frame of the same library, and with the same index."""
     if has_index(frame):
         return type(frame)(columns, index=frame.index)
-    return nw.from_dict(columns, backend=nw.from_native(frame, eager_only=True).implementation).to_native()
+    return nw.from_dict(columns, backend=_library(frame)).to_native()
+
+
+def _library(frame: Any) -> Any:
+    return nw.from_native(frame, eager_only=True).implementation

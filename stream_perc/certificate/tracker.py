@@ -182,11 +182,8 @@ class Tracker:
     def _adopt(self, finding: Finding) -> None:
         if finding.witness:
             self._rest_until, self._reserve = self._allowance.count + self._respite(finding), Reserve()
-        self._standing, self._doubt, point = (
-            self._after(self._standing, finding),
-            not finding.separable,
-            finding.point,
-        )
+        self._standing = self._after(self._standing, finding)
+        self._doubt, point = not finding.separable, finding.point
         self._allowance.spend(finding.work)
         self._fresh.clear()
         if not point or finding.witness or (point.at_origin and not finding.separable):

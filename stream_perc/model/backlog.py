@@ -55,9 +55,7 @@ class Backlog:
     def catch_up(self) -> None:
         """The model keeps views of what it learns, so the arrays are new afterwards."""
         if self.size:
-            rows, codes = (
-                self._shape._replace(value=self.values).take(slice(self.size)),
-                self.codes[: self.size],
-            )
+            rows = self._shape._replace(value=self.values).take(slice(self.size))
+            codes = self.codes[: self.size]
             self.values, self.codes, self.size = np.empty_like(self.values), np.empty_like(self.codes), 0
             self._learn(rows, codes)
