@@ -1,0 +1,46 @@
+"""Reading the stored examples."""
+
+import base64
+import json
+import lzma
+from pathlib import Path
+
+import numpy as np
+
+from stream_perc.arrays import Spans
+from stream_perc.log.memory import MemoryLog
+from stream_perc.log.memory_partition import Transaction
+from stream_perc.log.outgoing import Outgoing
+from stream_perc.log.protocol import Partition
+from tests.service.harness import Stage
+
+FOLDER = Path(__file__).parent / "format-1"
+
+
+def stored(name):
+    return lzma.decompress((FOLDER / f"{name}.xz").read_bytes())
+
+
+def recorded(name):
+    return json.loads(stored(f"{name}.json"))
+
+
+def stopped_service(name):
+    """An in-process log with the topics, ids and offsets that a service left on Kafka."""
+    stage, dump = Stage(MemoryLog(), name), recorded(f"{name}.topics")
+    for topic, content in dump["topics"].items():
+        stage.log.create(topic, len(content["partitions"]), content["config"])
+        stage.log._topics[topic] = stage.log._topics[topic]._replace(id=content["id"])
+        for number, part in enumerate(content["partitions"]):
+            _fill(stage.log.partition(Partition(topic, number)), **part)
+    stage.log.group_offsets[stage.settings.name] = {Partition(*p): at for p, at in dump["committed"]}
+    return stage
+
+
+def _fill(partition, records, end):
+    for offset, timestamp, key, value in records:
+        partition._end = offset
+        values, keys = Spans.of([base64.b64decode(value)]), Spans.of([key.encode()])
+        outgoing = Outgoing.of(values, keys, None, np.array([timestamp]))
+        partition.append(outgoing, np.arange(1), Transaction(committed=True))
+    partition._end = end

@@ -1,0 +1,75 @@
+"""What release 0.2.0 stored opens whole, and goes on as it would have."""
+
+import json
+import pickle
+from contextlib import closing
+
+import pytest
+
+from stream_perc.log.protocol import Edge
+from stream_perc.model import snapshot
+from stream_perc.model.settings import ModelSettings
+from stream_perc.pipeline import Pipeline
+from stream_perc.service.context import Context
+from stream_perc.service.formats import MANIFEST
+from stream_perc.service.replica import Follower
+from tests.stored.examples import recorded, stopped_service, stored
+from tests.streams import as_records
+
+
+def assert_reports(report, expected):
+    report = json.loads(json.dumps(report))
+    assert {key: report[key] for key in expected} == expected
+
+
+def assert_goes_on(data, expected):
+    pipeline = Pipeline(snapshot.load(data), baselines="none")
+    assert_reports(pipeline.report(), expected["report"])
+    outcome = pipeline.step(pipeline.decode(as_records(expected["events"], expected["first_row"])))
+    assert [text.decode() for text in outcome.predictions.tolist()] == expected["predictions"]
+    assert_reports(pipeline.report(), expected["report_after"])
+
+
+@pytest.mark.parametrize("name", ["changed-rule", "label-wait", "text", "many-classes"])
+def test_a_model_file(name):
+    assert_goes_on(stored(f"{name}.model"), recorded(name))
+
+
+def test_a_pickled_classifier():
+    classifier, expected = pickle.loads(stored("classifier.pickle")), recorded("classifier")
+    assert_reports(classifier.report(), expected["report"])
+    for (x, y), answer in zip(expected["examples"], expected["predictions"], strict=True):
+        assert [classifier.predict_one(x), classifier.predict_proba_one(x)[True]] == answer
+        classifier.learn_one(x, y)
+    assert_reports(classifier.report(), expected["report_after"])
+
+
+@pytest.mark.parametrize("name", ["single", "parallel"])
+@pytest.mark.parametrize("source", ["snapshot", "journal"])
+def test_a_state_topic(name, source):
+    stage = stopped_service(name)
+    for lane, expected in recorded(name).items():
+        context = Context(stage.log, stage.settings, None)
+        if source == "journal":
+            last = max(key for key in stage.state() if (key.lane, key.kind) == (lane, MANIFEST))
+            home = context.home(stage.topics.state, lane)
+            stage.send([None], topic=home.topic, to=home.number, keys=[last.encode()])
+        with closing(Follower(context, lane)) as follower:
+            follower.catch_up(Edge.END, lambda: None)
+        assert follower.inexact is None and not follower.damaged
+        assert_goes_on(snapshot.dump(follower.replica.pipeline.model), expected)
+
+
+@pytest.mark.parametrize("name", ["single", "parallel"])
+def test_a_stopped_service_goes_on_with_each_event_predicted_once(name):
+    stage, lanes = stopped_service(name), recorded(name).values()
+    events = [event for lane in lanes for event in lane["events"]]
+    total = len(events) + sum(lane["report"]["events"] for lane in lanes)
+    stage.send(events)
+    with stage.service(ModelSettings(), parallel=name == "parallel") as service:
+        service.until(lambda: service.report()["events"] == total)
+        stage.drain(service)
+    status = service.status()
+    assert (status["recoveries"], status["inexact_recoveries"]) == (len(lanes), 0)
+    assert not any(status["input_faults"].values())
+    assert sorted(p["id"] for p in stage.predictions()) == sorted(event["id"] for event in events)
