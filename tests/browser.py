@@ -3,11 +3,11 @@
 import pytest
 from playwright.sync_api import sync_playwright
 
-from tests.web.support import program
+from tests.programs import program
 
 
 @pytest.fixture(scope="module")
 def browser():
-    path = program("chromium", "chromium-browser", "google-chrome")
+    (path,) = program("chromium", "chromium-browser", "google-chrome")
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=path)

@@ -12,16 +12,11 @@ from confluent_kafka.admin import AdminClient
 
 from scripts.broker import SINGLE_NODE, Broker, NoBroker, free_port
 from stream_perc.log.settings import KafkaSettings
+from tests.programs import missing, program
 
 USER, PASSWORD = "perc", "correct-horse-battery"
 STRANGER = "stranger"
 """Has the same password, and no ACLs."""
-
-
-def _without_broker(reason):
-    if os.environ.get("CI") == "true":
-        pytest.fail(f"no Kafka broker: {reason}", pytrace=False)
-    pytest.skip(f"no Kafka broker: {reason}")
 
 
 @contextlib.contextmanager
@@ -29,7 +24,7 @@ def _from_jars(folder, **options):
     try:
         broker = Broker(folder, **options)
     except NoBroker as error:
-        _without_broker(error)
+        missing(f"no Kafka broker: {error}")
     with broker:
         yield broker
 
@@ -107,7 +102,7 @@ def self_signed(folder: Path, name: str):
     """The paths of a new certificate for 127.0.0.1, and of its key."""
     certificate, key = folder / f"{name}.crt", folder / f"{name}.key"
     command = [
-        "openssl",
+        *program("openssl", probe="version"),
         "req",
         "-x509",
         "-newkey",

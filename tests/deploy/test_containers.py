@@ -15,7 +15,8 @@ import yaml
 from scripts.broker import free_port
 from stream_perc.jit import _CACHE
 from stream_perc.log.kafka import KafkaLog
-from tests.web.support import Client, eventually, program
+from tests.programs import program
+from tests.web.support import Client, eventually
 
 ROOT = Path(__file__).parents[2]
 ENTRYPOINT = ROOT / "deploy/image/entrypoint.sh"
@@ -28,13 +29,14 @@ def output(*command):
 
 @pytest.fixture(scope="module")
 def compose():
-    path = program("docker-compose", "docker")
-    plugin = ["compose"] if Path(path).name == "docker" else []
-    return json.loads(output(path, *plugin, "config", "--format", "json"))["services"]
+    # The first generation of Compose has no --format.
+    command = program("docker-compose", "docker compose", probe="version --format json")
+    return json.loads(output(*command, "config", "--format", "json"))["services"]
 
 
 def manifests(name):
-    documents = yaml.safe_load_all(output(program("kubectl"), "kustomize", f"deploy/kubernetes/{name}"))
+    kustomize = program("kubectl kustomize", probe="--help")
+    documents = yaml.safe_load_all(output(*kustomize, f"deploy/kubernetes/{name}"))
     return {document["kind"]: document for document in documents}
 
 

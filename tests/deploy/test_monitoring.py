@@ -11,7 +11,8 @@ import yaml
 
 from deploy.grafana import generate
 from scripts.broker import free_port
-from tests.web.support import Client, demo, events, eventually, make_log, program, served, write
+from tests.programs import program
+from tests.web.support import Client, demo, events, eventually, make_log, served, write
 
 ROOT = Path(__file__).parents[2]
 FOLDER = ROOT / "deploy/prometheus"
@@ -28,7 +29,7 @@ def rules(name):
 @pytest.mark.parametrize("arguments", ["check config prometheus.yml", "test rules alerts.test.yml"])
 def test_promtool_passes(arguments):
     done = subprocess.run(
-        [program("promtool"), *arguments.split()], cwd=FOLDER, capture_output=True, text=True
+        [*program("promtool"), *arguments.split()], cwd=FOLDER, capture_output=True, text=True
     )
     assert done.returncode == 0, done.stdout + done.stderr
 
@@ -60,7 +61,7 @@ def prometheus(folder, jobs):
     shutil.copytree(FOLDER, folder, dirs_exist_ok=True)
     (folder / "prometheus.yml").write_text(yaml.safe_dump(config))
     address = f"127.0.0.1:{free_port()}"
-    command = [program("prometheus"), "--config.file=prometheus.yml", f"--web.listen-address={address}"]
+    command = [*program("prometheus"), "--config.file=prometheus.yml", f"--web.listen-address={address}"]
     with subprocess.Popen(
         [*command, "--storage.tsdb.path=data"], cwd=folder, stderr=subprocess.DEVNULL
     ) as process:

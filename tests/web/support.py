@@ -4,8 +4,6 @@ import contextlib
 import http.client
 import itertools
 import json
-import os
-import shutil
 import threading
 import time
 from typing import NamedTuple
@@ -25,14 +23,6 @@ from stream_perc.web.server import serve
 
 TOPIC = "events"
 PERCEPTRON = ModelSettings(learner="perceptron")
-
-
-def program(*names):
-    """The path of the first that is installed. Without one a test skips, or under CI=true fails."""
-    path = next(filter(None, map(shutil.which, names)), None)
-    if path is None:
-        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(f"{names[0]} is not on PATH")
-    return path
 
 
 def eventually(check, seconds=120):

@@ -10,7 +10,8 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from stream_perc.web import history, metrics
 from stream_perc.web.metrics import Metrics
-from tests.web.support import events, eventually, make_log, program, served, write
+from tests.programs import program
+from tests.web.support import events, eventually, make_log, served, write
 
 HOSTILE = 'a"} 1\nstream_perc_forged 1\\'
 
@@ -61,7 +62,7 @@ def test_metrics_say_what_the_report_says(busy):
 
 def test_promtool_passes_the_metrics(busy):
     text = busy.get("/metrics").body
-    done = subprocess.run([program("promtool"), "check", "metrics"], input=text, capture_output=True)
+    done = subprocess.run([*program("promtool"), "check", "metrics"], input=text, capture_output=True)
     assert done.returncode == 0, done.stderr
 
 
