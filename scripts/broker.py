@@ -97,7 +97,7 @@ def _listens(port: int) -> bool:
 class Broker:
     """One node on the loopback address, with its data in `folder`. `listeners` adds ports by protocol.
 
-    It is its own controller, unless it `joins` the cluster of one that is.
+    It is its own controller, unless it `joins` the cluster of one that is. `plugins` are folders of classes.
     """
 
     def __init__(
@@ -108,12 +108,14 @@ class Broker:
         properties: Mapping[str, str] | None = None,
         format_options: Sequence[str] = (),
         joins: "Broker | None" = None,
+        plugins: Sequence[Path] = (),
     ) -> None:
         self.port = port or free_port()
         self.address = f"127.0.0.1:{self.port}"
         self.output = folder / "broker.log"
         self._file = folder / "server.properties"
-        self._java = ["java", "-Xmx1g", "-XX:+UseSerialGC", "-cp", f"{jars()}/*"]
+        class_path = os.pathsep.join([f"{jars()}/*", *map(str, plugins)])
+        self._java = ["java", "-Xmx1g", "-XX:+UseSerialGC", "-cp", class_path]
         self.cluster: str = (
             joins.cluster if joins else base64.urlsafe_b64encode(uuid.uuid4().bytes)[:22].decode()
         )
