@@ -17,6 +17,8 @@ T = TypeVar("T")
 _ROOT = Path(__file__).parent
 _IMPORT = re.compile(r"^from stream_perc\.([\w.]+) import", re.MULTILINE)
 _CACHE = Path(os.environ.get("NUMBA_CACHE_DIR") or platformdirs.user_cache_dir("stream-perc"))
+# numba's cache does not tell machine code that was compiled under NUMBA_BOUNDSCHECK from the rest.
+_SUFFIX = "-boundscheck" if numba.config.BOUNDSCHECK else ""
 
 
 def kernel(function: F) -> F:
@@ -70,7 +72,7 @@ def _compile(function: F, **options: object) -> F:
     # numba's cache misses an edit to a kernel or constant in another file, so each module gets a folder
     # named after all the source that it imports. numba reads the folder's name as it decorates.
     usual = numba.config.CACHE_DIR
-    numba.config.CACHE_DIR = str(_CACHE / _digest(Path(function.__code__.co_filename)))
+    numba.config.CACHE_DIR = str(_CACHE / (_digest(Path(function.__code__.co_filename)) + _SUFFIX))
     try:
         jit = numba.njit(cache=True, nogil=True, error_model="numpy", no_cfunc_wrapper=True, **options)
         return cast(F, jit(function))
