@@ -154,6 +154,14 @@ class Rows(NamedTuple):
         return Rows(np.searchsorted(row[order], np.arange(self.size + 1)), feature[order], self.value[order])
 
 
+_ID_DECODER = json.JSONDecoder(
+    parse_int=lambda text: int(text) if len(text) <= 20 and -(2**63) <= int(text) < 2**64 else text,
+    parse_float=lambda text: float(text) if repr(float(text)) == text else text,
+    parse_constant=str,
+)
+"""Ids are compared as text, so a number that 64 bits would not give back as it was written stays text."""
+
+
 class Origins(NamedTuple):
     """Which record each row came from."""
 
@@ -192,7 +200,7 @@ class Origins(NamedTuple):
         place = {"partition": partition, "offset": offset} if partition >= 0 else {}
         if text is None:
             return {"id": f"{partition}:{offset}" if place else offset, **place}
-        return {"id": json.loads(text) if self.literal[i] else text.decode(), **place}
+        return {"id": _ID_DECODER.decode(text.decode()) if self.literal[i] else text.decode(), **place}
 
 
 NUMBER, LEVEL, WORD, HASHED = range(4)
