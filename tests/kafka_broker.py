@@ -10,13 +10,15 @@ from pathlib import Path
 import pytest
 from confluent_kafka.admin import AdminClient
 
-from scripts.broker import SINGLE_NODE, Broker, NoBroker, free_port
+from scripts.broker import SINGLE_NODE, Broker, NoBroker, free_port, jars
 from stream_perc.log.settings import KafkaSettings
 from tests.programs import missing, program
 
 USER, PASSWORD = "perc", "correct-horse-battery"
 STRANGER = "stranger"
 """Has the same password, and no ACLs."""
+SCOPE = "kafka"
+"""What an OAuth token must allow."""
 
 
 @contextlib.contextmanager
@@ -125,6 +127,8 @@ class SecureBroker:
     mutual: KafkaSettings
     """SSL with a client certificate."""
     plaintext: KafkaSettings
+    only_oauth: str
+    """HOST:PORT of SASL_PLAINTEXT with OAUTHBEARER alone. The port of `sasl` offers it too."""
 
 
 @pytest.fixture(scope="session")
@@ -135,7 +139,7 @@ def secure_broker(tmp_path_factory):
     client_certificate, client_key = self_signed(folder, "client")
     keystore = folder / "keystore.pem"
     keystore.write_text(key.read_text() + certificate.read_text())
-    ports = {"SASL_SSL": free_port(), "SSL": free_port()}
+    ports = {"SASL_SSL": free_port(), "SSL": free_port(), "SASL_PLAINTEXT": free_port()}
     scram = ("SCRAM-SHA-256", "SCRAM-SHA-512")
     login = "org.apache.kafka.common.security"
     users = f'user_{USER}="{PASSWORD}" user_{STRANGER}="{PASSWORD}"'
@@ -145,7 +149,8 @@ def secure_broker(tmp_path_factory):
         "listener.name.ssl.ssl.client.auth": "required",
         "ssl.truststore.type": "PEM",
         "ssl.truststore.location": client_certificate,
-        "sasl.enabled.mechanisms": ",".join(("PLAIN", *scram)),
+        "sasl.enabled.mechanisms": ",".join(("PLAIN", "OAUTHBEARER", *scram)),
+        "listener.name.sasl_plaintext.sasl.enabled.mechanisms": "OAUTHBEARER",
         "listener.name.sasl_ssl.plain.sasl.jaas.config": f"{login}.plain.PlainLoginModule required {users};",
         "authorizer.class.name": "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
         "super.users": f"User:ANONYMOUS;User:{USER};User:CN=client",
@@ -153,8 +158,14 @@ def secure_broker(tmp_path_factory):
     for name in scram:
         jaas = f"{login}.scram.ScramLoginModule required;"
         properties[f"listener.name.sasl_ssl.{name.lower()}.sasl.jaas.config"] = jaas
+    for listener in "sasl_ssl", "sasl_plaintext":
+        properties[f"listener.name.{listener}.oauthbearer.connections.max.reauth.ms"] = 2000
+        properties[f"listener.name.{listener}.oauthbearer.sasl.jaas.config"] = (
+            f"{login}.oauthbearer.OAuthBearerLoginModule required "
+            f'unsecuredLoginStringClaim_sub="broker" unsecuredValidatorRequiredScope="{SCOPE}";'
+        )
     options = [f"--add-scram={name}=[name={USER},password={PASSWORD}]" for name in scram]
-    sasl, mutual = ((f"127.0.0.1:{port}",) for port in ports.values())
+    sasl, mutual, (only_oauth,) = ((f"127.0.0.1:{port}",) for port in ports.values())
     with _from_jars(folder, listeners=ports, properties=properties, format_options=options) as broker:
         yield SecureBroker(
             KafkaSettings(sasl, "SASL_SSL", "PLAIN", USER, PASSWORD, certificate),
@@ -162,4 +173,18 @@ def secure_broker(tmp_path_factory):
                 mutual, "SSL", ssl_cafile=certificate, ssl_certfile=client_certificate, ssl_keyfile=client_key
             ),
             KafkaSettings((broker.address,)),
+            only_oauth,
         )
+
+
+@pytest.fixture(scope="module")
+def policy_broker(tmp_path_factory):
+    """A broker whose CreateTopicPolicy is `service/Policy.java`."""
+    classes, source = tmp_path_factory.mktemp("classes"), Path(__file__).parent / "service" / "Policy.java"
+    try:
+        subprocess.run([*program("javac"), "-cp", f"{jars()}/*", "-d", classes, source], check=True)
+    except NoBroker as error:
+        missing(f"no Kafka broker: {error}")
+    properties = {"create.topic.policy.class.name": "Policy"}
+    with _from_jars(tmp_path_factory.mktemp("kafka"), properties=properties, plugins=[classes]) as broker:
+        yield broker

@@ -1,25 +1,30 @@
 """The topics that a service makes for itself."""
 
+import itertools
+from collections.abc import Mapping, Sequence
+from typing import TypeAlias
+
 from stream_perc.errors import UserError
+from stream_perc.log.protocol import Log, Refused
 from stream_perc.service.context import Context
+from stream_perc.service.meter import logger
 
-STATE_CONFIG = {
-    "cleanup.policy": "compact",
+Preferences: TypeAlias = Sequence[Sequence[Mapping[str, float]]]
+"""Settings that a topic can do without, the most important first. Each lists its best value first."""
+
+_STATE: Preferences = (
     # Compaction skips the segment that is being written, so segments are small and brief.
-    "segment.bytes": str(16 << 20),
-    "segment.ms": "60000",
-    "min.cleanable.dirty.ratio": "0.1",
-    "min.compaction.lag.ms": "0",
-    "delete.retention.ms": "600000",
-}
-
-MIX_CONFIG = {
-    "cleanup.policy": "delete",
+    ({"segment.bytes": 16 << 20}, {"segment.bytes": 50 << 20}),
+    ({"segment.ms": 60_000}, {"segment.ms": 600_000}, {"segment.ms": 14_400_000}),
+    ({"min.compaction.lag.ms": 0},),
+    ({"delete.retention.ms": 600_000},),
+    ({"min.cleanable.dirty.ratio": 0.1},),
+)
+_MIX: Preferences = (
     # By size alone, so that the shares which a journal names outlast a stop of any length.
-    "retention.ms": "-1",
-    "retention.bytes": str(256 << 20),
-    "segment.bytes": str(32 << 20),
-}
+    ({"retention.bytes": 256 << 20, "retention.ms": -1}, {"retention.bytes": 256 << 20}),
+    ({"segment.bytes": 32 << 20}, {"segment.bytes": 50 << 20}),
+)
 
 
 def create_topics(context: Context) -> None:
@@ -29,9 +34,33 @@ def create_topics(context: Context) -> None:
     lanes = inputs[0].partitions if settings.parallel else 1
     log.create(topics.predictions, lanes)
     log.create(topics.rejected, lanes)
-    log.create(topics.state, lanes, STATE_CONFIG)
+    changes = [_create(log, topics.state, lanes, "compact", _STATE)]
     if settings.parallel:
-        log.create(topics.mix, lanes, MIX_CONFIG)
+        changes.append(_create(log, topics.mix, lanes, "delete", _MIX))
+    if any(changes):
+        logger.warning("the cluster refuses some topic settings, so %s", "; ".join(filter(None, changes)))
+
+
+def _create(log: Log, topic: str, partitions: int, policy: str, preferences: Preferences) -> str | None:
+    """Make the topic with the best settings that the cluster accepts, and say how they fall short.
+
+    A policy words its refusal as it likes, so the combinations are tried in order of preference.
+    """
+    best = {name: str(value) for alternatives in preferences for name, value in alternatives[0].items()}
+    for choices in itertools.product(*([*alternatives, {}] for alternatives in preferences)):
+        config = {name: str(value) for choice in choices for name, value in choice.items()}
+        try:
+            log.create(topic, partitions, {"cleanup.policy": policy, **config})
+        except Refused as error:
+            refusal = error
+            continue
+        changed = [
+            f"{name}={config[name]}" if name in config else f"the default {name}"
+            for name in sorted(best)
+            if config.get(name) != best[name]
+        ]
+        return f"{topic} has {', '.join(changed)}" if changed else None
+    raise Refused(f"{refusal}; its only setting was cleanup.policy={policy}, which it cannot do without")
 
 
 def check_topics(context: Context) -> None:
