@@ -1,6 +1,6 @@
 """Confluent's wire format: a zero byte, a schema's id in four bytes, and then JSON, Avro or Protobuf."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -11,9 +11,11 @@ from stream_perc.events.avro import Avro, avro_of
 from stream_perc.events.batch import Rejection
 from stream_perc.events.rejections import MAX_BYTES
 from stream_perc.events.replacing import overlaid, replaced
-from stream_perc.events.schemas import Schema
+from stream_perc.events.schemas import Schema, UnusableSchema
 
 PREFIX = 5
+_LARGEST_ID = 2**31 - 1
+"""A registry's ids are signed, and it answers a larger number as it does a wrong URL."""
 Unframe: TypeAlias = Callable[[bytes], bytes | Rejection]
 
 _PROTOBUF = Rejection("protobuf", "the record is Protobuf, which is not supported: send JSON or Avro")
@@ -42,8 +44,7 @@ class Framing:
         bodies, data = Spans(values.data, start, length), values.data.data
         done: dict[int, bytes | Rejection] = {}
         runs: list[tuple[Longs, Spans]] = []
-        for schema_id in np.unique(ids).tolist():
-            which = framed[ids == schema_id]
+        for schema_id, which in _by_id(ids, framed):
             unframe = self._reader(schema_id)
             if unframe is None:
                 which, unframe = which[~_opens_object(bodies, which)], self._not_json
@@ -70,7 +71,11 @@ class Framing:
         """None if the body is JSON as it stands."""
         if self._schemas is None:
             return None
-        schema = self._schemas(schema_id)
+        try:
+            schema = self._schemas(schema_id) if schema_id <= _LARGEST_ID else None
+        except UnusableSchema as error:
+            unusable = Rejection("schema", f"the schema with the id {schema_id} cannot be used: {error}")
+            return lambda _: unusable
         if schema is None:
             return lambda _: Rejection("schema", f"the schema registry has no schema with the id {schema_id}")
         if schema.kind == "PROTOBUF":
@@ -79,6 +84,14 @@ class Framing:
             return None
         invalid = Rejection("schema", f"the schema with the id {schema_id} is not valid Avro")
         return avro_of(schema_id, schema) or (lambda _: invalid)
+
+
+def _by_id(ids: Any, framed: Longs) -> Iterator[tuple[int, Longs]]:
+    """In rising order, which tends to put a registry's own ids before those of junk."""
+    order = np.argsort(ids, kind="stable")
+    ids, framed = ids[order], framed[order]
+    cuts = np.flatnonzero(ids[1:] != ids[:-1]) + 1
+    return zip([*ids[:1].tolist(), *ids[cuts].tolist()], np.split(framed, cuts), strict=False)
 
 
 def _opens_object(bodies: Spans, which: Longs) -> Any:

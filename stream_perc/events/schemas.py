@@ -8,3 +8,7 @@ class Schema(NamedTuple):
     """The registry's `schemaType`: AVRO, JSON or PROTOBUF."""
     text: str
     references: tuple["Schema", ...] = ()
+
+
+class UnusableSchema(Exception):
+    """The registry is well, but gives nothing usable for this id. The message says why."""

@@ -1,17 +1,35 @@
-"""A GET whose credentials go nowhere but to the address that they are for."""
+"""HTTP requests whose credentials go nowhere but to the address that they are for."""
 
+import base64
 import http.client
+import re
+import ssl
 import urllib.error
 import urllib.parse
 import urllib.request
+from pathlib import Path
+from typing import TypeVar
+
+import msgspec
 
 from stream_perc.errors import UserError
+
+T = TypeVar("T")
 
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
 
 
-class Unreachable(Exception):
+class Unreachable(ConnectionError):
     """No answer came. The message is the cause, and holds no credentials."""
+
+
+class BadTls(Unreachable):
+    """No answer can come until a certificate or the URL is changed. The message lacks only its subject."""
+
+
+class _NoRedirects(urllib.request.HTTPRedirectHandler):
+    def redirect_request(self, *_: object, **__: object) -> None:
+        return None
 
 
 def split_url(url: str, what: str) -> tuple[str, str | None]:
@@ -30,18 +48,102 @@ def split_url(url: str, what: str) -> tuple[str, str | None]:
     return f"{parts.scheme}://{host}{parts.path.rstrip('/')}", urllib.parse.unquote(user) or None
 
 
-def get(url: str, authorization: str | None, timeout: float) -> tuple[int, bytes]:
-    """The status and the body."""
-    request = urllib.request.Request(url)
+def basic(credentials: str) -> str:
+    """The Authorization header for `user:password`."""
+    return f"Basic {base64.b64encode(credentials.encode(errors='surrogateescape')).decode()}"
+
+
+def tls_context(
+    cafile: Path | None,
+    certfile: Path | None = None,
+    keyfile: Path | None = None,
+    password: str | None = None,
+) -> ssl.SSLContext:
+    """It trusts the authorities in `cafile`, or else the system's."""
+    try:
+        context = ssl.create_default_context(cafile=cafile)
+    except OSError:
+        raise UserError(f"{cafile} is not a readable PEM certificate") from None
+    if cafile:
+        # On from Python 3.13, this refuses many a private authority that the connection to Kafka accepts.
+        context.verify_flags &= ~ssl.VERIFY_X509_STRICT
+    if certfile:
+        try:
+            # With no password at all, OpenSSL would ask for one on the terminal.
+            context.load_cert_chain(certfile, keyfile, password or "")
+        except OSError:
+            raise UserError(
+                f"cannot load the TLS certificate {certfile} with its key: "
+                "both must be readable PEM files that match, with the right password"
+            ) from None
+    return context
+
+
+def get(
+    url: str,
+    authorization: str | None,
+    timeout: float,
+    tls: ssl.SSLContext | None = None,
+    limit: int | None = None,
+) -> tuple[int, bytes]:
+    """The status and the body, cut at `limit` bytes. A redirect is followed without the credentials."""
+    request = urllib.request.Request(url, headers={"Cache-Control": "no-cache"})
+    return _send(request, authorization, timeout, limit, urllib.request.HTTPSHandler(context=tls))
+
+
+def post(
+    url: str, form: dict[str, str], authorization: str, timeout: float, tls: ssl.SSLContext, limit: int
+) -> tuple[int, bytes]:
+    """As `get`, but a redirect is not followed."""
+    request = urllib.request.Request(
+        url, urllib.parse.urlencode(form).encode(), {"Accept": "application/json"}
+    )
+    handlers = urllib.request.HTTPSHandler(context=tls), _NoRedirects()
+    return _send(request, authorization, timeout, limit, *handlers)
+
+
+def parsed(body: bytes, kind: type[T]) -> T | None:
+    """None unless the body is JSON of that shape. A number may come as a string."""
+    try:
+        return msgspec.json.decode(body, type=kind, strict=False)
+    except (msgspec.DecodeError, UnicodeError, RecursionError):
+        return None
+
+
+def _send(
+    request: urllib.request.Request,
+    authorization: str | None,
+    timeout: float,
+    limit: int | None,
+    *handlers: urllib.request.BaseHandler,
+) -> tuple[int, bytes]:
     if authorization:
         request.add_unredirected_header("Authorization", authorization)
-    proxies = urllib.request.ProxyHandler({} if urllib.parse.urlsplit(url).hostname in _LOOPBACK else None)
+    local = urllib.parse.urlsplit(request.full_url).hostname in _LOOPBACK
+    opener = urllib.request.build_opener(urllib.request.ProxyHandler({} if local else None), *handlers)
     try:
         try:
-            response = urllib.request.build_opener(proxies).open(request, timeout=timeout)
+            response = opener.open(request, timeout=timeout)
         except urllib.error.HTTPError as refusal:
             response = refusal
         with response:
-            return response.status, response.read()
+            body = response.read(limit)
+            # Given a limit, `read` does not complain of a body that ends early.
+            if limit and len(body) < limit and response.length:
+                raise http.client.IncompleteRead(body, response.length)
+            return response.status, body
     except (OSError, http.client.HTTPException) as error:
-        raise Unreachable(str(getattr(error, "reason", error))) from None
+        raise _failure(error.reason if isinstance(error, urllib.error.URLError) else error) from None
+
+
+def _failure(cause: object) -> Unreachable:
+    if isinstance(cause, ssl.SSLCertVerificationError):
+        return BadTls(f"has a TLS certificate that cannot be trusted ({cause.verify_message.rstrip('.')})")
+    reason = str(cause.reason) if isinstance(cause, ssl.SSLError) else ""
+    if re.search("ALERT_.*(CERTIFICATE|UNKNOWN_CA|DECRYPT_ERROR)", reason):
+        return BadTls("refused this client's TLS certificate, or wants one")
+    if "ALERT_HANDSHAKE_FAILURE" in reason:
+        return BadTls("refused the TLS handshake, as it may for want of a client certificate")
+    if reason in ("WRONG_VERSION_NUMBER", "RECORD_LAYER_FAILURE"):
+        return BadTls("does not use TLS on this port")
+    return Unreachable(" ".join(str(cause).split())[:200])

@@ -1,69 +1,49 @@
-"""A stand-in for a schema registry, with the two requests of its documented API that a consumer needs."""
+"""A stand-in for a schema registry, with the requests of its documented API that a consumer needs."""
 
-import base64
-import contextlib
 import json
 import re
-import threading
 import urllib.parse
-from http.server import BaseHTTPRequestHandler, HTTPServer
+
+from tests.sources.server import JsonServer
 
 
-class StandIn(HTTPServer):
-    def __init__(self):
-        super().__init__(("127.0.0.1", 0), _Handler)
-        self.url = f"http://127.0.0.1:{self.server_port}"
+class StandIn(JsonServer):
+    def __init__(self, *tls):
+        super().__init__(*tls)
         self.schemas, self.subjects, self.requests = {}, {}, []
-        self.credentials = None
+        self.authorization = None
+        """The header that it demands."""
         self.failures = 0
         """This many requests are answered with 500."""
+        self.overrides = {}
+        """The answers to the paths that match these patterns."""
 
     def register(self, subject, schema, kind="AVRO", references=()):
         """Returns the id. As in the real one, Avro's type and an empty list of references are left out."""
         entry = {"schema": json.dumps(schema)} | ({} if kind == "AVRO" else {"schemaType": kind})
         if references:
             entry["references"] = [{"name": name, "subject": name, "version": 1} for name in references]
-        id = len(self.schemas) + 1
+        id = 100_001 + len(self.schemas)
         self.schemas[id] = entry
         self.subjects[subject] = entry | {"subject": subject, "id": id, "version": 1}
         return id
 
-    def answer(self, path, authorization):
-        self.requests.append(path)
+    def answer(self, request):
+        self.requests.append(path := request.path.partition("?")[0])
         if self.failures:
             self.failures -= 1
             return 500, {"error_code": 50001, "message": "Error in the backend data store"}
-        if (
-            self.credentials
-            and authorization != f"Basic {base64.b64encode(self.credentials.encode()).decode()}"
-        ):
+        if self.authorization and request.headers["Authorization"] != self.authorization:
             return 401, {"error_code": 401, "message": "Unauthorized"}
-        if match := re.fullmatch(r"/schemas/ids/(\d+)", path):
+        for pattern, answer in self.overrides.copy().items():
+            if re.fullmatch(pattern, path):
+                return answer
+        if path == "/subjects":
+            return 200, list(self.subjects)
+        if (match := re.fullmatch(r"/schemas/ids/(\d+)", path)) and int(match[1]) < 2**31:
             entry, code = self.schemas.get(int(match[1])), 40403
-        elif match := re.fullmatch(r"/subjects/([^/]+)/versions/1", path):
+        elif match := re.fullmatch(r"/subjects/([^/]+)/versions/(1|latest)", path):
             entry, code = self.subjects.get(urllib.parse.unquote(match[1])), 40401
         else:
             entry, code = None, 404
         return (200, entry) if entry else (404, {"error_code": code, "message": "Not found"})
-
-
-class _Handler(BaseHTTPRequestHandler):
-    def do_GET(self):
-        status, body = self.server.answer(self.path.partition("?")[0], self.headers["Authorization"])
-        self.send_response(status)
-        self.send_header("Content-Type", "application/vnd.schemaregistry.v1+json")
-        self.end_headers()
-        self.wfile.write(json.dumps(body).encode())
-
-    def log_message(self, *_):
-        pass
-
-
-@contextlib.contextmanager
-def serving():
-    with StandIn() as server:
-        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-        try:
-            yield server
-        finally:
-            server.shutdown()
