@@ -158,7 +158,7 @@ def export(given: Given, model: str) -> None:
     remote.export(given, model)
 
 
-@_command(_FILE, Service=(o.NAME, o.TOPIC, o.REGISTRY), Kafka=o.KAFKA)
+@_command(_FILE, Service=(o.NAME, o.TOPIC, *o.REGISTRY), Kafka=o.KAFKA)
 def save(given: Given, file: Path) -> None:
     """Write a service's stored model to a file, for --model."""
     with importing_kernels():

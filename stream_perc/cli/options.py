@@ -13,7 +13,15 @@ from stream_perc.sources.settings import FORMATS
 PREFIX = "STREAM_PERC_"
 LISTEN = "127.0.0.1:9464"
 SCENARIOS = ("sky", "separable", "noisy", "xor", "drift", "tight")
-SECRETS = ("sasl-password", "ssl-password", "schema-registry-auth", "token")
+SECRETS = (
+    "sasl-password",
+    "sasl-oauthbearer-client-secret",
+    "ssl-password",
+    "schema-registry-auth",
+    "schema-registry-token",
+    "schema-registry-key-password",
+    "token",
+)
 """These are never options, since a command line is there for every user of the machine to see."""
 
 
@@ -42,6 +50,10 @@ def variable(name: str) -> str:
     return PREFIX + name.replace("-", "_").upper()
 
 
+def _secret_file(name: str, what: str) -> Option:
+    return Option(f"{name}-file", "FILE", f"Holds {what}; or set {variable(name)}.", values.path)
+
+
 FIELDS = (
     Option(
         "label",
@@ -54,10 +66,21 @@ FIELDS = (
     Option("copy", "F", "Pass this field on in the prediction, without learning from it.", many=True),
     Option("categorical", "F", "Read this field's numbers as levels.", many=True),
 )
-REGISTRY = Option(
-    "schema-registry", "URL", "Read Confluent-framed Avro and JSON with this registry's schemas."
+REGISTRY = (
+    Option("schema-registry", "URL", "Read Confluent-framed Avro and JSON with this registry's schemas."),
+    _secret_file("schema-registry-token", "a bearer token for it"),
+    Option(
+        "schema-registry-cafile",
+        "FILE",
+        "The authorities to trust for it, as PEM.",
+        values.path,
+        "the system's",
+    ),
+    Option("schema-registry-certfile", "FILE", "The client's certificate for it, as PEM.", values.path),
+    Option("schema-registry-keyfile", "FILE", "That certificate's private key, as PEM.", values.path),
+    _secret_file("schema-registry-key-password", "the key's password"),
 )
-EVENTS = (*FIELDS, REGISTRY)
+EVENTS = (*FIELDS, *REGISTRY)
 FILES = (
     Option("no-header", None, "A table's first row is data; its columns are c1, c2, ..."),
     Option("format", "NAME", "The file's format; csv is any delimited table.", FORMATS, "by content"),
@@ -190,18 +213,29 @@ KAFKA = (
     ),
     Option("sasl-mechanism", "NAME", "How to log in.", SASL_MECHANISMS, KafkaSettings.sasl_mechanism),
     Option("sasl-username", "USER", "Whom to log in as."),
+    _secret_file("sasl-password", "the password"),
+    Option("sasl-oauthbearer-token-endpoint-url", "URL", "Where OAUTHBEARER gets its tokens."),
+    Option("sasl-oauthbearer-client-id", "ID", "The OAuth client to ask as."),
+    _secret_file("sasl-oauthbearer-client-secret", "its secret"),
+    Option("sasl-oauthbearer-scope", "SCOPE", "The scope to ask for."),
     Option(
-        "sasl-password-file", "FILE", f"Holds the password; or set {variable('sasl-password')}.", values.path
+        "sasl-oauthbearer-extensions",
+        "NAME=VALUE",
+        "Sent to the broker with the token.",
+        values.extension,
+        many=True,
+    ),
+    Option(
+        "sasl-oauthbearer-cafile",
+        "FILE",
+        "The authorities to trust for the endpoint, as PEM.",
+        values.path,
+        "the system's",
     ),
     Option("ssl-cafile", "FILE", "The authorities to trust, as PEM.", values.path, "the system's"),
     Option("ssl-certfile", "FILE", "The client's certificate, as PEM.", values.path),
     Option("ssl-keyfile", "FILE", "Its private key, as PEM.", values.path),
-    Option(
-        "ssl-password-file",
-        "FILE",
-        f"Holds the key's password; or set {variable('ssl-password')}.",
-        values.path,
-    ),
+    _secret_file("ssl-password", "the key's password"),
     Option("no-ssl-check-hostname", None, "Accept a broker's certificate that is for another name."),
     Option(
         "session-timeout",

@@ -2,16 +2,20 @@
 
 import dataclasses
 import json
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
 from stream_perc.cli.given import Given, read_text, secret
+from stream_perc.cli.options import variable
 from stream_perc.errors import UserError
 from stream_perc.events.settings import EventSettings
 from stream_perc.log.settings import KafkaSettings
 from stream_perc.model.classes import identity
 from stream_perc.model.settings import ModelSettings
 from stream_perc.service.settings import ServiceSettings
+from stream_perc.sources.http import tls_context
+from stream_perc.sources.oauth import ClientCredentials
 from stream_perc.sources.registry import Registry
 from stream_perc.sources.settings import FileSettings
 
@@ -29,7 +33,7 @@ def _overlaid(base: S, given: Given, **others: Any) -> S:
 
 def required(given: Given, name: str) -> Any:
     if name not in given:
-        raise UserError(f"--{name} is needed")
+        raise UserError(f"--{name.replace('_', '-')} is needed")
     return given[name]
 
 
@@ -95,12 +99,32 @@ def kafka_settings(given: Given) -> KafkaSettings:
         if option in given and not given[option].is_file():
             raise UserError(f"--{option.replace('_', '-')} {given[option]} is not a file")
     secrets = {name.replace("-", "_"): secret(name, given) for name in ("sasl-password", "ssl-password")}
-    return _overlaid(KafkaSettings(), given, **secrets)
+    return _overlaid(KafkaSettings(), given, **secrets, sasl_oauthbearer_tokens=_tokens(given))
+
+
+def _tokens(given: Given) -> ClientCredentials | None:
+    if given.get("sasl_mechanism") != "OAUTHBEARER":
+        if stray := sorted(key for key in given if key.startswith("sasl_oauthbearer_")):
+            raise UserError(f"--{stray[0].replace('_', '-')} needs --sasl-mechanism OAUTHBEARER")
+        return None
+    url = required(given, "sasl_oauthbearer_token_endpoint_url")
+    client_id = required(given, "sasl_oauthbearer_client_id")
+    if not (client_secret := secret(name := "sasl-oauthbearer-client-secret", given)):
+        raise UserError(f"OAUTHBEARER needs the client's secret, in {variable(name)} or --{name}-file")
+    scope, cafile = given.get("sasl_oauthbearer_scope"), given.get("sasl_oauthbearer_cafile")
+    return ClientCredentials(url, client_id, client_secret, scope, cafile)
 
 
 def registry(given: Given) -> Registry | None:
-    url = given.get("schema_registry")
-    return Registry(url, secret("schema-registry-auth", given)) if url else None
+    if not (url := given.get("schema_registry")):
+        return None
+    cafile, certfile, keyfile = (given.get(f"schema_registry_{name}file") for name in ("ca", "cert", "key"))
+    if keyfile and not certfile:
+        raise UserError("--schema-registry-keyfile needs --schema-registry-certfile")
+    password = secret("schema-registry-key-password", given)
+    tls = tls_context(cafile, certfile, keyfile, password) if cafile or certfile else None
+    token = partial(secret, "schema-registry-token", given)
+    return Registry(url, secret("schema-registry-auth", given), token, tls)
 
 
 def service_settings(given: Given) -> ServiceSettings:

@@ -95,6 +95,13 @@ def topic(value: str) -> str:
     return value
 
 
+def extension(value: str) -> tuple[str, str]:
+    """A SASL extension, as RFC 7628 allows them."""
+    if not (found := re.fullmatch(r"(?!auth=)([A-Za-z]+)=([ -~]+)", value.strip())):
+        raise ValueError("must be NAME=VALUE in ASCII, with a name of letters other than 'auth'")
+    return found[1], found[2]
+
+
 def encoding(value: str) -> str:
     try:
         "".encode(value)

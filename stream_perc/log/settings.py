@@ -2,11 +2,24 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Protocol
 
 from stream_perc.errors import UserError
 
 SECURITY_PROTOCOLS = ("PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL")
-SASL_MECHANISMS = ("PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512")
+SASL_MECHANISMS = ("PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER")
+
+
+class Tokens(Protocol):
+    """A source of OAuth access tokens, which all connections share."""
+
+    client_id: str
+
+    def token(self) -> str:
+        """Raises UserError if none is granted, and ConnectionError if one may be later."""
+
+    def redact(self, text: str) -> str:
+        """The text with no token or secret in it."""
 
 
 @dataclass(frozen=True)
@@ -27,6 +40,8 @@ class KafkaSettings:
     """Seconds for which a silent member keeps its partitions. Brokers allow no less by default."""
     transaction_timeout: float = 60.0
     """Seconds after which the broker aborts a transaction that is still open."""
+    sasl_oauthbearer_tokens: Tokens | None = field(default=None, repr=False)
+    sasl_oauthbearer_extensions: tuple[tuple[str, str], ...] = ()
 
     def __post_init__(self) -> None:
         if not self.bootstrap:
@@ -39,7 +54,14 @@ class KafkaSettings:
             raise UserError(f"--security-protocol must be one of {', '.join(SECURITY_PROTOCOLS)}")
         if self.sasl_mechanism not in SASL_MECHANISMS:
             raise UserError(f"--sasl-mechanism must be one of {', '.join(SASL_MECHANISMS)}")
-        if self.uses_sasl and not (self.sasl_username and self.sasl_password):
+        if self.sasl_mechanism == "OAUTHBEARER":
+            if not (self.uses_sasl and self.sasl_oauthbearer_tokens):
+                raise UserError(
+                    "OAUTHBEARER needs a token endpoint, and --security-protocol SASL_SSL or SASL_PLAINTEXT"
+                )
+            if self.sasl_username or self.sasl_password:
+                raise UserError("OAUTHBEARER takes a client id and secret, not a SASL username or password")
+        elif self.uses_sasl and not (self.sasl_username and self.sasl_password):
             raise UserError(f"{self.security_protocol} needs a SASL username and password")
         if not self.uses_sasl and (self.sasl_username or self.sasl_password):
             raise UserError(

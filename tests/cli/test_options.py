@@ -82,6 +82,29 @@ def test_secrets_come_from_the_environment_or_a_file(monkeypatch):
     assert kafka_settings(given(**typed, sasl_password_file="password")).sasl_password == " from a file"
 
 
+@pytest.mark.parametrize(
+    ("changes", "cause"),
+    [
+        ({"sasl_oauthbearer_client_secret_file": None}, "STREAM_PERC_SASL_OAUTHBEARER_CLIENT_SECRET"),
+        ({"security_protocol": "SSL"}, "--security-protocol SASL_SSL"),
+        ({"sasl_username": "me"}, "not a SASL username"),
+        ({"sasl_oauthbearer_token_endpoint_url": "127.0.0.1/token"}, "must begin with https"),
+        ({"sasl_oauthbearer_token_endpoint_url": "https://me:hunter2@127.0.0.1"}, "hold no credentials$"),
+    ],
+)
+def test_oauth_settings_that_cannot_work_are_refused(changes, cause):
+    Path("secret").write_text("hunter2")
+    typed = {
+        "security_protocol": "SASL_SSL",
+        "sasl_mechanism": "OAUTHBEARER",
+        "sasl_oauthbearer_token_endpoint_url": "https://127.0.0.1/token",
+        "sasl_oauthbearer_client_id": "me",
+        "sasl_oauthbearer_client_secret_file": "secret",
+    }
+    with pytest.raises(UserError, match=cause):
+        kafka_settings(given(**typed | changes))
+
+
 def test_a_belief_implies_raw_units():
     assert model_settings(given(expect_margin="0.5")).scale == "none"
 
@@ -120,6 +143,10 @@ def test_a_start_in_seconds_or_milliseconds_or_with_no_zone():
         ("run --topic n.predictions --name n", "another --name"),
         ("run --topic t --sasl-password hunter2", "--sasl-password-file"),
         ("run --topic t --schema-registry ftp://registry", "http or https"),
+        ("run --topic t --sasl-oauthbearer-scope a", "needs --sasl-mechanism OAUTHBEARER"),
+        ("run --topic t --sasl-mechanism oauthbearer", "--sasl-oauthbearer-token-endpoint-url is needed"),
+        ("run --topic t --sasl-oauthbearer-extensions auth=a", "NAME=VALUE"),
+        ("run --topic t --sasl-oauthbearer-client-secret hunter2", "--sasl-oauthbearer-client-secret-file"),
         ("feed f --topic t --rate 0", "above zero"),
         ("save f", "--name is needed"),
         ("demo --scenario none", "one of sky"),

@@ -8,6 +8,7 @@ from kafka.util import ensure_valid_topic_name
 
 from stream_perc.log.protocol import Fenced, LogError, Refused, Unavailable
 from stream_perc.log.settings import KafkaSettings
+from stream_perc.log.wire.oauth import NoToken
 
 FENCED = errors.ProducerFencedError, errors.InvalidProducerEpochError
 _SETTINGS = (
@@ -73,7 +74,12 @@ def explain(error: Exception, settings: KafkaSettings) -> LogError | Refused:
 
 def _refusal(error: Exception, text: str, settings: KafkaSettings) -> str | None:
     """Why a connection can never be made. kafka-python passes on TLS errors only as text."""
+    if isinstance(error, NoToken):
+        return f"needs an OAuth token, but {text}"
     if isinstance(error, errors.SaslAuthenticationFailedError):
+        if tokens := settings.sasl_oauthbearer_tokens:
+            cause = tokens.redact(text.removeprefix("SaslAuthenticationFailedError: "))
+            return f"refused the OAuth token of client {tokens.client_id!r} ({cause})"
         return f"refused the password for SASL user {settings.sasl_username!r} ({settings.sasl_mechanism})"
     if isinstance(error, errors.UnsupportedSaslMechanismError):
         return f"does not offer the SASL mechanism {settings.sasl_mechanism}"

@@ -6,6 +6,7 @@ from typing import Any
 
 from stream_perc.log.protocol import Refused
 from stream_perc.log.settings import KafkaSettings
+from stream_perc.log.wire.oauth import TokenProvider
 
 REQUEST_SECONDS = 15.0
 
@@ -13,6 +14,7 @@ REQUEST_SECONDS = 15.0
 def connection_options(settings: KafkaSettings) -> dict[str, Any]:
     # It logs every failed connection, and at debug level whole requests, which hold passwords and events.
     logging.getLogger("kafka").setLevel(logging.CRITICAL)
+    tokens, extensions = settings.sasl_oauthbearer_tokens, dict(settings.sasl_oauthbearer_extensions)
     return {
         "bootstrap_servers": list(settings.bootstrap),
         "client_id": "stream-perc",
@@ -24,6 +26,7 @@ def connection_options(settings: KafkaSettings) -> dict[str, Any]:
         "sasl_mechanism": settings.sasl_mechanism,
         "sasl_plain_username": settings.sasl_username,
         "sasl_plain_password": settings.sasl_password,
+        "sasl_oauth_token_provider": tokens and TokenProvider(tokens, extensions),
     }
 
 
