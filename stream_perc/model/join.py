@@ -7,7 +7,7 @@ import numpy as np
 
 from stream_perc.arrays import Bytes, Ints, Longs, Origins, Rows, State
 from stream_perc.events.batch import EVENT
-from stream_perc.model.late.clock import CLOCK
+from stream_perc.model.late.clock import CLOCK, MAX_WAIT
 from stream_perc.model.late.entries import Record, pack, unpack
 from stream_perc.model.late.rules import (
     COUNTS,
@@ -67,7 +67,7 @@ class Join:
         self._timed = settings.label_wait is not None
         self._store = Store(self._timed)
         rules = default, settings.max_waiting, min(settings.max_waiting_bytes, _MAX_BYTES) // 8
-        clock = settings.label_wait if self._timed else NO_WAIT, NO_TIME, 0, 0
+        clock = NO_WAIT if settings.label_wait is None else min(settings.label_wait, MAX_WAIT), NO_TIME, 0, 0
         delays = np.zeros(64 * DELAY_STEPS + 1, np.int64)
         self._desk = Desk(np.array([rules], RULES), np.array([clock], CLOCK), np.zeros(1, COUNTS), delays)
         self._counts: Record = self._desk.counts[0]

@@ -7,6 +7,7 @@ import numpy as np
 
 from stream_perc.arrays import Longs
 from stream_perc.log.protocol import Fetched, Partition
+from stream_perc.model.late.clock import MAX_TIME, MAX_WAIT
 from stream_perc.records import NO_TIME, Records
 from stream_perc.service.buffers import Buffer, joined
 from stream_perc.service.formats import Positions
@@ -18,17 +19,19 @@ _AHEAD = 31
 def turns(times: Longs, slack: int) -> Longs:
     """When each of a partition's records is due: its time, but never before the record ahead of it.
 
-    One dated more than `slack` after the median of those that follow is due at once, so that it holds none of
-    them up.
+    One with no valid time, or dated more than `slack` after the median of those that follow, is due at once,
+    so that it holds none of them up.
     """
+    due, valid = np.full(len(times), NO_TIME), (times > -MAX_TIME) & (times < MAX_TIME)
+    times, slack = times[valid], min(slack, MAX_WAIT)
     if len(times) > 1:
         earliest_later = np.minimum.accumulate(times[:0:-1])[::-1]
         suspects = np.flatnonzero(times[:-1] > earliest_later + slack)
         following = np.minimum(suspects[:, None] + np.arange(1, _AHEAD + 1), len(times) - 1)
         median = np.partition(times[following], _AHEAD // 2, axis=1)[:, _AHEAD // 2]
-        times = times.copy()
         times[suspects[times[suspects] > median + slack]] = NO_TIME
-    return np.maximum.accumulate(times)
+    due[valid] = times
+    return np.maximum.accumulate(due)
 
 
 class _Queue(Buffer):

@@ -1,11 +1,12 @@
 import numpy as np
 import pytest
 
+from stream_perc.arrays import Rows
 from stream_perc.model import join as join_module
 from stream_perc.model.join import Join
 from stream_perc.model.late import store
 from stream_perc.model.late.clock import DAY
-from stream_perc.model.late.rules import OUTCOMES
+from stream_perc.model.late.rules import OUTCOMES, PLAN_WORDS
 from stream_perc.model.packing import pack, unpack
 from stream_perc.model.settings import ModelSettings
 from tests.late.naive import NaiveJoin, arrivals, event, label, lessons, steps, update
@@ -154,6 +155,50 @@ def test_one_stray_date_neither_ends_nor_holds_up_the_waits(stray, position, day
             published[at] = items[latest].time - items[at].time
     assert len(published) == 1100
     assert set(published.values()) == {399_000}
+
+
+@pytest.mark.parametrize("stray", [2**63 - 1, 2**63 - 10**6, 2**62, 253402300799999, 1 - 2**63, 0, 3 * START])
+@pytest.mark.parametrize(
+    ("position", "run"), [(0, 1), (0, 4), (0, 40), (50, 4), (50, 40), (700, 4), (700, 300)]
+)
+def test_a_run_of_wild_dates_neither_ends_nor_holds_up_the_waits(stray, position, run):
+    items = [event(i, START + 1000 * i) for i in range(1500)]
+    items[position:position] = [event(f"stray {i}", stray) for i in range(run)]
+    items.insert(position + run + 20, label(position + 5, 1, START + 1000 * (position + 20)))
+    waits, codes, latest = {}, {}, 0
+    for kind, at, code in steps(make(400_000, default=0), items):
+        if kind == "predict":
+            latest = latest if items[at].time == stray else at
+        elif items[at].time != stray:
+            waits[items[at].id], codes[items[at].id] = items[latest].time - items[at].time, code
+    assert (len(waits), set(waits.values())) == (1100, {399_000})
+    assert [id for id, code in codes.items() if code] == [str(position + 5)]
+
+
+@pytest.mark.parametrize("time", [2**63 - 1, 2**63 - 10**7, 1 - 2**63])
+def test_a_stored_clock_that_believed_a_wild_date_goes_on(time):
+    join = make(10_000, default=0)
+    steps(join, [event("stray", time)])
+    state, join = unpack(pack(join.state())), make(10_000, default=0)
+    state["decides"]["clock"] |= {"latest": time, "doubted": time, "doubts": 3}
+    join.restore(state)
+    items = [event("stray"), *(event(i, START + 1000 * i) for i in range(30))]
+    assert sorted(lessons(steps(join, items, [slice(1, None)]))) == [(i, 0) for i in range(21)]
+
+
+@pytest.mark.parametrize("wait", [2**63 - 1, 10**30])
+def test_the_longest_waits_never_end(wait):
+    assert not lessons(steps(make(wait, default=0), [event(i, START + i * DAY) for i in range(200)]))
+
+
+def test_wide_events_end_their_waits_in_bounded_plans():
+    join, width = make(HOUR, default=0), PLAN_WORDS // 16
+    wide = arrivals([event(i, START) for i in range(40)])._replace(
+        rows=Rows.dense(np.full((40, width), np.pi))
+    )
+    list(join.plans(wide))
+    sizes = [len(plan.code) for plan in join.plans(arrivals([event("later", START + HOUR)]))]
+    assert sizes == [16, 16, 9]
 
 
 def test_a_stray_event_is_learned_in_the_end_and_named_in_a_warning():

@@ -45,7 +45,11 @@ def test_records_leave_in_order_of_time_however_they_arrive(seed):
 
 
 @pytest.mark.parametrize("partition", [EVENTS, LABELS])
-@pytest.mark.parametrize("odd", [[YEARS], [YEARS] * 10, [-YEARS]], ids=["ahead", "several", "behind"])
+@pytest.mark.parametrize(
+    "odd",
+    [[YEARS], [YEARS] * 10, [-YEARS], [2**63 - 1] * 4, [2**63 - 1] * 100, [1 - 2**63] * 100],
+    ids=["ahead", "several", "behind", "largest", "many largest", "many least"],
+)
 def test_a_record_with_a_wild_date_disturbs_no_other(partition, odd):
     for seed in range(5):
         streams = {EVENTS: list(range(0, 1000, 2)), LABELS: list(range(1, 1000, 2))}

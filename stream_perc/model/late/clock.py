@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from stream_perc.jit import helper
+from stream_perc.jit import helper, hot
 from stream_perc.model.late.entries import Record
 from stream_perc.records import NO_TIME
 
@@ -10,6 +10,12 @@ DAY = 86_400_000
 WITNESSES = 4
 """This many events in a row must agree on a leap in time before it is believed."""
 FEW = 100
+DECADE = 3653 * DAY
+MOST_WITNESSES = 1000
+MAX_TIME = 10**14
+"""The year 5138. A time this far from 1970 is a sentinel or in the wrong unit, and counts as none."""
+MAX_WAIT = 2**60
+"""No wait this long ends, and adding it to a valid time cannot overflow."""
 
 CLOCK = np.dtype(
     [
@@ -24,26 +30,35 @@ CLOCK = np.dtype(
 )
 
 
+@hot
+def valid(time: int) -> bool:
+    """False for NO_TIME too. A stored clock or entry may hold any time, so each is tested at its use."""
+    return -MAX_TIME < time < MAX_TIME
+
+
 @helper
 def tick(clock: Record, time: int, is_event: bool, waiting: int) -> int:
     """Take in a record's time, and give the moment by which it may end waits, or NO_TIME.
 
     A leap is a step of over a month either way, or, when many events wait, one forward that would end a
     quarter of their waits. Labels cannot bear one out: without the time field they carry the broker's time.
+    For a leap of over a decade, the events that agree must also be as many as those that wait from before it.
     """
-    if time == NO_TIME:
+    if not valid(time):
         return NO_TIME
     latest, far = clock["latest"], max(clock["wait"], 31 * DAY)
     ahead = clock["wait"] // 4 if waiting > FEW else far
-    if latest != NO_TIME and latest - far <= time <= latest + ahead:
+    if valid(latest) and latest - far <= time <= latest + ahead:
         clock["latest"] = max(latest, time)
     elif not is_event:
         return NO_TIME
     else:
-        agrees = abs(time - clock["doubted"]) <= far
+        agrees = time - far <= clock["doubted"] <= time + far
         clock["doubts"], clock["doubted"] = (clock["doubts"] + 1 if agrees else 1), time
-        if latest != NO_TIME and clock["doubts"] < WITNESSES:
-            return NO_TIME
+        if valid(latest):
+            earlier = waiting + 1 - clock["doubts"] if abs(time - latest) > max(far, DECADE) else 0
+            if clock["doubts"] < min(max(earlier, WITNESSES), MOST_WITNESSES):
+                return NO_TIME
         clock["latest"] = time
     if is_event:
         clock["doubts"] = 0
@@ -53,5 +68,5 @@ def tick(clock: Record, time: int, is_event: bool, waiting: int) -> int:
 @helper
 def misdated(clock: Record, time: int) -> bool:
     """Whether a waiting event has no time, or one that the stream has not borne out."""
-    settled = clock["latest"] != NO_TIME and clock["doubts"] == 0
-    return settled and (time == NO_TIME or time > clock["latest"] + clock["wait"] // 4)
+    settled = valid(clock["latest"]) and clock["doubts"] == 0
+    return settled and (not valid(time) or time > clock["latest"] + clock["wait"] // 4)

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from stream_perc.arrays import Bytes, Ints, Longs
 from stream_perc.events.batch import CHANGE, LATE_LABEL
 from stream_perc.jit import bare, helper, hot
-from stream_perc.model.late.clock import DAY, misdated, tick
+from stream_perc.model.late.clock import DAY, misdated, tick, valid
 from stream_perc.model.late.entries import HEADER_WORDS, Entries, Record, Word, size_of
 from stream_perc.model.late.store import (
     EARLY,
@@ -23,7 +23,6 @@ from stream_perc.model.late.store import (
     oldest,
     untidy,
 )
-from stream_perc.records import NO_TIME
 
 NO_WAIT = -1
 UNTOLD = -2
@@ -31,6 +30,9 @@ UNTOLD = -2
 
 DELAY_STEPS = 32
 """Delays are counted in this many bins for each doubling."""
+
+PLAN_WORDS = 2**21
+"""A plan ends once the events that it takes from the store come to this many words."""
 
 OUTCOMES = ("joined", "defaulted", "expired", "dropped", "superseded", "unmatched", "changed", "repeated")
 COUNTS = np.dtype([(name, np.int64) for name in (*OUTCOMES, "waited", "misdated", "labels")])
@@ -43,6 +45,7 @@ CURSOR = np.dtype(
             "ticked",  # the arrivals whose times the clock has seen
             "now",  # what it made of the last
             "steps",
+            "words",  # of the events that those steps take from the store
         )
     ]
 )
@@ -77,8 +80,10 @@ def advance(desk: Desk, shelf: Shelf, work: Work) -> None:
     """Plan steps until the arrivals end, or until the caller must take the steps and see to the store."""
     cursor, clock, totals = work.cursor[0], desk.clock[0], shelf.totals[0]
     unsettled = totals["tail"]
-    cursor["steps"] = 0
-    while cursor["arrival"] < len(work.fate) and cursor["steps"] + 2 <= len(work.steps):
+    cursor["steps"] = cursor["words"] = 0
+    while cursor["arrival"] < len(work.fate):
+        if cursor["steps"] + 2 > len(work.steps) or cursor["words"] >= PLAN_WORDS:
+            return
         i = cursor["arrival"]
         if clock["wait"] != NO_WAIT:
             if cursor["ticked"] == i:
@@ -94,10 +99,7 @@ def advance(desk: Desk, shelf: Shelf, work: Work) -> None:
                     _start_again(shelf, at, clock["latest"])
                     desk.counts[0]["misdated"] += 1
                     continue
-                if (
-                    NO_TIME not in (cursor["now"], entry["time"])
-                    and entry["time"] + clock["wait"] <= cursor["now"]
-                ):
+                if valid(entry["time"]) and entry["time"] + clock["wait"] <= cursor["now"]:
                     _end_wait(desk, shelf, work, at)
                     continue
         if not _has_room(shelf, work.starts[i + 1] - work.starts[i]):
@@ -147,7 +149,7 @@ def _event(desk: Desk, shelf: Shelf, work: Work, i: int, known: int) -> None:
     new, earlier = work.packed.headers[work.starts[i]], shelf.log.headers[max(known, 0)]
     counts["waited"] += 1
     if known >= 0 and earlier["status"] == EARLY and new["code"] < 0:
-        untimed = NO_TIME in (new["time"], earlier["time"])
+        untimed = not (valid(new["time"]) and valid(earlier["time"]))
         if untimed or new["time"] - earlier["time"] <= DAY:
             code = np.int64(earlier["code"])
             _joined(desk, new, earlier["time"])
@@ -181,7 +183,7 @@ def _label(desk: Desk, shelf: Shelf, work: Work, i: int, at: int) -> None:
         _joined(desk, entry, work.time[i])
         if desk.clock[0]["wait"] == NO_WAIT:
             status = ENDED
-            _step(work, -1, at, code)
+            _late_step(shelf, work, at, code)
     elif entry["code"] == code:
         counts["repeated"] += 1
     elif status == ENDED:
@@ -193,7 +195,7 @@ def _label(desk: Desk, shelf: Shelf, work: Work, i: int, at: int) -> None:
 def _joined(desk: Desk, event: Record, label_time: int) -> None:
     event["joined"] = True
     desk.counts[0]["joined"] += 1
-    if NO_TIME not in (event["time"], label_time):
+    if valid(event["time"]) and valid(label_time):
         delay = max(float(label_time) - float(event["time"]), 0.0)
         desk.delays[int(DELAY_STEPS * np.log2(1 + delay) + 0.5)] += 1
 
@@ -206,7 +208,7 @@ def _end_wait(desk: Desk, shelf: Shelf, work: Work, at: int) -> None:
         counts["defaulted"] += code >= 0
         counts["expired"] += code < 0
     if code >= 0:
-        _step(work, -1, at, code)
+        _late_step(shelf, work, at, code)
     change(shelf, at, ENDED, code)
 
 
@@ -219,6 +221,12 @@ def _start_again(shelf: Shelf, at: int, time: int) -> None:
     entry["time"], entry["status"] = time, WAITING
     append(shelf, shelf.log, at)
     entry["status"] = GONE
+
+
+@hot
+def _late_step(shelf: Shelf, work: Work, at: int, code: Word) -> None:
+    work.cursor[0]["words"] += size_of(shelf.log.headers[at])
+    _step(work, -1, at, code)
 
 
 @hot

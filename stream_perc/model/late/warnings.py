@@ -40,6 +40,6 @@ def late_label_warnings(
         )
     if counts["misdated"]:
         yield (
-            f"{counts['misdated']:,} events had no time, or one far ahead of their neighbours'. Each waited "
-            "from the stream's time instead."
+            f"{counts['misdated']:,} events had no valid time, or one far ahead of their neighbours'. Each "
+            "waited from the stream's time instead."
         )
