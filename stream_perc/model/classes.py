@@ -9,6 +9,7 @@ import re
 import unicodedata
 from collections.abc import Sequence
 from decimal import Decimal
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -16,10 +17,15 @@ from stream_perc.arrays import Ints, State
 from stream_perc.events.batch import Label, Rejection
 from stream_perc.model.settings import ModelSettings
 
+if TYPE_CHECKING:
+    from stream_perc.features.vocabulary import Vocabulary
+
 MAX_CLASSES = 1000
+MAX_WEIGHTS = 2**25
+"""No class is added that would take features times classes past this. A feature, once numbered, stays."""
 MAX_LABEL_LENGTH = 1000
 STRANGER = MAX_CLASSES
-"""The code of any label that a frozen model does not know."""
+"""The code of any label that is not admitted: by a frozen model, or from before a change."""
 
 _NUMBER = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)(e[+-]?[0-9]{1,3})?")
 _POSITIVE, _REST = range(2)
@@ -47,8 +53,8 @@ def _typed(text: str) -> Label:
 
 
 class Classes:
-    def __init__(self, settings: ModelSettings) -> None:
-        self._settings = settings
+    def __init__(self, settings: ModelSettings, vocabulary: "Vocabulary") -> None:
+        self._settings, self._vocabulary = settings, vocabulary
         self._allowed = {identity(label) for label in settings.classes}
         self._positive = None if settings.positive is None else identity(settings.positive)
         self._codes: dict[str, int] = {}
@@ -85,12 +91,24 @@ class Classes:
             return -1
         return _REST if self.rest_is_several or self._settings.freeze else -1
 
+    def knows(self, label: Label) -> bool:
+        """Whether it was admitted, or is --positive."""
+        return (key := identity(label)) in self._codes or key == self._positive
+
+    def lookup(self, label: Label) -> int:
+        """The code of the class with this label or name, whether or not it was admitted; else STRANGER."""
+        if self._positive is not None:
+            return _POSITIVE if identity(label) == self._positive else _REST
+        return self._codes.get(identity(label), STRANGER)
+
     def find(self, label: Label) -> int | None:
         """The number of the class with this label or name."""
-        code = self.code(label)
-        if code < 0 and self._positive is not None and identity(label) != self._positive:
-            code = _REST
-        return None if self.numbers[code] < 0 else int(self.numbers[code])
+        number = int(self.numbers[self.lookup(label)])
+        return None if number < 0 else number
+
+    def has_room(self, new_features: int = 0) -> bool:
+        """For one more class, once this many more features have come."""
+        return (self._vocabulary.size + new_features) * (len(self._spellings) + 1) <= MAX_WEIGHTS
 
     def refusal(self, label: Label) -> Rejection | None:
         """Why a label that has no code cannot have one."""
@@ -102,6 +120,9 @@ class Classes:
         if len(self._spellings) == MAX_CLASSES:
             question = f"is {field!r} a quantity or an id, rather than a class?"
             return Rejection("too_many_classes", f"there are {MAX_CLASSES:,} classes already: {question}")
+        if not (self._settings.freeze or self.has_room()):
+            cause = f"the model has too many features for more than {len(self._spellings):,} classes"
+            return Rejection("too_many_classes", f"{cause}: check {field!r}, or --ignore the widest fields")
         return None
 
     def admit(self, label: Label) -> None:

@@ -23,6 +23,8 @@ class Intake(NamedTuple):
     rejections: dict[int, Rejection]
     renaming: int
     """How many of the accepted records are answered before `Classes.name_rest` is due."""
+    stop: int
+    """The records from here on have yet to be taken in."""
 
 
 def overflowing(events: Events, settings: ModelSettings) -> dict[int, Rejection]:
@@ -33,17 +35,21 @@ def overflowing(events: Events, settings: ModelSettings) -> dict[int, Rejection]
     return dict.fromkeys(positions.tolist(), Rejection("overflow", message))
 
 
-def take_in(events: Events, classes: Classes, settings: ModelSettings) -> Intake:
-    """Admits the new labels, in their order of arrival."""
+def take_in(events: Events, classes: Classes, settings: ModelSettings, start: int) -> Intake:
+    """Admits the new labels from `start` on, in their order of arrival.
+
+    It stops at one for which the records before it may leave no room, since they must be encoded first.
+    """
     rejections = overflowing(events, settings)
     fit = events.fate < SKIPPED
-    fit[list(rejections)] = False
-    # Two more entries, for the positions -2 and -1.
-    codes = np.array([*map(classes.code, events.labels), -2, -1], np.int32)
+    fit[list(rejections)] = fit[:start] = False
+    # One more entry, for the position -1.
+    codes = np.array([*map(classes.code, events.labels), -1], np.int32)
     unknown = np.flatnonzero(fit & (events.label >= 0) & (codes[events.label] < 0))
-    renaming = events.size
+    renaming = stop = events.size
     if len(unknown):
-        refusals = {}
+        refusals, widths = {}, np.where(fit, events.cells.width, 0)
+        earlier = np.cumsum(widths) - widths
         for first in unknown[np.sort(np.unique(events.label[unknown], return_index=True)[1])].tolist():
             spelling = int(events.label[first])
             label, several = events.labels[spelling], classes.rest_is_several
@@ -51,16 +57,20 @@ def take_in(events: Events, classes: Classes, settings: ModelSettings) -> Intake
                 refusals[spelling] = refusal
             elif settings.freeze:
                 codes[spelling] = STRANGER
+            elif earlier[first] and not classes.has_room(int(earlier[first])):
+                stop, fit[first:] = first, False
+                break
             else:
                 if classes.code(label) < 0:
                     classes.admit(label)
                 codes[spelling] = classes.code(label)
                 renaming = first if classes.rest_is_several > several else renaming
-        refused = unknown[codes[events.label[unknown]] < 0]
+        refused = unknown[fit[unknown] & (codes[events.label[unknown]] < 0)]
         rejections |= {int(i): refusals[int(events.label[i])] for i in refused}
         fit[refused] = False
-    accepted = np.flatnonzero(fit)
-    before = None if events.label_before is None else codes[events.label_before]
-    rejections = dict(sorted((events.rejections | rejections).items()))
+    accepted, before = np.flatnonzero(fit), None
+    if events.label_before is not None:
+        # The join asks only whether there was a label and whether it changed, which no later record alters.
+        before = np.array([*map(classes.lookup, events.labels), -2, -1], np.int32)[events.label_before]
     answered = int(np.searchsorted(accepted, renaming, side="right"))
-    return Intake(accepted, codes[events.label], before, rejections, answered)
+    return Intake(accepted, codes[events.label], before, rejections, answered, stop)

@@ -1,5 +1,6 @@
 """The model: a function of the sequence of events, and of nothing else."""
 
+import itertools
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field
@@ -55,7 +56,7 @@ class Model:
     def __init__(self, settings: ModelSettings) -> None:
         self.settings = settings
         self.vocabulary = Vocabulary(settings.events)
-        self.classes = Classes(settings)
+        self.classes = Classes(settings, self.vocabulary)
         self.join = Join(settings, self.classes.default)
         self.certified = Certified(settings, self.vocabulary, self.classes)
         self.serving = Serving(settings, self.certified)
@@ -70,11 +71,16 @@ class Model:
 
     def step(self, events: Events) -> tuple[dict[int, Rejection], Iterator[Progress]]:
         """The batch's rejections, and an iterator that takes in the rest of it a slice at a time."""
-        intake = take_in(events, self.classes, self.settings)
-        reasons = Counter(rejection.reason for rejection in intake.rejections.values())
+        intake = take_in(events, self.classes, self.settings, 0)
+        rejections, done = events.rejections | intake.rejections, list[Progress]()
+        while intake.stop < events.size:
+            done += self._slices(events, intake)
+            intake = take_in(events, self.classes, self.settings, intake.stop)
+            rejections |= intake.rejections
+        reasons = Counter(rejection.reason for rejection in rejections.values())
         self.counts.rejected = dict(reasons + Counter(self.counts.rejected))
         self.counts.skipped += int(np.count_nonzero(events.fate == SKIPPED))
-        return intake.rejections, self._slices(events, intake)
+        return dict(sorted(rejections.items())), itertools.chain(done, self._slices(events, intake))
 
     def predict(self, events: Events) -> Answers:
         """Answers for a batch of accepted events. Nothing changes."""

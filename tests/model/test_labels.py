@@ -109,3 +109,17 @@ def test_labels_that_are_hardly_classes_get_a_warning(labels, doubt):
     pipeline = pipeline_for(learner="perceptron")
     predictions(pipeline, [{"x": 1, "label": label} for label in labels])
     assert doubt in pipeline.report()["warnings"][0]
+
+
+@pytest.mark.parametrize("options", [{}, {"positive": "0"}, {"label_wait": 1000}, {"freeze": True}], ids=str)
+@pytest.mark.parametrize("before", [1, "1.0", 0.0, 7])
+def test_the_label_before_an_update_means_the_same_wherever_the_batch_is_cut(before, options):
+    update = {"op": "u", "before": {"id": 1, "label": before}, "after": {"id": 1, "x": 2, "label": 0}}
+    events = [update | {"source": {}}, {"id": 2, "x": 1, "label": 1}, {"id": 1, "x": 2}, {"x": 3, "label": 7}]
+    results = []
+    for at in range(len(events)):
+        pipeline = pipeline_for(learner="perceptron", **options)
+        published = predictions(pipeline, events, [slice(0, at), slice(at, None)])
+        results.append((published, pipeline.report()))
+    assert all(result == results[0] for result in results)
+    assert results[0][1]["join"]["joined"] == 0
