@@ -1,7 +1,8 @@
 """The model as a river classifier."""
 
 import os
-from collections.abc import Hashable
+import threading
+from collections.abc import Hashable, Sequence
 from pathlib import Path
 from typing import Any, Self
 
@@ -36,7 +37,8 @@ class Classifier(base.Classifier):
     """The service's model in Python: the same features, learners and certificate.
 
     Events need no preprocessing, and each parameter means what the option of that name does. Mini-batches
-    are learned row by row, so they give exactly the model that `learn_one` gives.
+    are learned row by row, so they give exactly the model that `learn_one` gives. Threads may share it:
+    their calls take turns.
 
     >>> from river import datasets, evaluate, metrics
     >>> model = Classifier("perceptron")
@@ -86,35 +88,40 @@ class Classifier(base.Classifier):
 
     def report(self) -> dict[str, Any]:
         """What `stream-perc learn --json` prints, without baselines."""
-        return self._caught_up().report(ended=True)
+        with self._lock:
+            return self._caught_up().report(ended=True)
 
     def export(self) -> dict[str, Any]:
-        return self._caught_up().export()
+        with self._lock:
+            return self._caught_up().export()
 
     def learn_one(self, x: dict[Any, Any], y: Any) -> None:
-        known = self._labels.get((type(y), y)) if isinstance(y, _SCALARS) else None
-        if known and self._scout and self._scout.take_numbers(x, *known) != UNFIT:
-            return
-        events = self._pipeline.read([{**x, self._label_field: y}])
-        anonymous = events.fate[0] == EVENT and events.origins.ids.length[0] < 0
-        if known and anonymous and (scout := self._scouting()):
-            self._learn_row(scout, events, *known)
-        else:
-            events.origins.offset[0] = self._next_row()
-            self._learn_events(events)
-        self._note(x, y)
+        with self._lock:
+            known = self._labels.get((type(y), y)) if isinstance(y, _SCALARS) else None
+            if known and self._scout and self._scout.take_numbers(x, *known) != UNFIT:
+                return
+            events = self._pipeline.read([{**x, self._label_field: y}])
+            anonymous = events.fate[0] == EVENT and events.origins.ids.length[0] < 0
+            if known and anonymous and (scout := self._scouting()):
+                self._learn_row(scout, events, *known)
+            else:
+                events.origins.offset[0] = self._next_row()
+                self._learn_events(events)
+            self._note(x, y)
 
     def predict_one(self, x: dict[Any, Any], **_: Any) -> Any:
-        predicted = self._scout.take_numbers(x, -1, -1) if self._scout else UNFIT
-        return self._names[self._predict(x)[0] if predicted == UNFIT else predicted]
+        with self._lock:
+            predicted = self._scout.take_numbers(x, -1, -1) if self._scout else UNFIT
+            return self._names[self._predict(x)[0] if predicted == UNFIT else predicted]
 
     def predict_proba_one(self, x: dict[Any, Any], **_: Any) -> dict[Any, float]:
-        if self._scout and self._scout.take_numbers(x, -1, -1) != UNFIT:
-            probabilities = self._scout.probabilities
-        else:
-            probabilities = self._predict(x)[1]
-        names = self._names[:-1]
-        return dict(zip(names, probabilities.tolist()[0] if len(names) > 1 else [1.0], strict=False))
+        with self._lock:
+            if self._scout and self._scout.take_numbers(x, -1, -1) != UNFIT:
+                probabilities = self._scout.probabilities
+            else:
+                probabilities = self._predict(x)[1]
+            names = self._names[:-1]
+            return _summed(names, probabilities.tolist()[0] if len(names) > 1 else [1.0])
 
     def learn_many(self, X: Any, y: Any) -> None:
         """From a data frame of pandas or polars, and its labels. If a row cannot be read, none is learned."""
@@ -122,24 +129,28 @@ class Classifier(base.Classifier):
             raise BadEvent(f"there are {len(X):,} rows but {len(y):,} labels")
         if isinstance(y, list | tuple | np.ndarray):
             y = frames.series_like(X, self._label_field, y)
-        if not self._put_off(X, y):
-            self._learn_events(self._read(X, y))
+        with self._lock:
+            if not self._put_off(X, y):
+                self._learn_events(self._read(X, y))
 
     def predict_many(self, X: Any) -> Any:
-        predicted = self._answer(self._question(X))[0]
-        return frames.choices_like(X, "prediction", self._names[:-1] or [None], predicted)
+        with self._lock:
+            predicted, names = self._answer(self._question(X))[0], self._names[:-1]
+        return frames.choices_like(X, "prediction", names or [None], predicted)
 
     def predict_proba_many(self, X: Any) -> Any:
-        probabilities = self._answer(self._question(X))[1]
-        names = self._names[:-1] if frames.has_index(X) else map(text_of, self._names[:-1])
-        return frames.frame_like(X, dict(zip(names, probabilities.T, strict=True)))
+        with self._lock:
+            probabilities, names = self._answer(self._question(X))[1], self._names[:-1]
+        keys = names if frames.has_index(X) else list(map(text_of, names))
+        return frames.frame_like(X, _summed(keys, probabilities.T))
 
     @property
     def _multiclass(self) -> bool:
         return True
 
     def __getstate__(self) -> bytes:
-        return snapshot.dump(self._caught_up().model)
+        with self._lock:
+            return snapshot.dump(self._caught_up().model)
 
     def __setstate__(self, data: bytes) -> None:
         settings = snapshot.stored_settings(data)
@@ -152,6 +163,8 @@ class Classifier(base.Classifier):
         self._serve(snapshot.load(data))
 
     def _serve(self, model: Model) -> None:
+        self._lock = threading.RLock()
+        """Held by every public method, since even a prediction writes to the scout's buffers."""
         self._pipeline = Pipeline(model, baselines="none", finite=True)
         self._decoder = Decoder(model.settings.events)
         self._label_field = model.settings.events.label
@@ -179,6 +192,7 @@ class Classifier(base.Classifier):
 
     def _learn_events(self, events: Events) -> None:
         pipeline = self._caught_up()
+        events.labels[:] = self._spelled(events.labels)
         pipeline.vet_labels(events)
         self._scout = self._backlog = None
         rejections = pipeline.step(events, publish=False).rejections
@@ -277,7 +291,7 @@ class Classifier(base.Classifier):
         classes, key = self._pipeline.model.classes, (type(label), label)
         if key in self._labels:
             return self._labels[key][0]
-        code = classes.code(label)
+        code = classes.code(*self._spelled([label]))
         # Under `positive` anything has the code of the rest, even what the decoder takes for no label.
         if classes.numbers[code] < 0 or self._decoder.objects([{self._label_field: label}]).label[0] < 0:
             return -1
@@ -285,9 +299,27 @@ class Classifier(base.Classifier):
             self._labels[key] = code, int(classes.numbers[code])
         return code
 
+    def _spelled(self, labels: list[Label]) -> list[Label]:
+        """To Python, True is 1 and False is 0. So each joins the class of the other, if that came first."""
+        classes = self._pipeline.model.classes
+        if all(y not in (0, 1) or classes.knows(y) for y in labels):
+            return labels
+        first: dict[Label, Label] = {y: y for y in (0, 1, False, True) if classes.knows(y)}
+        return [y if y not in (0, 1) or classes.knows(y) else first.setdefault(y, y) for y in labels]
+
     def _read(self, X: Any, y: Any = None) -> Events:
         first = self._next_row()
         return self._pipeline.read(frames.as_source(X, y, self._label_field, first), first)
+
+
+def _summed(names: Sequence[Any], probabilities: Any) -> dict[Any, Any]:
+    """By class. A model that was saved elsewhere may have two, such as 1 and true, that are one key here."""
+    sums = dict(zip(names, probabilities, strict=False))
+    if len(sums) < len(names):
+        sums = dict.fromkeys(names, 0.0)
+        for name, probability in zip(names, probabilities, strict=True):
+            sums[name] += probability
+    return sums
 
 
 def _names(fields: list[str] | str | None) -> tuple[str, ...]:

@@ -1,10 +1,12 @@
 """The Python API."""
 
+import copy
 import doctest
 import itertools
 import json
 import math
 import pickle
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pandas as pd
@@ -14,7 +16,7 @@ from river import checks
 
 from stream_perc import Classifier, classifier
 from stream_perc.errors import BadEvent, UserError
-from stream_perc.model import scout
+from stream_perc.model import scout, snapshot
 from tests.streams import as_events, pipeline_for, planted, predictions
 
 
@@ -280,3 +282,65 @@ def test_labels_that_come_in_runs_are_noticed(batch):
             model.learn_many(X[at : at + batch], y[at : at + batch])
     assert any("come in runs" in warning for warning in model.report()["warnings"])
     assert model.report() == pipeline.report(ended=True)
+
+
+@pytest.mark.parametrize("learner", ["perceptron", "auto"])
+def test_threads_that_predict_get_their_own_answers(learner):
+    model, pairs = Classifier(learner), list(map(split, stream(600)))
+    for x, y in pairs:
+        model.learn_one(x, y)
+
+    def answers(part):
+        return [(model.predict_one(x), model.predict_proba_one(x)) for x, _ in part]
+
+    parts = [pairs[i::4] * (40 if learner == "perceptron" else 2) for i in range(4)]
+    with ThreadPoolExecutor(4) as threads:
+        assert list(threads.map(answers, parts)) == list(map(answers, parts))
+
+
+@pytest.mark.parametrize("learner", ["perceptron", "auto"])
+def test_threads_that_learn_lose_no_event(learner):
+    model, events = Classifier(learner), stream(2000)
+
+    def work(first):
+        for i, (x, y) in enumerate(map(split, events[first::4])):
+            if i % 100 == 99:
+                model.learn_many(pd.DataFrame([x]), [y])
+                assert model.predict_proba_many(pd.DataFrame([x])).sum(axis=1).item() == pytest.approx(1)
+                assert copy.deepcopy(model).report()["labelled"] > i
+            else:
+                model.learn_one(x, y)
+                assert sum(model.predict_proba_one(x).values()) == pytest.approx(1)
+
+    with ThreadPoolExecutor(4) as threads:
+        list(threads.map(work, range(4)))
+    support = {name: one["support"] for name, one in model.report()["per_class"].items()}
+    assert support == pd.DataFrame(events)["label"].value_counts().to_dict()
+
+
+@pytest.mark.parametrize("positive", [None, 1, True])
+@pytest.mark.parametrize("types", [(int, bool), (bool, float), (np.bool_, np.int8, np.float32, bool, int)])
+def test_labels_that_python_takes_for_equal_are_one_class(types, positive):
+    points, labels = planted(0, 300)
+    X, labels = pd.DataFrame(points), labels.tolist()
+    mixed = [types[i // 3 % len(types)](label) for i, label in enumerate(labels)]
+    plain, singly, batched = (Classifier("perceptron", positive=positive) for _ in range(3))
+    plain.learn_many(X, [types[0](label) if positive is None else type(positive)(label) for label in labels])
+    for x, y in zip(X.to_dict("records"), mixed, strict=True):
+        singly.learn_one(x, y)
+    batched.learn_many(X[:100], pd.Series(mixed[:100], dtype=object))
+    batched.learn_many(X[100:], np.array(labels[100:], types[1]))
+    for model in (singly, batched):
+        assert len(model.report()["classes"]) == 2
+        assert model.predict_proba_many(X).to_dict() == plain.predict_proba_many(X).to_dict()
+
+
+def test_a_saved_model_with_both_1_and_true_gives_probabilities_that_sum_to_one(tmp_path):
+    pipeline = pipeline_for()
+    predictions(pipeline, [{"x": i % 4, "label": [0, 1, True, False][i % 4]} for i in range(80)])
+    (tmp_path / "model").write_bytes(snapshot.dump(pipeline.model))
+    model, rows = Classifier.load(tmp_path / "model"), {"x": [0, 1, 2, 3]}
+    sums = [sum(model.predict_proba_one({"x": x}).values()) for x in rows["x"]]
+    for frame in (pd.DataFrame(rows), pl.DataFrame(rows)):
+        sums += model.predict_proba_many(frame).to_numpy().sum(axis=1).tolist()
+    assert sums == pytest.approx([1] * 12)
