@@ -1,6 +1,7 @@
 """Ids that are made of several fields, or that come from the record's key."""
 
 import json
+import math
 import re
 from collections.abc import Sequence
 from typing import Any
@@ -11,6 +12,10 @@ Part = tuple[bytes | None, bool]
 """An id's text, or None; and whether that text is JSON rather than a string."""
 
 _WHOLE = re.compile(rb"0|-?[1-9][0-9]*")
+
+
+class _Literal(str):
+    """A JSON number that no float holds."""
 
 
 def composite(parts: Sequence[Part]) -> Part:
@@ -45,7 +50,7 @@ def id_in_key(key: bytes | None, names: Sequence[str]) -> Part:
     except UnicodeError:
         return key.hex().encode(), False
     try:
-        value = json.loads(text, parse_constant=str)
+        value = json.loads(text, parse_constant=str, parse_float=_float)
         if isinstance(value, dict) and value.keys() == {"schema", "payload"}:
             value = value["payload"]
         if not isinstance(value, dict):
@@ -58,7 +63,11 @@ def id_in_key(key: bytes | None, names: Sequence[str]) -> Part:
         return text.encode(), False
 
 
+def _float(text: str) -> float | _Literal:
+    return float(text) if math.isfinite(float(text)) else _Literal(text)
+
+
 def _part(value: Any) -> Part:
     if isinstance(value, str):
-        return value.strip().encode() or None, False
+        return value.strip().encode() or None, isinstance(value, _Literal)
     return (None, False) if value is None else (_json(value).removesuffix(b".0"), True)
