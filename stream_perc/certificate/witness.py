@@ -91,7 +91,10 @@ def search(cases: Cases, which: Longs, kinds: Bytes, work: int) -> Search:
 
     terms = support.take(np.flatnonzero(support.weight > 1e-12))
     terms = terms.take(np.argsort(terms.example, kind="stable"))
-    weight = terms.weight * factor[terms.example] * cases.shrink[which[terms.example]]
+    with np.errstate(over="ignore", invalid="ignore"):
+        weight = terms.weight * factor[terms.example] * cases.shrink[which[terms.example]]
+        if not np.isfinite(weight.sum()):  # --scale unit stretches a record of almost no length that far.
+            return Search([], False, found.work)
     terms = Terms(which[terms.example], names[terms.rival].astype(np.int32), weight).convex()
     if not holds(cases, terms):
         return Search([], False, found.work)

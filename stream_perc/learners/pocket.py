@@ -15,7 +15,7 @@ from stream_perc.learners.perceptron import Weights, rival_of, score, update
 
 SAMPLE = 2048
 ENTRIES = 2**19
-"""The sample holds at most this many examples, and this many non-zeros."""
+"""The sample holds at most this many examples, and this many non-zeros. A wider row is only learned."""
 
 _OLDEST, _SEEN, _WRITTEN, _ERRORS, _POCKET_ERRORS, _RUN, _BAR, _CHANGED = range(8)
 _UNJUDGED = -1
@@ -99,10 +99,11 @@ def _run(contest: _Contest, sample: _Sample, rows: Rows, labels: Ints, scores: F
         score(contest.pocket, rows, i, scores, i)
         if labels[i] < 0:
             continue
-        slot = _admit(sample, rows, i)
-        sample.labels[slot], sample.wrong[slot] = labels[i], False
-        sample.pocket_wrong[slot] = rival_of(scores, i, labels[i]) >= 0
-        counts[_POCKET_ERRORS] += sample.pocket_wrong[slot]
+        if rows.bounds[i + 1] - rows.bounds[i] <= ENTRIES:
+            slot = _admit(sample, rows, i)
+            sample.labels[slot], sample.wrong[slot] = labels[i], False
+            sample.pocket_wrong[slot] = rival_of(scores, i, labels[i]) >= 0
+            counts[_POCKET_ERRORS] += sample.pocket_wrong[slot]
         counts[_RUN] += 1
 
         score(contest.current, rows, i, scratch, 0)

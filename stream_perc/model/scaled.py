@@ -14,6 +14,8 @@ from stream_perc.learners.perceptron import Perceptron
 
 WARM_UP = 256
 """The scale is fitted at 2, 4, … this many labels. Each time, the learner starts over on them."""
+MAX_INDICATORS = 2**21
+"""A scaled row has an entry for each centred number that it lacks. Rows go in parts of about this many."""
 
 
 class Form(Protocol):
@@ -106,6 +108,10 @@ class Scaled(Generic[F]):
         self.form = self._make()
 
     def _step(self, batch: Batch) -> Floats:
+        size = 1 + MAX_INDICATORS // (1 + len(self.scale.map.centred))
+        if batch.rows.size > size:
+            starts = range(0, batch.rows.size, size)
+            return np.concatenate([self._step(batch.take(slice(at, at + size))) for at in starts])
         self._kinds = batch.kinds
         mapped = self.scale.apply(batch)
         # The forms take only the number of features from the kinds.
