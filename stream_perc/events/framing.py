@@ -1,6 +1,6 @@
 """Confluent's wire format: a zero byte, a schema's id in four bytes, and then JSON, Avro or Protobuf."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -86,12 +86,13 @@ class Framing:
         return avro_of(schema_id, schema) or (lambda _: invalid)
 
 
-def _by_id(ids: Any, framed: Longs) -> Iterator[tuple[int, Longs]]:
-    """In rising order, which tends to put a registry's own ids before those of junk."""
+def _by_id(ids: Any, framed: Longs) -> list[tuple[int, Longs]]:
+    """The commonest first: once the registry has served a schema, it can tell that a stray id is at fault."""
     order = np.argsort(ids, kind="stable")
     ids, framed = ids[order], framed[order]
     cuts = np.flatnonzero(ids[1:] != ids[:-1]) + 1
-    return zip([*ids[:1].tolist(), *ids[cuts].tolist()], np.split(framed, cuts), strict=False)
+    groups = zip([*ids[:1].tolist(), *ids[cuts].tolist()], np.split(framed, cuts), strict=False)
+    return sorted(groups, key=lambda group: -len(group[1]))
 
 
 def _opens_object(bodies: Spans, which: Longs) -> Any:

@@ -131,6 +131,12 @@ def test_an_id_that_alone_fails_is_rejected_whatever_came_before(server, impatie
     assert rejections(Registry(server.url), bad) == rejected
 
 
+def test_a_stray_id_is_rejected_by_a_client_that_may_not_list_subjects(server):
+    good = server.register("a", PLACE)
+    server.overrides[f"(?!/schemas/ids/{good}).*"] = 403, {"error_code": 40301}
+    assert rejections(Registry(server.url), 0, good, good).keys() == {0}
+
+
 def test_a_bare_404_from_an_empty_registry_rejects_the_record(server):
     server.overrides["/schemas/ids/.*"] = 404, b""
     assert rejections(Registry(server.url), 7).keys() == {0}
