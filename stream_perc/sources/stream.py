@@ -6,6 +6,7 @@ import gzip
 import io
 import json
 import lzma
+import re
 import select
 import time
 import zlib
@@ -22,10 +23,11 @@ BLOCK = 1 << 21
 
 _PATIENCE = 0.05
 _UNPACKERS: dict[bytes, Callable[[Any], Any]] = {
-    b"\x1f\x8b": gzip.open,
-    b"BZh9": bz2.open,
-    b"\xfd7zXZ\x00": lzma.open,
+    rb"\x1f\x8b": gzip.open,
+    rb"BZh[1-9](1AY&SY|\x17rE8P\x90)": bz2.open,
+    rb"\xfd7zXZ\x00": lzma.open,
 }
+"""By a pattern for the first bytes."""
 
 
 class Counted(io.RawIOBase):
@@ -57,7 +59,7 @@ def unpacked(raw: Counted) -> Iterator[bytes]:
     """The bytes in pieces of at most BLOCK, whatever the compression."""
     file = io.BufferedReader(raw)
     start = file.peek()
-    unpack = next((unpack for magic, unpack in _UNPACKERS.items() if start.startswith(magic)), None)
+    unpack = next((unpack for magic, unpack in _UNPACKERS.items() if re.match(magic, start)), None)
     read = unpack(file).read if unpack else file.read1
     try:
         while piece := read(BLOCK):

@@ -40,6 +40,8 @@ SAME = {
     "UTF-16": LINES.encode("utf-16"),
     "gzip": gzip.compress(LINES.encode()),
     "bzip2": bz2.compress(LINES.encode()),
+    "bzip2 at level 1": bz2.compress(LINES.encode(), 1),
+    "bzip2 in two streams": bz2.compress(b"", 5) + bz2.compress(LINES.encode(), 5),
     "xz": lzma.compress(LINES.encode()),
     "array": json.dumps(EVENTS),
     "indented array": json.dumps(EVENTS, indent=2).encode("utf-8-sig"),
