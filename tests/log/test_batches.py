@@ -186,3 +186,24 @@ def test_compressed_batches_expand_only_as_they_are_taken():
     data = b"".join(stored([(0, None, bytes(100_000), b"")], offset, codec=4) for offset in range(50))
     batches = Batches(FIRST, 0, data)
     assert (batches.take(250_000, Expander()).size, batches.position) == (3, 3)
+
+
+@pytest.mark.parametrize("xerial", [False, True])
+def test_snappy_is_judged_by_the_length_that_it_declares(xerial):
+    block = b"\xff\xff\xff\xff\x0f\0a"
+    body = b"\x82SNAPPY\0" + bytes(8) + len(block).to_bytes(4) + block if xerial else block
+    with pytest.raises(Unreadable, match="expand to more than"):
+        list(split(altered(stored(ONE), body, attributes=2)))
+
+
+def test_counts_that_lie_take_no_memory():
+    fetch = b"".join(altered(stored(ONE, offset), count=2**31 - 1) for offset in range(50_000))
+    with pytest.raises(Unreadable, match="malformed"):
+        list(split(fetch))
+
+
+def test_offsets_must_rise_within_their_batch():
+    twice = stored(ONE)[HEADER_SIZE:] * 2
+    for batch in (altered(stored(ONE * 2), twice), altered(stored(ONE * 2), last_offset_delta=0)):
+        with pytest.raises(Unreadable, match="malformed"):
+            list(split(batch))

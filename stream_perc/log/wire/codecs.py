@@ -2,16 +2,16 @@
 
 import struct
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import lz4.frame
 import snappy
 import zstandard
-from kafka.codec import snappy_decode
 
 LIMIT = 64 << 20
 _STEP = 256 << 10
 _GZIP, _SNAPPY, _LZ4, _ZSTD = range(1, 5)
+_XERIAL, _XERIAL_HEADER = b"\x82SNAPPY\0", 16
 _DAMAGE = zlib.error, snappy.UncompressError, struct.error, zstandard.ZstdError, RuntimeError
 
 
@@ -31,7 +31,7 @@ class Expander:
         except _DAMAGE as error:
             raise CannotExpand("cannot be decompressed") from error
         if codec and len(expanded) > LIMIT:
-            raise CannotExpand(f"expand to more than {LIMIT >> 20} MiB in one batch")
+            raise _too_large()
         return expanded
 
     def _expand(self, codec: int, data: memoryview) -> bytes:
@@ -45,9 +45,36 @@ class Expander:
         if codec == _GZIP:
             return zlib.decompressobj(zlib.MAX_WBITS | 16).decompress(data, LIMIT + 1)
         if codec == _SNAPPY:
-            # Snappy writes at most 64 bytes for every 3, so the broker's size limit bounds it.
-            return bytes(snappy_decode(data))
+            if sum(map(_declared_length, _snappy_blocks(data))) > LIMIT:
+                raise _too_large()
+            return b"".join(map(snappy.decompress, _snappy_blocks(data)))
         raise CannotExpand(f"use compression codec {codec}, which is unknown")
+
+
+def _too_large() -> CannotExpand:
+    return CannotExpand(f"expand to more than {LIMIT >> 20} MiB in one batch")
+
+
+def _snappy_blocks(data: memoryview) -> Iterator[memoryview]:
+    """librdkafka writes one bare block. Java writes a header, and then each block after its size."""
+    if data[: len(_XERIAL)] != _XERIAL:
+        yield data
+        return
+    at = _XERIAL_HEADER
+    while at < len(data):
+        start = at + 4
+        at = start + struct.unpack_from(">I", data, at)[0]
+        yield data[start:at]
+
+
+def _declared_length(block: memoryview) -> int:
+    """The varint that a block starts with. The library allocates that much before it reads on."""
+    length = 0
+    for k, byte in enumerate(block[:10]):
+        length |= (byte & 0x7F) << 7 * k
+        if byte < 0x80:
+            break
+    return length
 
 
 def _read(read: Callable[[int], bytes]) -> bytes:

@@ -8,7 +8,8 @@ from crc32c import crc32c
 from numpy.lib.stride_tricks import as_strided
 
 from stream_perc.arrays import Bytes, Flags, Longs, Spans
-from stream_perc.jit import bare, helper
+from stream_perc.events.varint import varint
+from stream_perc.jit import bare
 from stream_perc.log.protocol import Partition, Unreadable
 from stream_perc.log.wire.codecs import CannotExpand, Expander
 from stream_perc.log.wire.layout import (
@@ -45,6 +46,7 @@ class _Bodies(NamedTuple):
     end: Longs
     records: Longs
     first_offset: Longs
+    after: Longs
     time: Longs
     same_time: Flags
 
@@ -82,9 +84,8 @@ class Batches:
             which = self._next + np.flatnonzero(self._wanted[self._next : self._sound])
             bodies = self._bodies(which, budget, expander)
             taken = len(bodies.begin)
-            columns = np.empty(
-                (6, bodies.records.clip(0, len(bodies.data) // _SMALLEST_RECORD).sum()), np.int64
-            )
+            most = (bodies.end - bodies.begin) // _SMALLEST_RECORD
+            columns = np.empty((6, bodies.records.clip(0, most).sum()), np.int64)
             if (malformed := _split(bodies, columns)) >= 0:
                 self._sound, self._flaw = int(which[malformed]), "are malformed"
                 continue
@@ -142,7 +143,7 @@ class Batches:
         same_time = headers["attributes"] & APPEND_TIME != 0
         time = np.where(same_time, headers["latest_time"], headers["first_time"])
         records, first_offset = headers["count"].astype(np.int64), headers["first_offset"].astype(np.int64)
-        return _Bodies(data, begin, end, records, first_offset, time, same_time)
+        return _Bodies(data, begin, end, records, first_offset, self._after[which], time, same_time)
 
     def _expand(self, which: Longs, budget: int, expander: Expander) -> list[bytes | memoryview]:
         parts, view = [], self._data.data
@@ -190,40 +191,28 @@ def _find_batches(data: Bytes, bounds: Longs) -> tuple[int, bool]:
     return count, False
 
 
-@helper
-def _varint(data: Bytes, at: int, end: int) -> tuple[int, int]:
-    """A zigzag number and the position after it, which is past `end` if the number is cut short."""
-    bits = shift = 0
-    while at < end and shift < 64:
-        byte = int(np.int64(data[at]))
-        bits |= (byte & 0x7F) << shift
-        at += 1
-        if byte < 0x80:
-            return (bits >> 1 & 0x7FFFFFFFFFFFFFFF) ^ -(bits & 1), at
-        shift += 7
-    return 0, end + 1
-
-
 @bare
 def _split(bodies: _Bodies, columns: Longs) -> int:
     """Fill a column for each record. Returns the first batch that is malformed, or -1."""
-    data, row = bodies.data, 0
+    data, row, previous = bodies.data, 0, -1
     for batch in range(len(bodies.begin)):
         at, end = bodies.begin[batch], bodies.end[batch]
         if not 0 <= bodies.records[batch] <= (end - at) // _SMALLEST_RECORD:
             return batch
         for _ in range(bodies.records[batch]):
-            length, at = _varint(data, at, end)
+            length, at = varint(data, at, end)
             if not 0 < length <= end - at:
                 return batch
             after = at + length
-            time, at = _varint(data, at + 1, after)
-            offset, at = _varint(data, at, after)
+            time, at = varint(data, at + 1, after)
+            offset, at = varint(data, at, after)
             time = bodies.time[batch] + (0 if bodies.same_time[batch] else time)
             columns[_TIME, row] = NO_TIME if time == -1 else time
-            columns[_OFFSET, row] = bodies.first_offset[batch] + offset
+            if offset < 0 or not previous < bodies.first_offset[batch] + offset < bodies.after[batch]:
+                return batch
+            columns[_OFFSET, row] = previous = bodies.first_offset[batch] + offset
             for field in range(_KEY, _VALUE + 1, _VALUE - _KEY):
-                length, at = _varint(data, at, after)
+                length, at = varint(data, at, after)
                 if at >= after or not -1 <= length < after - at:
                     return batch
                 columns[field, row], columns[field + 1, row] = at, length
