@@ -2,7 +2,7 @@
 
 import itertools
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -18,7 +18,7 @@ from stream_perc.events.tables import SparseTable, Table
 from stream_perc.model import report
 from stream_perc.model.answers import Answers
 from stream_perc.model.intake import overflowing
-from stream_perc.model.model import Model
+from stream_perc.model.model import Model, Progress
 from stream_perc.model.predictions import Subjects, write
 from stream_perc.model.settings import ModelSettings
 from stream_perc.records import Records
@@ -72,20 +72,28 @@ class Pipeline:
     def step(self, events: Events, publish: bool = True, replay: bool = False) -> Outcome:
         """Predict and learn from a batch. The baselines sit out a replay."""
         positions, kept = [np.zeros(0, np.int64)], []
-        with self.lock:
-            rejections, slices = self.model.step(events)
-            self._note(events, rejections)
+        rejections: dict[int, Rejection] = {}
+        for start, part, _ in events.split():
+            with self.lock:
+                refused, slices = self.model.step(part)
+                self._note(part, refused)
+            rejections |= {start + i: rejection for i, rejection in refused.items()}
+            for answers in self._answers(slices, replay):
+                moved = answers._replace(positions=answers.positions + start) if start else answers
+                positions.append(moved.positions)
+                if publish:
+                    kept.append(moved)
+        return Outcome(np.concatenate(positions), rejections, Subjects.of(events), kept)
+
+    def _answers(self, slices: Iterator[Progress], replay: bool) -> Iterator[Answers]:
         while True:
             with self.lock:
                 if (progress := next(slices, None)) is None:
-                    break
-            positions += [answers.positions for answers in progress.answers]
-            if publish:
-                kept += progress.answers
+                    return
+            yield from progress.answers
             for lessons, wrong in () if replay else progress.lessons:
                 with self.lock:
                     self._baselines.observe(lessons, wrong, self.model.vocabulary.name)
-        return Outcome(np.concatenate(positions), rejections, Subjects.of(events), kept)
 
     def learn(self, rows: Rows, codes: Ints) -> None:
         """As `step`, for labelled events that have no id and are vectors already."""

@@ -1,6 +1,8 @@
 """`é` as one character and as `e` with an accent after it are the same text."""
 
+import re
 import unicodedata
+from typing import Literal
 
 import numpy as np
 
@@ -8,6 +10,15 @@ from stream_perc.events.cells import Cells
 
 _FIRST_ACCENT = 0xCC
 """The lead byte of U+0300, below which all text is composed already."""
+_MARKS = re.compile(r"((?:[^\w\0-\u02ff]|[\uff9e\uff9f]){64})")
+"""More characters in a row that may be combining marks than any language has."""
+
+
+def normalized(form: Literal["NFC", "NFKC"], text: str) -> str:
+    """`unicodedata` sorts a run of marks in quadratic time, so an overlong run is taken in pieces."""
+    if len(text) <= 256 or unicodedata.is_normalized(form, text):
+        return unicodedata.normalize(form, text)
+    return "".join(unicodedata.normalize(form, piece) for piece in _MARKS.split(text))
 
 
 def composed(cells: Cells) -> Cells:
@@ -20,7 +31,7 @@ def composed(cells: Cells) -> Cells:
     starts, lengths = used["start"], used["length"]
     for k in range(len(used)):
         before = text[starts[k] : starts[k] + lengths[k]]
-        if (after := unicodedata.normalize("NFC", before.decode()).encode()) != before:
+        if (after := normalized("NFC", before.decode()).encode()) != before:
             cells.width[np.searchsorted(cells.bounds, k, "right") - 1] += len(after) - len(before)
             starts[k], lengths[k] = len(text), len(after)
             text += after

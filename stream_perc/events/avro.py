@@ -8,10 +8,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from stream_perc.arrays import Spans
+from stream_perc.events.avro_sizes import Types
 from stream_perc.events.batch import Rejection
 from stream_perc.events.encode import to_json
 from stream_perc.events.objects import json_of
-from stream_perc.events.rejections import MAX_BYTES
+from stream_perc.events.parts import is_about_a_record
+from stream_perc.events.rejections import MAX_BYTES, NO_FAULT, NOT_AVRO, rejection
+from stream_perc.events.replacing import overlaid
 from stream_perc.events.schemas import Schema
 from stream_perc.events.tables import Table
 
@@ -26,25 +29,40 @@ _YEAR_10000 = 253_402_300_800 * 10**6
 
 
 class Avro:
-    def __init__(self, schema_id: int, schema: Any) -> None:
-        self._schema = schema
+    def __init__(self, schema_id: int, schema: Any, named: dict[str, Any]) -> None:
+        self._schema, self._types = schema, Types.of(schema, named)
         self._flat = _flat(schema)
         self._broken = Rejection(
             "malformed", f"the record does not fit its Avro schema, which has the id {schema_id}"
         )
 
     def one(self, body: bytes) -> bytes | Rejection:
-        import fastavro
-
-        stream = io.BytesIO(body)
-        try:
-            event = fastavro.schemaless_reader(stream, self._schema, None)
-        except Exception:  # fastavro raises errors of many unrelated types
-            return self._broken
-        return json_of(event) if stream.tell() == len(body) else self._broken
+        fault = int(self._types.faults(Spans.of([body]))[0])
+        if fault == NO_FAULT:
+            return self._row(body)
+        return self._broken if fault == NOT_AVRO else rejection(fault)
 
     def many(self, bodies: Spans) -> Spans:
-        """The same events as `one` gives, with a null for each record that is left to it."""
+        """The same events as `one` gives, with a null for each record that it rejects."""
+        sound = np.flatnonzero(self._types.faults(bodies) == NO_FAULT)
+        texts = overlaid(Spans.nulls(bodies.size), [(sound, self._columns(bodies.take(sound)))])
+        if not len(rest := sound[texts.length[sound] < 0]):
+            return texts
+        rows = map(self._row, _listed(bodies.take(rest)))
+        return overlaid(texts, [(rest, Spans.of([row if isinstance(row, bytes) else None for row in rows]))])
+
+    def _row(self, body: bytes) -> bytes | Rejection:
+        import fastavro
+
+        try:
+            return json_of(fastavro.schemaless_reader(io.BytesIO(body), self._schema, None))
+        except Exception as error:  # fastavro raises errors of many unrelated types
+            if not is_about_a_record(error):
+                raise
+            return self._broken
+
+    def _columns(self, bodies: Spans) -> Spans:
+        """With a null for each record that is left to `_row`."""
         if self._flat is None or bodies.size < FEWEST:
             return Spans.nulls(bodies.size)
         try:
@@ -59,11 +77,10 @@ class Avro:
         import pyarrow as pa
         import pyruhvro
 
-        data, ends = bodies.data.tobytes(), bodies.start + bodies.length
-        records = [data[start:end] for start, end in zip(bodies.start.tolist(), ends.tolist(), strict=True)]
+        records = _listed(bodies)
         read = pyruhvro.deserialize_array(records, flat)
         read.validate(full=True)
-        # pyruhvro overlooks spare bytes and overlong integers, so each row must give its record back.
+        # pyruhvro overlooks overlong integers, so each row must give its record back.
         again = pyruhvro.serialize_record_batch(read, flat, 1)[0].to_numpy(zero_copy_only=False)
         unlike = np.flatnonzero(again != np.array(records, object)).tolist()
         fields = self._schema["fields"]
@@ -72,6 +89,12 @@ class Avro:
         ]
         named = pa.RecordBatch.from_arrays(columns, [field["name"] for field in fields])
         return Table(named, np.arange(bodies.size), dict.fromkeys(unlike, self._broken), typed=True)
+
+
+def _listed(bodies: Spans) -> list[bytes]:
+    low, ends = int(bodies.start.min()), bodies.start + bodies.length
+    data = bodies.data[low : ends.max()].tobytes()
+    return [data[a:b] for a, b in zip((bodies.start - low).tolist(), (ends - low).tolist(), strict=True)]
 
 
 @functools.lru_cache(256)
@@ -90,8 +113,10 @@ def avro_of(schema_id: int, source: Schema) -> Avro | None:
         return fastavro.parse_schema(json.loads(schema.text), named)
 
     try:
-        return Avro(schema_id, parse(source))
-    except Exception:  # fastavro raises errors of many unrelated types
+        return Avro(schema_id, parse(source), named)
+    except Exception as error:  # fastavro raises errors of many unrelated types
+        if not is_about_a_record(error):
+            raise
         return None
 
 

@@ -1,6 +1,7 @@
 """A batch of decoded events."""
 
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 from stream_perc.arrays import Bytes, Ints, Longs, Origins, Spans
@@ -47,7 +48,7 @@ class Events:
     label: Ints
     """A position in `labels`, or -1 for none."""
     labels: list[Label]
-    """This batch's distinct labels as they were spelled: 1, 1.0, "1" and true are four."""
+    """The distinct labels of each part as they were spelled: 1, 1.0, "1" and true are four."""
     label_before: Ints | None
     """For a CHANGE, the row's label before it, as `label`; -2 where the feed does not tell."""
     time: Longs
@@ -56,9 +57,23 @@ class Events:
     """The record's own timestamp."""
     copied: Spans | None
     """The copied fields as members of a JSON object, each with a comma before it."""
-    cells: "Cells"
-    """The values of all other fields."""
+    cells: "Cells | None"
+    """The values of all other fields; None if the batch is in parts."""
+    parts: Mapping[range, Callable[[], Iterable["Events"]]] = field(default_factory=dict)
+    """For a batch that is too large to hold at once, how to get each run of its records with their cells."""
 
     @property
     def size(self) -> int:
         return len(self.fate)
+
+    def split(self, first: int = 0, last: int | None = None) -> Iterator[tuple[int, "Events", "Cells"]]:
+        """The parts that hold these positions, each with its own first position and its cells."""
+        if self.cells is not None:
+            yield 0, self, self.cells
+        for span, read in self.parts.items():
+            if first < span.stop and (last is None or span.start <= last):
+                start = span.start
+                for part in read():
+                    assert part.cells is not None
+                    yield start, part, part.cells
+                    start += part.size

@@ -56,3 +56,10 @@ class Cells(NamedTuple):
     fields: Names
     width: Longs
     """The most features that each event can make: one for each cell, and one for each byte of its strings."""
+
+    @property
+    def nbytes(self) -> int:
+        """About the memory that is in use, with what a part costs however small it is."""
+        numbers = int(self.numbers.end.max(initial=0)) * (self.numbers.field.itemsize + 8)
+        names = sum(array.nbytes for array in self.fields)
+        return numbers + names + self.strings.nbytes + self.text.nbytes + 128 * len(self.width) + 8192

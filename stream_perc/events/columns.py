@@ -14,6 +14,9 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
 _NOT_UTF8 = Rejection("encoding", "the row holds a string that is not UTF-8")
+_OUT_OF_RANGE = Rejection("malformed", "the row holds a nested date or time that is out of range")
+_UNHELD = OverflowError, ValueError
+"""What pyarrow raises for a value that Python's types cannot hold."""
 
 
 def plain(table: Table) -> Table:
@@ -52,9 +55,21 @@ def is_flat(table: Table) -> bool:
 def nested_rows(table: Table) -> tuple[Spans, dict[int, Rejection]]:
     """Rows with lists, structs, maps or bytes become JSON by way of Python's own values."""
     assert not isinstance(table.columns, Grid)
-    events, rejections = from_objects(table.columns.to_pylist(maps_as_pydicts="lossy"))
-    events.length[list(table.rejections)] = -1
-    return events, rejections | table.rejections
+    try:
+        rows = table.columns.to_pylist(maps_as_pydicts="lossy")
+    except _UNHELD:
+        rows = [_row(table.columns.slice(i, 1)) for i in range(table.size)]
+    events, rejections = from_objects(rows)
+    refused = {i: _OUT_OF_RANGE for i, row in enumerate(rows) if row is None} | table.rejections
+    events.length[list(refused)] = -1
+    return events, rejections | refused
+
+
+def _row(columns: "pa.RecordBatch") -> object:
+    try:
+        return columns.to_pylist(maps_as_pydicts="lossy")[0]
+    except _UNHELD:
+        return None
 
 
 def _plain(column: "pa.Array") -> "pa.Array":

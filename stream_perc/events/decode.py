@@ -3,6 +3,8 @@
 import json
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import orjson
@@ -15,6 +17,7 @@ from stream_perc.events.framing import Framing, framed_among
 from stream_perc.events.ids import Part, composite, id_in_key, parts_of
 from stream_perc.events.layout import Layout, lay_out
 from stream_perc.events.objects import from_objects
+from stream_perc.events.parts import Source, in_parts
 from stream_perc.events.read import (
     COPY_LENGTH,
     COPY_START,
@@ -30,6 +33,7 @@ from stream_perc.events.rejections import (
     BAD_ID,
     BAD_LABEL,
     BAD_TIME,
+    MAX_BYTES,
     MAX_NAME,
     NO_ID,
     NO_LABEL,
@@ -38,7 +42,6 @@ from stream_perc.events.rejections import (
 )
 from stream_perc.events.schemas import Schema
 from stream_perc.events.settings import EventSettings
-from stream_perc.events.tables import SparseTable, Table
 from stream_perc.events.times import read_times
 from stream_perc.events.walk import SPELLING
 from stream_perc.records import Records
@@ -48,7 +51,7 @@ class Decoder:
     """No call bears on the result of another, so any threads may share it.
 
     `schemas` asks the registry for an id, and gives None if there is no such schema. Whatever it raises
-    passes through, and nothing is rejected for it.
+    passes through, and nothing is rejected for it. Any other exception that a record causes rejects it.
     """
 
     def __init__(
@@ -56,20 +59,33 @@ class Decoder:
     ) -> None:
         self._settings = settings
         self._reader = Reader(settings)
-        self._framing = Framing(schemas)
+        self._framing = Framing(schemas and partial(_ask, schemas))
         ids = ",".join(settings.id)
         self._subjects = {BAD_LABEL: settings.label, NO_LABEL: settings.label, BAD_ID: ids, NO_ID: ids}
 
-    def decode(self, source: Records | Table | SparseTable) -> Events:
+    def decode(self, source: Source) -> Events:
+        return in_parts(source, self._decode, self._reject)
+
+    def objects(self, values: Sequence[object], first: int = 1) -> Events:
+        """Events that are Python values already, numbered from `first`."""
+        texts, rejections = from_objects(values)
+        events = self.decode(Records.of(texts, first))
+        if not rejections:
+            return events
+        events.fate[list(rejections)] = REJECTED
+        return replace(events, rejections=dict(sorted((events.rejections | rejections).items())))
+
+    def _decode(self, source: Source) -> Events:
         if isinstance(source, Records):
             return self._events(source, {})
         layout, rows, rejections = lay_out(source, self._settings.label, reserved=self._reader.names)
         return self._events(Records.of(rows)._replace(offset=source.numbers), rejections, layout)
 
-    def objects(self, values: Sequence[object], first: int = 1) -> Events:
-        """Events that are Python values already, numbered from `first`."""
-        texts, rejections = from_objects(values)
-        return self._events(Records.of(texts, first), rejections)
+    def _reject(self, source: Source, why: Rejection) -> Events:
+        blank = Spans.nulls(1)
+        if isinstance(source, Records):
+            return self._events(source._replace(values=blank, keys=blank), {0: why})
+        return self._events(Records.of(blank, int(source.numbers[0])), {0: why})
 
     def _events(
         self, records: Records, rejections: dict[int, Rejection], layout: Layout | None = None
@@ -103,7 +119,9 @@ class Decoder:
         reading = self._reader.read(values, records.is_label, layout)
         if layout is None and reading.notes.table[HAS_SCHEMA].any():
             enveloped = np.setdiff1d(np.flatnonzero(reading.notes.table[HAS_SCHEMA]), framed, True)
-            if (plain := with_plain_decimals(values, enveloped)) is not values:
+            plain, refused = with_plain_decimals(values, enveloped)
+            rejections |= refused
+            if plain is not values:
                 values, reading = plain, self._reader.read(plain, records.is_label)
         faults, fields = reading.notes.table[FAULT], reading.notes.table[FIELD_AT_FAULT]
         for i in np.flatnonzero(faults).tolist():
@@ -149,10 +167,14 @@ class Decoder:
         if not keyed.any():
             return ids, literal
         wanting = np.flatnonzero(keyed & (ids.length < 0) & (reading.notes.fate < SKIPPED))
-        found, literal[wanting] = self._ids_in_keys(records.keys.take(wanting))
+        keys = records.keys.take(wanting)
+        oversized = keys.length > MAX_BYTES
+        rejections |= dict.fromkeys(wanting[oversized].tolist(), rejection(BAD_ID, self._subjects[BAD_ID]))
+        keys.length[oversized] = -1
+        found, literal[wanting] = self._ids_in_keys(keys)
         for i, length in zip(wanting.tolist(), found.length.tolist(), strict=True):
             if length > MAX_NAME or (length < 0 and reading.notes.fate[i] == LATE_LABEL):
-                rejections[i] = rejection(NO_ID if length < 0 else BAD_ID, self._subjects[NO_ID])
+                rejections.setdefault(i, rejection(NO_ID if length < 0 else BAD_ID, self._subjects[NO_ID]))
         order = np.arange(records.size)
         order[wanting] = records.size + np.arange(len(wanting))
         return Spans.concat([ids, found]).take(order), literal
@@ -170,7 +192,15 @@ class Decoder:
 
 def largest(events: Events) -> Floats:
     """Each event's largest number, without its sign; 0 if it has none."""
-    return events.cells.numbers.largest()
+    return np.concatenate([cells.numbers.largest() for _, _, cells in events.split()])
+
+
+def _ask(schemas: Callable[[int], Schema | None], schema_id: int) -> Schema | None:
+    try:
+        return schemas(schema_id)
+    except Exception as error:
+        vars(error)["from_registry"] = True
+        raise
 
 
 def _as_arrays(ids: list[Part]) -> tuple[Spans, Flags]:

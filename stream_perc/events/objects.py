@@ -9,6 +9,7 @@ import numpy as np
 
 from stream_perc.arrays import Spans
 from stream_perc.events.batch import Rejection
+from stream_perc.events.parts import is_about_a_record
 from stream_perc.events.rejections import TOO_DEEP, rejection
 
 
@@ -39,7 +40,9 @@ def json_of(event: object) -> bytes | Rejection:
         return rejection(TOO_DEEP)
     except UnicodeError:
         return Rejection("encoding", "the event holds a string that is not valid Unicode")
-    except (TypeError, ValueError) as error:
+    except Exception as error:
+        if not is_about_a_record(error):
+            raise
         if isinstance(event, dict) and not all(type(key) is str for key in event):
             return json_of({str(key): value for key, value in event.items()})  # river's n-grams are tuples
         return Rejection("malformed", f"the event cannot be read: {error}")

@@ -5,12 +5,11 @@ from typing import NamedTuple
 import numpy as np
 
 from stream_perc.arrays import Flags, Spans, grown
-from stream_perc.errors import UserError
 from stream_perc.events.cells import CELL, Cells, Numbers
 from stream_perc.events.layout import Layout
 from stream_perc.events.names import Names, spans_of
 from stream_perc.events.read import LENGTH, LITERAL, NAMED, START, WIDTH, Notes, Source, read
-from stream_perc.events.rejections import MAX_BYTES, MAX_NAME
+from stream_perc.events.rejections import MAX_BYTES, MAX_NAME, PART_BYTES, PART_NAMES, BatchTooLarge
 from stream_perc.events.settings import EventSettings
 from stream_perc.events.tape import Tape
 from stream_perc.events.walk import (
@@ -90,6 +89,8 @@ class Reader:
         notes = Notes(np.empty(size, np.uint8), np.zeros(size + 1, np.int64), table)
         done = 0
         while (done := read(source, tape, sheet, notes, done)) < size:
+            if done and _is_full(sheet):
+                raise BatchTooLarge
             sheet = _with_room(sheet)
         self._last_names = sheet.names.size
         return Reading(sheet._replace(text=sheet.text[: sheet.counts[TEXT]]), notes)
@@ -113,11 +114,16 @@ def _roles(settings: EventSettings) -> dict[str, int]:
     return roles
 
 
+def _is_full(sheet: Sheet) -> bool:
+    """Dotted names can far exceed the records that they come from. A cell's place in the text has 32 bits."""
+    names = sheet.names
+    crowded = names.size > PART_NAMES or names.bounds[names.size] > PART_BYTES
+    return bool(crowded or sheet.counts[TEXT] >= 1 << 31)
+
+
 def _with_room(sheet: Sheet) -> Sheet:
     counts = sheet.counts
     values, strings, text = counts[[NUMBERS, STRINGS, TEXT]].tolist()
-    if text >= 1 << 31:
-        raise UserError("one batch of events holds over 2 GiB of text: hand it over in parts")
     names, numbers = sheet.names, sheet.numbers
     if values <= len(numbers.value) and strings <= len(sheet.strings) and text <= len(sheet.text):
         names = names.with_room(3 * names.size, 3 * int(names.bounds[names.size]) + 8 * MAX_NAME)

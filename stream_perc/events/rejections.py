@@ -9,6 +9,17 @@ MAX_NAME = 1024
 """Bytes in a field's dotted name, a label or an id."""
 MAX_NAMES = 16 << 20
 """Bytes in all of a record's dotted names, which can far exceed the record's own."""
+MAX_DECIMAL = 1024
+"""Bytes in a binary decimal, which takes quadratic time to spell."""
+
+PART_BYTES = 8 << 20
+PART_NAMES = 1 << 18
+"""A batch is decoded in parts of about this many bytes, of records or of names, and this many names."""
+
+
+class BatchTooLarge(Exception):
+    """These records must be decoded fewer at a time. It is never raised for one alone."""
+
 
 (
     NO_FAULT,
@@ -25,7 +36,9 @@ MAX_NAMES = 16 << 20
     BAD_ID,
     NO_ID,
     BAD_TIME,
-) = range(14)
+    NOT_AVRO,
+    LONG_DECIMAL,
+) = range(16)
 """What is wrong with a record."""
 
 _FAULTS = {
@@ -38,6 +51,7 @@ _FAULTS = {
         "too_large",
         f"field names are over the limit of {MAX_NAME:,} bytes each or {MAX_NAMES >> 20} MiB in all",
     ),
+    LONG_DECIMAL: ("too_large", f"a decimal is over the limit of {MAX_DECIMAL:,} bytes"),
     REPEATED: ("malformed", "the field {} is given twice"),
     BAD_LABEL: (
         "label",

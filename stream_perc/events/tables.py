@@ -1,6 +1,6 @@
 """Events that arrive as the rows of a table."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, NamedTuple
 
 from stream_perc.arrays import Bytes, Floats, Longs, Spans
@@ -39,6 +39,15 @@ class Table:
     def names(self) -> list[str]:
         return self.columns.names if isinstance(self.columns, Grid) else self.columns.schema.names
 
+    def take(self, rows: slice) -> "Table":
+        columns = self.columns
+        if isinstance(columns, Grid):
+            width = len(columns.names)
+            columns = columns._replace(edges=columns.edges[rows.start * width : rows.stop * width + 1])
+        else:
+            columns = columns.slice(rows.start, rows.stop - rows.start)
+        return replace(self, columns=columns, numbers=self.numbers[rows], rejections=_among(self, rows))
+
 
 @dataclass(frozen=True)
 class SparseTable:
@@ -58,3 +67,15 @@ class SparseTable:
     @property
     def size(self) -> int:
         return len(self.numbers)
+
+    def take(self, rows: slice) -> "SparseTable":
+        bounds = self.bounds[rows.start : rows.stop + 1]
+        pairs = self.index[bounds[0] : bounds[-1]], self.value[bounds[0] : bounds[-1]]
+        return SparseTable(
+            self.labels.take(rows), bounds - bounds[0], *pairs, self.numbers[rows], _among(self, rows)
+        )
+
+
+def _among(table: Table | SparseTable, rows: slice) -> dict[int, Rejection]:
+    positions = enumerate(range(rows.start, rows.stop))
+    return {k: table.rejections[i] for k, i in positions if i in table.rejections}

@@ -109,7 +109,7 @@ def _spell(tape: Tape, words: Longs, at: int) -> int:
     _pool_init(notes + 8 * _ALLOCATOR, spare, len(tape.spare))
     text: int = _write(address(words) + 8 * at, _NAN_AS_NULL, notes + 8 * _ALLOCATOR, notes + 8 * _LENGTH, 0)
     if text == 0:
-        raise MemoryError("no room to write a value as JSON")
+        raise ValueError("no room to write a value as JSON")
     return text - spare
 
 

@@ -111,8 +111,6 @@ def walk(tape: Tape, sheet: Sheet, root: int, features: bool, cells_before: int)
             code = extend(prefix, key)
             field = find(names, code)
             if field < 0:
-                if cell_count(sheet) > last_cell:
-                    return TOO_WIDE
                 field = _new_field(names, sheet.fields, code, parent, key)
                 if field < 0:
                     return NO_ROOM

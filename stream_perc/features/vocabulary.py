@@ -7,6 +7,7 @@ import numpy as np
 
 from stream_perc.arrays import LEVEL, NUMBER, WORD, Bytes, Ints, Longs, Rows, Spans, State, grown
 from stream_perc.events.batch import LATE_LABEL, Events
+from stream_perc.events.cells import Cells
 from stream_perc.events.names import Names, spans_of
 from stream_perc.events.settings import EventSettings
 from stream_perc.features.encode import BUCKETS, LONGEST_FEATURE, encode
@@ -51,12 +52,21 @@ class Vocabulary:
         return self._lexicon.features.tolist()
 
     def encode(self, events: Events, which: Longs, labels: Ints, grow: bool = True) -> Rows:
-        """A row for each position in `which`. Unless `grow`, nothing changes and new names are dropped.
+        """A row for each of the rising positions. Unless `grow`, nothing changes and new names are dropped.
 
         `labels` has a small stable code for each row's label, or -1. It serves to notice leaks, and to count
         the classes.
         """
-        cells, widths = events.cells, events.cells.width[which]
+        if events.cells is not None:
+            return self._encode(events, events.cells, which, labels, grow)
+        rows = []
+        for start, part, cells in events.split(which[0], which[-1]) if len(which) else events.split(0, 0):
+            own = slice(*np.searchsorted(which, [start, start + part.size]))
+            rows.append(self._encode(part, cells, which[own] - start, labels[own], grow))
+        return Rows.concat(rows)
+
+    def _encode(self, events: Events, cells: Cells, which: Longs, labels: Ints, grow: bool) -> Rows:
+        widths = cells.width[which]
         widest, total = int(widths.max(initial=0)), int(widths.sum())
         rows = Rows(np.zeros(len(which) + 1, np.int64), np.empty(total, np.int32), np.empty(total))
         table = script(ascii_only=bool(cells.text.max(initial=0) < 128))

@@ -1,12 +1,10 @@
 """What every reader gives."""
 
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 from stream_perc.arrays import Longs
-from stream_perc.events.tables import SparseTable, Table
+from stream_perc.events.parts import Source as Source
 from stream_perc.records import Records
-
-Source: TypeAlias = Records | Table | SparseTable
 
 
 class Chunk(NamedTuple):

@@ -67,7 +67,7 @@ def both_ways(monkeypatch, values, **options):
 
 
 def left_over(records):
-    return (avro_of(0, SCHEMAS[0]).many(Spans.of(records)).length < 0).nonzero()[0].tolist()
+    return (avro_of(0, SCHEMAS[0])._columns(Spans.of(records)).length < 0).nonzero()[0].tolist()
 
 
 @pytest.mark.parametrize(
