@@ -1,24 +1,25 @@
 """Which of a table's columns the options mean."""
 
 import dataclasses
-import unicodedata
 from collections.abc import Sequence
 
 from stream_perc.errors import UserError
+from stream_perc.events.accents import normalized
 from stream_perc.events.settings import EventSettings
 
+MAX_COLUMNS = 1 << 18
 _LISTED = 40
 
 
 def folded(name: str) -> str:
-    return unicodedata.normalize("NFKC", name).strip().casefold()
+    return normalized("NFKC", name).strip().casefold()
 
 
 def distinct(header: Sequence[str]) -> list[str]:
     """The columns' names. One without a name is called after its number, and a repeat has that added."""
     names: dict[str, None] = {}
     for number, cell in enumerate(header, 1):
-        name = unicodedata.normalize("NFC", cell.strip()) or f"c{number}"
+        name = normalized("NFC", cell.strip()) or f"c{number}"
         while name in names:
             name += f"_{number}"
         names[name] = None
@@ -33,6 +34,8 @@ class Columns:
     """
 
     def __init__(self, header: Sequence[str], events: EventSettings) -> None:
+        if len(header) > MAX_COLUMNS:
+            raise UserError(f"the table has {len(header):,} columns, over the limit of {MAX_COLUMNS:,}")
         self.names = distinct(header)
         self._taken: set[str] = set()
         self.events = dataclasses.replace(

@@ -3,6 +3,7 @@
 Any other is read row by row.
 """
 
+import bisect
 import itertools
 from collections.abc import Generator, Iterable, Iterator
 from typing import TYPE_CHECKING, TypeAlias
@@ -73,9 +74,9 @@ class Delimited:
     def _batch(self, arrays: "list[pa.Array]") -> "pa.RecordBatch":
         import pyarrow as pa
 
-        for i in self._numeric:
+        for i in self._numeric[: bisect.bisect_left(self._numeric, len(arrays))]:
             arrays[i] = numerals.standardised(arrays[i], self._mark)
-        return pa.RecordBatch.from_arrays(arrays, self.columns.names)
+        return pa.RecordBatch.from_arrays(arrays, self.columns.names[: len(arrays)])
 
     def _tidy(self, block: bytearray, lines: Spans) -> "_Cells | None":
         """The cells, if each of the block's lines is a whole row, with no surprise in it."""
@@ -138,10 +139,11 @@ class Delimited:
         return as_bytes(text[done:])
 
     def _run(self, rows: list[Row], line: int) -> _Run:
+        """It has only the columns that some row reaches, so that short rows cost little under any header."""
         fitted = [row.cells if isinstance(row.cells, Rejection) else self._fitted(row.cells) for row in rows]
         rejections = {i: row for i, row in enumerate(fitted) if isinstance(row, Rejection)}
-        empty = [""] * self._width
-        columns = zip(*(empty if isinstance(row, Rejection) else row for row in fitted), strict=True)
+        filled = ([""] if isinstance(row, Rejection) else row for row in fitted)
+        columns = itertools.zip_longest(*filled, fillvalue="")
         return (
             self._batch(list(map(_strings, columns))),
             np.array([line + row.line for row in rows]),
@@ -154,7 +156,7 @@ class Delimited:
             return _HEADER_AGAIN
         if len(cells) < self._least_cells or "".join(cells[self._width :]).strip():
             return Rejection("malformed", f"expected {self._width} cells, but found {len(cells)}")
-        return cells[: self._width] + [""] * (self._width - len(cells))
+        return cells[: self._width]
 
 
 def _after(blocks: Iterable[bytearray], lines: int) -> Iterator[bytearray]:

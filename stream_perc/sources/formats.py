@@ -20,7 +20,7 @@ _FOREIGN = {
 _REMARK = re.compile(rb"\s*(?:$|#|//|```)")
 _OBJECT = re.compile(rb"\{.*\}\s*")
 _ARRAY = re.compile(rb"\s*\[\s*(?:[{\]]|$)")
-_LIBSVM = re.compile(rb"\s*(?:[-+.\w]*|[\d,]+)(?:\s+qid:\d+)?(?:\s+\d+:[-+.\w]+)++\s*(?:#.*)?")
+_LIBSVM = re.compile(rb"(?:\s*+(?:[-+.\w]+|[\d,]+))?(?:\s+qid:\d+)?(?:\s+\d+:[-+.\w]+)++\s*(?:#.*)?")
 _VOWPAL = re.compile(rb"[-+.\d ]+ \|\w* \S")
 
 

@@ -1,17 +1,17 @@
 """Numbers as spreadsheets write them: with a decimal comma, or with their thousands grouped."""
 
 import re
-import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
 from stream_perc.errors import UserError
+from stream_perc.events.accents import normalized
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
-NUMBER = re.compile(r"[-−+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?")
+NUMBER = re.compile(r"[-−+]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?")
 
 _GAPS = "\u00a0\u202f'’"
 _MARKED = (
@@ -99,6 +99,4 @@ def dressed_numbers(sample: Sample, names: Sequence[str], columns: Iterable[int]
 
 def _is_dressed(cell: str) -> bool:
     """Bare digits with dots or spaces between them are dates, versions or telephone numbers."""
-    return bool(_DRESSED.fullmatch(unicodedata.normalize("NFKC", cell))) and not re.fullmatch(
-        r"[0-9., ]+", cell
-    )
+    return bool(_DRESSED.fullmatch(normalized("NFKC", cell))) and not re.fullmatch(r"[0-9., ]+", cell)

@@ -1,11 +1,14 @@
 """Parquet files."""
 
 import contextlib
+import itertools
 from collections.abc import Iterator
+from functools import partial
 from typing import IO
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from stream_perc.errors import UserError
@@ -16,6 +19,8 @@ from stream_perc.sources.columns import Columns
 from stream_perc.sources.stream import BLOCK
 
 _MOST_ROWS = 8192
+_MOST_BYTES = 64 << 20
+"""In a run of rows, even if each holds the longest strings of the dictionaries."""
 _PANDAS_INDEX = "__index_level_"
 """pandas stores its row numbers under such a name, and they are no part of the events."""
 
@@ -23,7 +28,8 @@ _PANDAS_INDEX = "__index_level_"
 class Parquet:
     def __init__(self, file: IO[bytes], events: EventSettings) -> None:
         with _readable():
-            self._file = pq.ParquetFile(file, buffer_size=1 << 16, pre_buffer=False)
+            self._open = partial(pq.ParquetFile, file, buffer_size=1 << 16, pre_buffer=False)
+            self._file = self._open()
         names = [name for name in self._file.schema_arrow.names if not name.startswith(_PANDAS_INDEX)]
         self.columns = Columns(names, events)
         self.share = 0.0
@@ -50,8 +56,33 @@ class Parquet:
     def _rows_at_once(self) -> int:
         metadata = self._file.metadata
         groups = map(metadata.row_group, range(metadata.num_row_groups))
-        row_bytes = max((group.total_byte_size // max(group.num_rows, 1) for group in groups), default=0)
-        return int(min(_MOST_ROWS, 1 + 2 * BLOCK // max(row_bytes, 8 * metadata.num_columns, 1)))
+        row_bytes = max(map(_row_bytes, groups), default=0)
+        usual = 2 * BLOCK // max(row_bytes, 1)
+        return int(min(_MOST_ROWS, 1 + usual, 1 + _MOST_BYTES // (1 + self._longest_strings())))
+
+    def _longest_strings(self) -> int:
+        """A string that repeats is stored once, in a dictionary that comes with its row group's first row."""
+        schema, longest = self._file.schema, 0
+        paths = [column.path for column in schema if column.physical_type == "BYTE_ARRAY"]
+        file = self._open(metadata=self._file.metadata, read_dictionary=paths)
+        for group in range(file.num_row_groups if paths else 0):
+            for first in itertools.islice(file.iter_batches(1, [group], paths, use_threads=False), 1):
+                longest = max(longest, sum(map(_longest, first.columns)))
+        return longest
+
+
+def _row_bytes(group: pq.RowGroupMetaData) -> int:
+    """A run of equal values is stored once, so the values are counted too."""
+    values = sum(group.column(j).num_values for j in range(group.num_columns))
+    return int(max(group.total_byte_size, 8 * values) // max(group.num_rows, 1))
+
+
+def _longest(column: pa.Array) -> int:
+    if pa.types.is_dictionary(column.type):
+        return pc.max(pc.binary_length(column.dictionary)).as_py() or 0
+    if pa.types.is_struct(column.type):
+        return sum(map(_longest, column.flatten()))
+    return _longest(column.values) if pa.types.is_nested(column.type) else 0
 
 
 @contextlib.contextmanager
