@@ -73,7 +73,7 @@ class Pipeline:
         """Predict and learn from a batch. The baselines sit out a replay."""
         positions, kept = [np.zeros(0, np.int64)], []
         rejections: dict[int, Rejection] = {}
-        for start, part, _ in events.split():
+        for start, part in events.split():
             with self.lock:
                 refused, slices = self.model.step(part)
                 self._note(part, refused)

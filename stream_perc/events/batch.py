@@ -57,8 +57,8 @@ class Events:
     """The record's own timestamp."""
     copied: Spans | None
     """The copied fields as members of a JSON object, each with a comma before it."""
-    cells: "Cells | None"
-    """The values of all other fields; None if the batch is in parts."""
+    cells: "Cells"
+    """The values of all other fields. A batch that is in parts has only their `width`: see `split`."""
     parts: Mapping[range, Callable[[], Iterable["Events"]]] = field(default_factory=dict)
     """For a batch that is too large to hold at once, how to get each run of its records with their cells."""
 
@@ -66,14 +66,13 @@ class Events:
     def size(self) -> int:
         return len(self.fate)
 
-    def split(self, first: int = 0, last: int | None = None) -> Iterator[tuple[int, "Events", "Cells"]]:
-        """The parts that hold these positions, each with its own first position and its cells."""
-        if self.cells is not None:
-            yield 0, self, self.cells
+    def split(self, first: int = 0, last: int | None = None) -> Iterator[tuple[int, "Events"]]:
+        """The parts that hold these positions, each with its own first position."""
+        if not self.parts:
+            yield 0, self
         for span, read in self.parts.items():
             if first < span.stop and (last is None or span.start <= last):
                 start = span.start
                 for part in read():
-                    assert part.cells is not None
-                    yield start, part, part.cells
+                    yield start, part
                     start += part.size

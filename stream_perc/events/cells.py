@@ -57,6 +57,12 @@ class Cells(NamedTuple):
     width: Longs
     """The most features that each event can make: one for each cell, and one for each byte of its strings."""
 
+    @classmethod
+    def outline(cls, width: Longs) -> "Cells":
+        """Events of these widths, with none of their values."""
+        bounds, strings, text = np.zeros(len(width) + 1, np.int64), np.empty(0, CELL), np.empty(0, np.uint8)
+        return cls(Numbers.blank(len(width), 0), bounds, strings, text, Names.empty(0, 0), width)
+
     @property
     def nbytes(self) -> int:
         """About the memory that is in use, with what a part costs however small it is."""

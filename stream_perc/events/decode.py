@@ -192,7 +192,7 @@ class Decoder:
 
 def largest(events: Events) -> Floats:
     """Each event's largest number, without its sign; 0 if it has none."""
-    return np.concatenate([cells.numbers.largest() for _, _, cells in events.split()])
+    return np.concatenate([part.cells.numbers.largest() for _, part in events.split()])
 
 
 def _ask(schemas: Callable[[int], Schema | None], schema_id: int) -> Schema | None:

@@ -12,6 +12,7 @@ from numba.core.errors import NumbaError
 from stream_perc.arrays import Origins, Spans
 from stream_perc.errors import UserError
 from stream_perc.events.batch import Events, Label, Rejection
+from stream_perc.events.cells import Cells
 from stream_perc.events.rejections import PART_BYTES
 from stream_perc.events.tables import SparseTable, Table
 from stream_perc.records import Records
@@ -60,7 +61,7 @@ def in_parts(
     for part in parts:
         if part.size == source.size:
             return part
-        span, held = range(start, start + part.size), held + (part.cells.nbytes if part.cells else 0)
+        span, held = range(start, start + part.size), held + part.cells.nbytes
         readers[span] = [part].copy if held <= KEPT_BYTES else partial(between, span.start, span.stop)
         outlines.append(_outline(part))
         start = span.stop
@@ -93,7 +94,8 @@ def _taken(source: Source, start: int, stop: int) -> Source:
 def _outline(part: Events) -> Events:
     """All but the cells, and with no hold on their text."""
     origins = part.origins._replace(ids=part.origins.ids.compact())
-    return replace(part, origins=origins, copied=part.copied and part.copied.compact(), cells=None)
+    copied = part.copied and part.copied.compact()
+    return replace(part, origins=origins, copied=copied, cells=Cells.outline(part.cells.width))
 
 
 def _joined(parts: list[Events]) -> Events:
@@ -119,5 +121,5 @@ def _joined(parts: list[Events]) -> Events:
         np.concatenate([part.time for part in parts]),
         np.concatenate([part.timestamp for part in parts]),
         Spans.concat(copied) if copied else None,
-        None,
+        Cells.outline(np.concatenate([part.cells.width for part in parts])),
     )

@@ -7,7 +7,6 @@ import numpy as np
 
 from stream_perc.arrays import LEVEL, NUMBER, WORD, Bytes, Ints, Longs, Rows, Spans, State, grown
 from stream_perc.events.batch import LATE_LABEL, Events
-from stream_perc.events.cells import Cells
 from stream_perc.events.names import Names, spans_of
 from stream_perc.events.settings import EventSettings
 from stream_perc.features.encode import BUCKETS, LONGEST_FEATURE, encode
@@ -57,16 +56,16 @@ class Vocabulary:
         `labels` has a small stable code for each row's label, or -1. It serves to notice leaks, and to count
         the classes.
         """
-        if events.cells is not None:
-            return self._encode(events, events.cells, which, labels, grow)
+        if not events.parts:
+            return self._encode(events, which, labels, grow)
         rows = []
-        for start, part, cells in events.split(which[0], which[-1]) if len(which) else events.split(0, 0):
+        for start, part in events.split(which[0], which[-1]) if len(which) else events.split(0, 0):
             own = slice(*np.searchsorted(which, [start, start + part.size]))
-            rows.append(self._encode(part, cells, which[own] - start, labels[own], grow))
+            rows.append(self._encode(part, which[own] - start, labels[own], grow))
         return Rows.concat(rows)
 
-    def _encode(self, events: Events, cells: Cells, which: Longs, labels: Ints, grow: bool) -> Rows:
-        widths = cells.width[which]
+    def _encode(self, events: Events, which: Longs, labels: Ints, grow: bool) -> Rows:
+        cells, widths = events.cells, events.cells.width[which]
         widest, total = int(widths.max(initial=0)), int(widths.sum())
         rows = Rows(np.zeros(len(which) + 1, np.int64), np.empty(total, np.int32), np.empty(total))
         table = script(ascii_only=bool(cells.text.max(initial=0) < 128))

@@ -103,7 +103,7 @@ def test_avro_that_expands_is_decoded_a_little_at_a_time():
     record = framed(1, avro(kind, {"x": ["s" * 999] * 1000}))
     events = decode(*[record] * 40, schemas={1: Schema("AVRO", json.dumps(kind))}.get)
     assert not events.rejections
-    assert max(cells.text.size for _, _, cells in events.split()) < 2 * parts.PART_BYTES
+    assert max(part.cells.text.size for _, part in events.split()) < 2 * parts.PART_BYTES
 
 
 def test_the_reason_for_a_rejection_does_not_depend_on_the_names_before_it():
