@@ -45,8 +45,10 @@ class Avro:
     def many(self, bodies: Spans) -> Spans:
         """The same events as `one` gives, with a null for each record that it rejects."""
         sound = np.flatnonzero(self._types.faults(bodies) == NO_FAULT)
-        texts = overlaid(Spans.nulls(bodies.size), [(sound, self._columns(bodies.take(sound)))])
-        if not len(rest := sound[texts.length[sound] < 0]):
+        texts, flat = Spans.nulls(bodies.size), self._columns(bodies.take(sound))
+        texts.start[sound], texts.length[sound] = flat.start, flat.length
+        texts, rest = texts._replace(data=flat.data), sound[flat.length < 0]
+        if not len(rest):
             return texts
         rows = map(self._row, _listed(bodies.take(rest)))
         return overlaid(texts, [(rest, Spans.of([row if isinstance(row, bytes) else None for row in rows]))])

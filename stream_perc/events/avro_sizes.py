@@ -100,7 +100,7 @@ def _check(types: Types, bodies: Spans, stack: Longs, faults: Longs) -> bool:
             return False
         start = bodies.start[i]
         faults[i], size = _measure(types, bodies.data, start, start + bodies.length[i], stack)
-        total += size
+        total += size if faults[i] == NO_FAULT else 0
     return True
 
 
@@ -140,7 +140,9 @@ def _measure(types: Types, data: Bytes, at: int, end: int, stack: Longs) -> tupl
             if not left and rows[number, _KIND] == _ARRAY:
                 left, at = varint(data, at, end)
                 if left < 0:  # the block's size in bytes follows
-                    left, at = -max(left, -MAX_BYTES), varint(data, at, end)[1]
+                    left, at = -left, varint(data, at, end)[1]
+                if not 0 <= left <= MAX_BYTES:
+                    return NOT_AVRO, size
             depth -= left == 0
         if at > end or not depth:
             return NO_FAULT if at == end else NOT_AVRO, size

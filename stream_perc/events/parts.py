@@ -36,33 +36,33 @@ def in_parts(
 ) -> Events:
     """What `decode` would give for the whole source. `reject` gives the events of a single record."""
 
-    def halved(some: Source) -> Iterator[Events]:
+    def halved(some: Source) -> list[Events] | Iterator[Events]:
         """Records that are too much at once, or that raise an exception, are tried in halves."""
         try:
-            yield decode(some)
-            return
+            return [decode(some)]
         except Exception as error:
             if not is_about_a_record(error) or not some.size:
                 raise
             cause = type(error).__name__  # its message may quote a value
         if some.size == 1:
-            yield reject(some, Rejection("malformed", f"the record could not be decoded ({cause})"))
-        else:
-            yield from halved(_taken(some, 0, some.size // 2))
-            yield from halved(_taken(some, some.size // 2, some.size))
+            return [reject(some, Rejection("malformed", f"the record could not be decoded ({cause})"))]
+        return between(some, 0, some.size // 2, some.size)
 
-    def between(start: int, stop: int) -> Iterator[Events]:
-        return halved(_taken(source, start, stop))
+    def between(some: Source, *cuts: int) -> Iterator[Events]:
+        for start, stop in itertools.pairwise(cuts):
+            yield from halved(_taken(some, start, stop))
 
-    parts = itertools.chain.from_iterable(itertools.starmap(between, itertools.pairwise(_cuts(source))))
+    parts = between(source, 0, *cuts, source.size) if (cuts := _cuts(source)) else halved(source)
+    return parts[0] if isinstance(parts, list) else _gathered(parts, partial(between, source))
+
+
+def _gathered(parts: Iterable[Events], again: Callable[[int, int], Iterable[Events]]) -> Events:
     outlines: list[Events] = []
     readers: dict[range, Callable[[], Iterable[Events]]] = {}
     start = held = 0
     for part in parts:
-        if part.size == source.size:
-            return part
         span, held = range(start, start + part.size), held + part.cells.nbytes
-        readers[span] = [part].copy if held <= KEPT_BYTES else partial(between, span.start, span.stop)
+        readers[span] = [part].copy if held <= KEPT_BYTES else partial(again, span.start, span.stop)
         outlines.append(_outline(part))
         start = span.stop
     return replace(_joined(outlines), parts=readers)
@@ -71,18 +71,16 @@ def in_parts(
 def _cuts(source: Source) -> list[int]:
     """A table is left whole: it comes from a file in runs of a bounded size, or from the caller's memory."""
     if not isinstance(source, Records):
-        return [0, source.size]
-    lengths = source.values.length, source.keys.length
-    if lengths[0].sum() + lengths[1].sum() + _RECORD_BYTES * source.size <= PART_BYTES:
-        return [0, source.size]
-    shares = np.cumsum(lengths[0] + lengths[1] + _RECORD_BYTES) // PART_BYTES
-    return [0, *(np.flatnonzero(np.diff(shares)) + 1).tolist(), source.size]
+        return []
+    values, keys = source.values, source.keys
+    if len(values.data) + len(keys.data) + _RECORD_BYTES * source.size <= PART_BYTES:
+        return []
+    shares = np.cumsum(values.length + keys.length + _RECORD_BYTES) // PART_BYTES
+    return (np.flatnonzero(np.diff(shares)) + 1).tolist()
 
 
 def _taken(source: Source, start: int, stop: int) -> Source:
     """A few records leave their large buffer behind, since some steps copy all of it."""
-    if stop - start == source.size:
-        return source
     some = source.take(slice(start, stop))
     if isinstance(some, Records):
         spans = some.values, some.keys

@@ -117,7 +117,7 @@ def _roles(settings: EventSettings) -> dict[str, int]:
 def _is_full(sheet: Sheet) -> bool:
     """Dotted names can far exceed the records that they come from. A cell's place in the text has 32 bits."""
     names = sheet.names
-    crowded = names.size > PART_NAMES or names.bounds[names.size] > PART_BYTES
+    crowded = names.size >= PART_NAMES or names.bounds[names.size] > PART_BYTES
     return bool(crowded or sheet.counts[TEXT] >= 1 << 31)
 
 

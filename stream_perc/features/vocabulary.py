@@ -85,7 +85,10 @@ class Vocabulary:
                 self._halvings += 1
         if grow:
             self._count(labels[events.fate[which] != LATE_LABEL])
-        return Rows(rows.bounds, rows.feature[: rows.bounds[-1]], rows.value[: rows.bounds[-1]])
+        # Long strings leave nearly all of the room unused, and a learner that keeps a view would hold it all.
+        used = rows.bounds[-1]
+        kept = np.copy if total > 32 * used else np.asarray
+        return Rows(rows.bounds, kept(rows.feature[:used]), kept(rows.value[:used]))
 
     def begin_pass(self) -> None:
         """The same events are about to come again, which does not make their ids levels that repeat."""
