@@ -14,6 +14,8 @@ from stream_perc.learners.vector import ALL, MET, Examples, Index, Vector
 
 WEIGHT, CERTAINTY = range(2)
 """What is kept for a feature and a class. The weight's variance is 1 - CERTAINTY, so a new row is zeros."""
+MAX_ADOPTED = 1e30
+"""A mixed weight this large in standard units comes of another partition's wild scale, and is left out."""
 
 
 class Weights(NamedTuple):
@@ -74,7 +76,8 @@ def to_raw(weights: Floats, centre: Floats, gain: Floats) -> Linear:
 
 def to_standard(rule: Linear, centre: Floats, gain: Floats) -> Floats:
     weights = np.divide(rule.weights, gain[:, None], out=np.zeros_like(rule.weights), where=gain[:, None] > 0)
-    return np.vstack([rule.bias + (rule.weights * centre[:, None]).sum(axis=0), weights])
+    weights = np.vstack([rule.bias + (rule.weights * centre[:, None]).sum(axis=0), weights])
+    return np.where(np.abs(weights) < MAX_ADOPTED, weights, 0.0)
 
 
 @hot

@@ -73,7 +73,8 @@ def mix(model: Model, shares: Mapping[int, bytes]) -> None:
             if name in other["rules"]
         ]
         if parts:
-            learner.adopt(_mean(parts))
+            with np.errstate(over="ignore", invalid="ignore"):  # Learners leave out what overflows.
+                learner.adopt(_mean(parts))
     if isinstance(pool := model.serving.learner, Pool):
         itself = np.arange(size, dtype=np.int32), np.arange(classes, dtype=np.int32)
         theirs = (

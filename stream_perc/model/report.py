@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import numpy as np
+
 from stream_perc.model.classes import identity, text_of
 from stream_perc.model.export import heaviest
 from stream_perc.model.model import Model
@@ -48,7 +50,9 @@ def report(model: Model, ended: bool) -> dict[str, Any]:
     }
 
 
+@np.errstate(over="ignore", invalid="ignore")
 def top_features(model: Model) -> list[dict[str, Any]]:
+    """A feature whose effect overflows is left out."""
     spreads = model.serving.perceptron.scale.spreads(model.vocabulary.size)
     return heaviest(model.serving.linear()[1], spreads, model.classes, model.vocabulary)
 

@@ -16,6 +16,8 @@ WARM_UP = 256
 """The scale is fitted at 2, 4, … this many labels. Each time, the learner starts over on them."""
 MAX_INDICATORS = 2**21
 """A scaled row has an entry for each centred number that it lacks. Rows go in parts of about this many."""
+MAX_ADOPTED = 1e100
+"""A mixed weight this large comes of another partition's wild scale. It is left out, lest scores overflow."""
 
 
 class Form(Protocol):
@@ -78,7 +80,8 @@ class Scaled(Generic[F]):
 
     def adopt(self, rule: Linear) -> None:
         """Features that came after the last batch are left out: show the learner an empty one first."""
-        self.form.adopt(self.scale.from_raw(*rule, self._kinds))
+        weights = self.scale.from_raw(*rule, self._kinds)
+        self.form.adopt(np.where(np.abs(weights) < MAX_ADOPTED, weights, 0.0))
 
     def state(self) -> State:
         kept = None if self._kept is None else [list(self._kept.rows), self._kept.labels]

@@ -117,3 +117,18 @@ def test_rows_that_lack_many_centred_numbers_take_bounded_memory(monkeypatch):
         assert tracemalloc.get_traced_memory()[1] < 2000 * 2000 * 12 // 2
     finally:
         tracemalloc.stop()
+
+
+@pytest.mark.parametrize("learner", LEARNERS)
+def test_partitions_whose_scales_are_far_apart_stay_finite_when_mixed(learner):
+    pipelines = [pipeline_for(learner=learner) for _ in range(2)]
+    for turn in range(4):
+        for partition, pipeline in enumerate(pipelines):
+            points, labels = planted(turn, 300, width=2, noise=0.1)
+            unit = [1e-150, 1e139, 1e-90, 1e300][(turn + partition) % 4]
+            published = predictions(pipeline, as_events(points * unit, labels))
+            assert all(prediction["score"] is not None for prediction in published)
+        shares = [mixing.share(pipeline.model) for pipeline in pipelines]
+        for partition, pipeline in enumerate(pipelines):
+            mixing.mix(pipeline.model, {1 - partition: shares[1 - partition]})
+            json.dumps([pipeline.report(), pipeline.export()], allow_nan=False)
