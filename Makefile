@@ -1,14 +1,20 @@
 PYTHON ?= python3
 VENV ?= .venv
 INSTALL = $(VENV)/bin/python -m pip install --quiet -c constraints.txt
+KERNEL_TESTS = $(addprefix tests/,test_jit.py test_classifier.py baselines certificate events features late \
+	learners log/test_batches.py model sources stored theory/test_numbers.py)
 
-.PHONY: demo test lint broker constraints
+.PHONY: demo test boundscheck lint broker constraints
 
 demo: $(VENV)/.installed
 	$(VENV)/bin/stream-perc demo
 
 test: $(VENV)/.installed-dev
 	$(VENV)/bin/python -m pytest -n 2 --dist loadfile
+
+# The tests that reach kernels, with every index checked.
+boundscheck: $(VENV)/.installed-dev
+	NUMBA_BOUNDSCHECK=1 $(VENV)/bin/python -m pytest -n 2 --dist loadfile $(KERNEL_TESTS)
 
 lint: $(VENV)/.installed-dev
 	$(VENV)/bin/ruff check .
