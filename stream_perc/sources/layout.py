@@ -98,7 +98,7 @@ def _names(cells: list[str], label: str) -> bool:
 
 def _is_data(header: list[str], rows: list[list[str]]) -> bool:
     """Names do not recur in their own columns; and if they are numbers, such as years, then they rise."""
-    numbers = [float(cell) for cell in header if NUMBER.fullmatch(cell.strip())]
+    numbers = [float(cell.replace("−", "-")) for cell in map(str.strip, header) if NUMBER.fullmatch(cell)]
     if len(numbers) > 2 and all(a < b for a, b in itertools.pairwise(numbers)):
         return False
     others = (row for row in rows if row != header)

@@ -19,6 +19,7 @@ from stream_perc.sources.columns import Columns
 from stream_perc.sources.stream import BLOCK
 
 _MOST_ROWS = 8192
+_ITEM_BYTES = 128
 _MOST_BYTES = 64 << 20
 """In a run of rows, even if each holds the longest strings of the dictionaries."""
 _PANDAS_INDEX = "__index_level_"
@@ -56,33 +57,33 @@ class Parquet:
     def _rows_at_once(self) -> int:
         metadata = self._file.metadata
         groups = map(metadata.row_group, range(metadata.num_row_groups))
-        row_bytes = max(map(_row_bytes, groups), default=0)
-        usual = 2 * BLOCK // max(row_bytes, 1)
-        return int(min(_MOST_ROWS, 1 + usual, 1 + _MOST_BYTES // (1 + self._longest_strings())))
+        row_bytes = max((group.total_byte_size // max(group.num_rows, 1) for group in groups), default=0)
+        usual = 2 * BLOCK // max(row_bytes, 8 * metadata.num_columns, 1)
+        return int(min(_MOST_ROWS, 1 + usual, 1 + _MOST_BYTES // (1 + self._expanded_row_bytes())))
 
-    def _longest_strings(self) -> int:
-        """A string that repeats is stored once, in a dictionary that comes with its row group's first row."""
-        schema, longest = self._file.schema, 0
-        paths = [column.path for column in schema if column.physical_type == "BYTE_ARRAY"]
+    def _expanded_row_bytes(self) -> int:
+        """What repeats is stored once, so the size on disk is no guide. Each row group's first row is read.
+
+        The counts of values in the metadata would tell more, but pyarrow aborts if that is damaged.
+        """
+        schema, most = self._file.schema, 0
+        paths = [c.path for c in schema if c.physical_type == "BYTE_ARRAY" or c.max_repetition_level]
         file = self._open(metadata=self._file.metadata, read_dictionary=paths)
         for group in range(file.num_row_groups if paths else 0):
             for first in itertools.islice(file.iter_batches(1, [group], paths, use_threads=False), 1):
-                longest = max(longest, sum(map(_longest, first.columns)))
-        return longest
+                most = max(most, sum(map(_expanded, first.columns)))
+        return most
 
 
-def _row_bytes(group: pq.RowGroupMetaData) -> int:
-    """A run of equal values is stored once, so the values are counted too."""
-    values = sum(group.column(j).num_values for j in range(group.num_columns))
-    return int(max(group.total_byte_size, 8 * values) // max(group.num_rows, 1))
-
-
-def _longest(column: pa.Array) -> int:
+def _expanded(column: pa.Array) -> int:
+    """Its lists' items, and the longest string of each dictionary, which comes whole with the first row."""
     if pa.types.is_dictionary(column.type):
         return pc.max(pc.binary_length(column.dictionary)).as_py() or 0
     if pa.types.is_struct(column.type):
-        return sum(map(_longest, column.flatten()))
-    return _longest(column.values) if pa.types.is_nested(column.type) else 0
+        return sum(map(_expanded, column.flatten()))
+    return (
+        _ITEM_BYTES * len(column.values) + _expanded(column.values) if pa.types.is_nested(column.type) else 0
+    )
 
 
 @contextlib.contextmanager

@@ -197,3 +197,8 @@ def test_labels_and_ids_keep_their_commas(tmp_path):
 def test_a_number_that_will_be_read_as_a_level_is_pointed_out(tmp_path, cell):
     (warning,) = read(tmp_path, f"x,day,label\n1,2024-01-02,a\n{cell},31.01.2024,b\n").file.warnings
     assert f"{cell!r} in column x, line 3" in warning
+
+
+def test_a_first_row_with_a_typeset_minus_looks_like_data(tmp_path):
+    with pytest.raises(UserError, match="looks like data"):
+        read(tmp_path, "−3,a\n4,b\n")
