@@ -1,1 +1,1 @@
-pytest_plugins = ["tests.browser", "tests.kafka_broker"]
+pytest_plugins = ["tests.browser", "tests.clusters", "tests.kafka_broker"]
