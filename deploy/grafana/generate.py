@@ -121,9 +121,12 @@ def flow() -> list[Any]:
 
 def members() -> list[Any]:
     recoveries = {name: f"sum({series(f'{name}_total')})" for name in ("recoveries", "inexact_recoveries")}
+    throttled = f"rate({series('throttled_seconds_total')}[$__rate_interval])"
     return [
         chart("Members", "short", {"{{role}}": f"sum by (role) ({series('role')}) > 0"}),
         chart("Recoveries", "short", recoveries),
+        chart("Standby lag", "s", {"{{instance}}": series("standby_lag_seconds")}),
+        chart("Time throttled", "percentunit", {"{{instance}}": throttled}),
         chart("Memory", "bytes", {"{{instance}}": 'process_resident_memory_bytes{job="$job"}'}),
     ]
 

@@ -62,6 +62,21 @@ tests:
               summary: bad is over a minute behind and is not catching up.
               runbook: docs/runbook.md#streamperclagging
 
+  - name: a standby that stays behind, against one that catches up
+    interval: 1m
+    input_series:
+      - {series: 'stream_perc_standby_lag_seconds{job="bad",instance="b"}', values: 0+60x10}
+      - {series: 'stream_perc_standby_lag_seconds{job="good",instance="b"}', values: 0 60 120 60 1+0x6}
+    alert_rule_test:
+      - {alertname: StreamPercStandbyBehind, eval_time: 4m}
+      - alertname: StreamPercStandbyBehind
+        eval_time: 8m
+        exp_alerts:
+          - exp_labels: {job: bad, instance: b, severity: warning}
+            exp_annotations:
+              summary: A standby of bad is 8m 0s behind.
+              runbook: docs/runbook.md#streampercstandbybehind
+
   - name: a tenth rejected and all rejected, against one in a thousand and an idle topic
     interval: 1m
     input_series:

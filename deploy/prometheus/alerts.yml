@@ -34,6 +34,14 @@ groups:
           summary: "{{ $labels.job }} is over a minute behind and is not catching up."
           runbook: docs/runbook.md#streamperclagging
 
+      - alert: StreamPercStandbyBehind
+        expr: max by (job, instance) (stream_perc_standby_lag_seconds) > 30
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "A standby of {{ $labels.job }} is {{ $value | humanizeDuration }} behind."
+          runbook: docs/runbook.md#streampercstandbybehind
+
       - alert: StreamPercRejecting
         expr: job:stream_perc_rejected:ratio_rate5m > 0.01 < 1
         for: 10m

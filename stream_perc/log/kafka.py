@@ -11,10 +11,10 @@ import numpy as np
 from stream_perc.arrays import Spans
 from stream_perc.log.outgoing import Outgoing
 from stream_perc.log.partitioner import partitions_of
-from stream_perc.log.protocol import Edge, MissingTopic, Partition, Topic, Unavailable
+from stream_perc.log.protocol import Edge, LeaderEpoch, MissingTopic, Partition, Topic, Unavailable
 from stream_perc.log.settings import KafkaSettings
 from stream_perc.log.wire import admin
-from stream_perc.log.wire.client import Client
+from stream_perc.log.wire.client import Client, Shared
 from stream_perc.log.wire.codecs import Expander
 from stream_perc.log.wire.framing import Batch, Identity, Unframed
 from stream_perc.log.wire.member import KafkaMember
@@ -27,55 +27,63 @@ T = TypeVar("T")
 C = TypeVar("C", Client, KafkaMember, KafkaWriter)
 
 _PATIENCE = 2.0
-_SETTLING_PATIENCE = 15.0
-"""For a new topic to get its leaders, or a cluster its first group coordinator."""
+"""While no broker answers."""
 
 
 class KafkaLog:
     """It connects on first use. Closing it, from any thread, ends every call that is waiting."""
 
     def __init__(self, settings: KafkaSettings) -> None:
+        self._shared = Shared()
+        self.throttle = self._shared.throttle
         self._settings = settings
         self._lock = threading.Lock()
         self._closed = False
         self._made: weakref.WeakSet[Client | KafkaMember | KafkaWriter] = weakref.WeakSet()
-        self._idle = [self._own(Client(settings))]
+        self._idle = [self._client()]
 
     def describe(self, topic: str) -> Topic:
-        return self._ask(_PATIENCE, admin.describe, topic)
+        return self._ask(admin.describe, topic)
 
     def create(self, topic: str, partitions: int = 1, config: Mapping[str, str] | None = None) -> Topic:
         # Looking first spares a client the right to create topics that are already there.
         try:
             return self.describe(topic)
         except MissingTopic:
-            self._ask(_PATIENCE, admin.create, topic, partitions, config or {})
-        return self._ask(_SETTLING_PATIENCE, admin.describe_new, topic)
+            self._ask(admin.create, topic, partitions, config or {})
+        return self._ask(admin.describe_new, topic)
 
     def config(self, topic: str) -> Mapping[str, str]:
-        return self._ask(_PATIENCE, admin.config, topic)
+        return self._ask(admin.config, topic)
 
     def size_limit(self, topic: str) -> int:
-        return self._ask(_PATIENCE, admin.size_limit, topic)
+        return self._ask(admin.size_limit, topic)
 
     def offsets(self, partitions: Collection[Partition], at: Edge | int) -> dict[Partition, int]:
-        return self._ask(_PATIENCE, admin.offsets, partitions, at)
+        return self._ask(admin.offsets, partitions, at)
 
     def committed(self, group: str, partitions: Collection[Partition]) -> dict[Partition, int]:
-        return self._ask(_SETTLING_PATIENCE, admin.committed, group, partitions)
+        return self._ask(admin.committed, group, partitions)
+
+    def leader_epochs(self, group: str, positions: Mapping[Partition, int]) -> dict[Partition, LeaderEpoch]:
+        return self._ask(admin.leader_epochs, group, positions)
 
     def members(self, group: str) -> int:
-        return self._ask(_SETTLING_PATIENCE, admin.members, group)
+        return self._ask(admin.members, group)
 
     def reader(self) -> KafkaReader:
-        return KafkaReader(self._own(Client(self._settings)))
+        return KafkaReader(self._client())
 
     def member(self, group: str, topics: Sequence[str], *, spread: bool = False) -> KafkaMember:
         compile_kernels()
-        return self._own(KafkaMember(self._settings, group, topics, spread))
+        return self._own(
+            KafkaMember(
+                self._settings, self.throttle, lambda: self._ask(Client.find_broker), group, topics, spread
+            )
+        )
 
     def writer(self, transactional_id: str | None = None) -> KafkaWriter:
-        client = self._own(Client(self._settings))
+        client = self._client()
         try:
             return self._own(KafkaWriter(client, transactional_id))
         except BaseException:
@@ -92,6 +100,9 @@ class KafkaLog:
             if isinstance(part, Client):
                 part.close()
 
+    def _client(self) -> Client:
+        return self._own(Client(self._settings, self._shared))
+
     def _own(self, part: C) -> C:
         with self._lock:
             if not self._closed:
@@ -100,16 +111,14 @@ class KafkaLog:
         part.close()
         raise Unavailable("the connection to Kafka was closed")
 
-    def _ask(
-        self, patience: float, attempt: Callable[Concatenate[Client, P], T], *args: P.args, **kwargs: P.kwargs
-    ) -> T:
+    def _ask(self, attempt: Callable[Concatenate[Client, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
         """Each thread that is asking has a client to itself, so none waits behind another."""
         try:
             client = self._idle.pop()
         except IndexError:
-            client = self._own(Client(self._settings))
+            client = self._client()
         try:
-            return client.retry(lambda: attempt(client, *args, **kwargs), patience)
+            return client.retry(lambda: attempt(client, *args, **kwargs), _PATIENCE)
         finally:
             self._idle.append(client)
 

@@ -10,12 +10,14 @@ from typing import NamedTuple
 
 from stream_perc.arrays import Ints, Longs, Spans
 from stream_perc.log.assignment import assign
+from stream_perc.log.congestion import Throttle
 from stream_perc.log.memory_partition import MemoryPartition, Transaction
 from stream_perc.log.outgoing import Outgoing, size_limit
 from stream_perc.log.protocol import (
     Edge,
     Fenced,
     Fetched,
+    LeaderEpoch,
     Member,
     MissingTopic,
     Partition,
@@ -40,6 +42,7 @@ class MemoryLog:
 
     def __init__(self, retention_bytes: int | None = None) -> None:
         self.changed = threading.Condition()
+        self.throttle = Throttle()
         self.groups: defaultdict[str, list[MemoryMember]] = defaultdict(list)
         self.group_offsets: defaultdict[str, dict[Partition, int]] = defaultdict(dict)
         self._retention = retention_bytes
@@ -97,6 +100,10 @@ class MemoryLog:
     def committed(self, group: str, partitions: Collection[Partition]) -> dict[Partition, int]:
         with self.changed:
             return {p: offset for p, offset in self.group_offsets[group].items() if p in partitions}
+
+    def leader_epochs(self, group: str, positions: Mapping[Partition, int]) -> dict[Partition, LeaderEpoch]:
+        """There are no replicas, and so no leaders."""
+        return {}
 
     def members(self, group: str) -> int:
         with self.changed:
@@ -172,7 +179,9 @@ class MemoryReader:
         self._positions: dict[Partition, int] = {}
         self._paused: set[Partition] = set()
 
-    def seek(self, positions: Mapping[Partition, int]) -> None:
+    def seek(
+        self, positions: Mapping[Partition, int], leader_epochs: Mapping[Partition, int] | None = None
+    ) -> None:
         self._positions.update(positions)
         self.resume(positions)
 
@@ -205,6 +214,8 @@ class MemoryReader:
 
 
 class MemoryWriter:
+    sending_seconds = 0.0
+
     def __init__(self, log: MemoryLog, transactional: bool) -> None:
         self._log = log
         self._transaction = Transaction(None if transactional else True)
@@ -236,7 +247,12 @@ class MemoryWriter:
         if self._failure:
             raise self._failure
 
-    def commit(self, offsets: Mapping[Partition, int] | None = None, member: Member | None = None) -> None:
+    def commit(
+        self,
+        offsets: Mapping[Partition, int] | None = None,
+        member: Member | None = None,
+        leader_epochs: Mapping[Partition, int] | None = None,
+    ) -> None:
         with self._log.changed:
             if offsets:
                 assert isinstance(member, MemoryMember)

@@ -10,6 +10,7 @@ from typing import NamedTuple, Protocol
 
 from stream_perc.arrays import Ints, Longs, Spans
 from stream_perc.errors import UserError
+from stream_perc.log.congestion import Throttle
 from stream_perc.records import Records
 
 
@@ -24,8 +25,21 @@ class Partition(NamedTuple):
 class Topic(NamedTuple):
     name: str
     id: str
-    """Differs when a topic is deleted and made again. Empty if the broker has no topic ids."""
+    """Differs when a topic is deleted and made again. Empty if the broker does not tell."""
     partitions: int
+
+
+def ids_differ(first: str, second: str) -> bool:
+    """Topics gain their ids when brokers are upgraded to 2.8 or later, so an empty one proves nothing."""
+    return bool(first and second) and first != second
+
+
+class LeaderEpoch(NamedTuple):
+    """The records that one leader of a partition appended."""
+
+    number: int
+    end: int
+    """The offset after the last of them that the partition still has."""
 
 
 class Edge(Enum):
@@ -45,6 +59,8 @@ class Fetched(NamedTuple):
     """The offset at which reading goes on. Markers count, so it does reach the partition's end."""
     end: int
     """`Edge.END` at the time of the fetch: the lag is `end - position`."""
+    leader_epoch: int = -1
+    """That of the latest record fetched, or -1 if it is unknown."""
 
 
 class LogError(Exception):
@@ -64,7 +80,10 @@ class MissingTopic(LogError):
 
 
 class OutOfRange(LogError):
-    """A reader's position is not in the log. It is raised until the reader seeks or drops the partition."""
+    """A reader's position is not in the log, or the log was truncated below it and has grown again.
+
+    It is raised until the reader seeks or drops the partition.
+    """
 
     def __init__(self, partition: Partition, offset: int) -> None:
         super().__init__(f"offset {offset} is not in {partition}")
@@ -102,8 +121,13 @@ class Unreadable(UserError):
 class Reader(Protocol):
     """Reads committed records from any partitions, outside any group, holding a bounded number of bytes."""
 
-    def seek(self, positions: Mapping[Partition, int]) -> None:
-        """Read these partitions from these offsets, beside those already being read, and unpause them."""
+    def seek(
+        self, positions: Mapping[Partition, int], leader_epochs: Mapping[Partition, int] | None = None
+    ) -> None:
+        """Read these partitions from these offsets, beside those already being read, and unpause them.
+
+        Given the leader epochs of the records before, it notices a truncation from its first fetch on.
+        """
 
     def drop(self, partitions: Collection[Partition]) -> None: ...
 
@@ -146,6 +170,10 @@ class Member(Protocol):
 class Writer(Protocol):
     """Writes in order and without duplicates. A transaction begins with the first send after a commit."""
 
+    @property
+    def sending_seconds(self) -> float:
+        """The time that its records have spent on their way to the brokers, in all."""
+
     def send(
         self,
         topic: str,
@@ -166,7 +194,12 @@ class Writer(Protocol):
     def flush(self) -> None:
         """Wait until all that was sent is stored, without committing it. Raises WriteFailed and Refused."""
 
-    def commit(self, offsets: Mapping[Partition, int] | None = None, member: Member | None = None) -> None:
+    def commit(
+        self,
+        offsets: Mapping[Partition, int] | None = None,
+        member: Member | None = None,
+        leader_epochs: Mapping[Partition, int] | None = None,
+    ) -> None:
         """Wait until all that was sent is stored, and commit it with the group's offsets.
 
         The two are atomic if the writer is transactional; if not, the offsets follow the records. `member`
@@ -179,6 +212,8 @@ class Writer(Protocol):
 
 class Log(Protocol):
     """Any call may raise Unavailable or Refused, and one that names a topic may raise MissingTopic."""
+
+    throttle: Throttle
 
     def describe(self, topic: str) -> Topic:
         """Asks the cluster afresh, and never creates the topic."""
@@ -200,6 +235,12 @@ class Log(Protocol):
 
     def committed(self, group: str, partitions: Collection[Partition]) -> dict[Partition, int]:
         """The group's offsets, for those of the partitions that have one."""
+
+    def leader_epochs(self, group: str, positions: Mapping[Partition, int]) -> dict[Partition, LeaderEpoch]:
+        """The epochs that the group committed with these very offsets, where it did.
+
+        One that now ends before its offset was truncated, as an unclean leader election does.
+        """
 
     def members(self, group: str) -> int:
         """How many members the group has."""

@@ -2,7 +2,7 @@
 
 import itertools
 import struct
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import Any
 
 import msgspec
@@ -29,9 +29,13 @@ def _array(value: np.ndarray) -> tuple[bytes, memoryview]:
     return bytes([len(head)]) + head, np.ascontiguousarray(value).reshape(-1).view(np.uint8).data
 
 
-def _decode(_code: int, data: memoryview) -> Any:
+def _view(_code: int, data: memoryview) -> Any:
     dtype, shape = msgspec.msgpack.decode(data[1 : 1 + data[0]])
-    return np.frombuffer(data[1 + data[0] :], dtype).reshape(shape).copy()
+    return np.frombuffer(data[1 + data[0] :], dtype).reshape(shape)
+
+
+def _copy(code: int, data: memoryview) -> Any:
+    return _view(code, data).copy()
 
 
 def pack(state: State) -> bytes:
@@ -51,8 +55,13 @@ def pieces(value: object) -> Iterator[bytes | memoryview]:
         yield msgspec.msgpack.encode(value, enc_hook=_encode)
 
 
-def unpack(data: bytes | memoryview) -> State:
-    return msgspec.msgpack.decode(data, type=dict[str, Any], ext_hook=_decode)
+def unpack(data: bytes | memoryview, views: Collection[str] = ()) -> State:
+    """The arrays under the keys in `views` are left where they lie, for a reader that copies them itself."""
+    parts = msgspec.msgpack.decode(data, type=dict[str, msgspec.Raw])
+    return {
+        key: msgspec.msgpack.decode(part, ext_hook=_view if key in views else _copy)
+        for key, part in parts.items()
+    }
 
 
 def digest(state: State) -> str:

@@ -47,13 +47,12 @@ def dump(model: Model) -> bytes:
     return b"".join([_HEAD.pack(_MAGIC, checksum.digest()), *parts])
 
 
-def load(data: bytes, settings: ModelSettings | None = None) -> Model:
+def load(data: bytes | bytearray, settings: ModelSettings | None = None) -> Model:
     """The stored model, to go on under these settings, or else under its own, unfrozen."""
     stored, state = _open(data)
-    if settings is not None and (differences := _differences(stored, settings)):
-        raise SettingsDiffer(f"the stored model was made with {'; '.join(differences)}")
+    check_settings(stored, settings or stored)
     model = Model(settings or stored)
-    model.restore(unpack(state))
+    model.restore(unpack(state, views=["join"]))
     if model.settings.scale != stored.scale or model.settings.reference not in (None, stored.reference):
         # The updates so far were made in other units, or on examples that this reference has not met.
         model.serving.start_over(model.certified)
@@ -61,8 +60,13 @@ def load(data: bytes, settings: ModelSettings | None = None) -> Model:
     return model
 
 
-def stored_settings(data: bytes) -> ModelSettings:
+def stored_settings(data: bytes | bytearray) -> ModelSettings:
     return _open(data)[0]
+
+
+def check_settings(stored: ModelSettings, given: ModelSettings) -> None:
+    if differences := _differences(stored, given):
+        raise SettingsDiffer(f"the stored model was made with {'; '.join(differences)}")
 
 
 def fresh_counts(model: Model) -> None:
@@ -71,7 +75,7 @@ def fresh_counts(model: Model) -> None:
     model.join.fresh_counts()
 
 
-def _open(data: bytes) -> tuple[ModelSettings, memoryview]:
+def _open(data: bytes | bytearray) -> tuple[ModelSettings, memoryview]:
     if len(data) < _HEAD.size or not data.startswith(_MAGIC):
         raise DamagedSnapshot("this is not a saved stream-perc model, or its beginning is damaged")
     body = memoryview(data)[_HEAD.size :]

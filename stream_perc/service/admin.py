@@ -10,7 +10,7 @@ from stream_perc.log.protocol import Edge, Log, LogError, MissingTopic, Partitio
 from stream_perc.model import snapshot
 from stream_perc.service import formats
 from stream_perc.service.context import Check, Context, Schemas
-from stream_perc.service.formats import CHUNK, JOURNAL, MANIFEST, SEED, Damaged, Entry, Key, Manifest
+from stream_perc.service.formats import JOURNAL, MANIFEST, SEED, Damaged, Entry, Key, Manifest
 from stream_perc.service.ledger import Ledger
 from stream_perc.service.meter import logger
 from stream_perc.service.replica import Follower
@@ -29,7 +29,7 @@ def save(log: Log, name: str, schemas: Schemas | None = None) -> bytes:
         store = _read(log, Partition(Topics(name).state, 0), Edge.END)
         lanes = sorted(store.lanes() - {SEED}, key=lambda lane: (len(lane), lane))
         if not lanes:
-            return _seeded_model(log, name)
+            return _seeded_model(store, name)
         topic = _place(store, lanes[0]).topic
         context = Context(log, ServiceSettings(topic, name, baselines="none"), None, schemas)
         with closing(Follower(context, lanes[0])) as follower:
@@ -61,9 +61,9 @@ def reset(log: Log, name: str, model: bytes | None = None, start: Start | None =
                 key = Key(SEED, max((key.epoch for key in store.values), default=0) + 1, 0, MANIFEST)
                 ledger = Ledger(log, writer, store.partition, store.values)
                 ledger.begin_snapshot(key, seed, model or b"")
-                while not ledger.send_snapshot():
+                while ledger.uploading:
+                    ledger.send_snapshot()
                     writer.flush()
-            writer.flush()
 
 
 @contextmanager
@@ -104,19 +104,16 @@ def _patience() -> Check:
 
 
 def _read(log: Log, partition: Partition, edge: Edge) -> Store:
-    """All but the models themselves."""
-    with closing(Store(log, partition, lambda key: key.kind != CHUNK)) as store:
+    with closing(Store(log, partition, lambda key: True)) as store:
         store.read_to(edge, _patience())
     return store
 
 
-def _seeded_model(log: Log, name: str) -> bytes:
-    with closing(Store(log, Partition(Topics(name).state, 0), lambda key: key.lane == SEED)) as store:
-        store.read_to(Edge.END, _patience())
+def _seeded_model(store: Store, name: str) -> bytes:
     seeds = store.keys(SEED, MANIFEST)
-    if not seeds or not (data := store.snapshot(seeds[-1])[1]):
+    if not seeds or not (data := store.snapshot(seeds[-1], lambda: None)[1]):
         raise UserError(f"{name} has not stored a model yet")
-    return data
+    return bytes(data)
 
 
 def _place(store: Store, lane: str) -> Manifest:

@@ -31,9 +31,10 @@ def message(era: str, report: dict[str, Any], share: bytes) -> bytes:
 
 def framed(lane: str, data: bytes, limit: int) -> tuple[Spans, Spans]:
     """The values and keys of a post's records."""
-    chunks = formats.split(data, limit)
+    size = formats.chunk_size(limit)
+    chunks = [data[at : at + size] for at in range(0, len(data), size)]
     keys = [f"{lane}/{part}/{len(chunks)}".encode() for part in range(len(chunks))]
-    return Spans.of([bytes(chunk) for chunk in chunks]), Spans.of(keys)
+    return Spans.of(chunks), Spans.of(keys)
 
 
 def share_in(records: Records, lane: str) -> bytes | None:

@@ -100,6 +100,8 @@ class Rereader:
         except OutOfRange as error:
             start = self._log.offsets([error.partition], Edge.START)[error.partition]
             if start <= error.offset:
+                # Seeking clears the error, for when the log has grown to that offset.
+                self._skip(error.partition, error.offset)
                 self._reader.pause([error.partition])
                 return False
             self._skip(error.partition, start)

@@ -7,15 +7,16 @@ from collections.abc import Mapping
 import numpy as np
 
 from stream_perc.arrays import Longs
+from stream_perc.log.congestion import SLOW_SECONDS, CongestionWindow
 from stream_perc.log.protocol import Fenced, Member, Partition, Writer
 from stream_perc.pipeline import Outcome
 from stream_perc.records import Records
 from stream_perc.service import board
 from stream_perc.service.context import Context
 from stream_perc.service.formats import JOURNAL, MANIFEST, SEED, SINGLE, Key, Manifest, Positions, Range
-from stream_perc.service.journal import Draft
+from stream_perc.service.journal import Draft, after
 from stream_perc.service.ledger import Ledger
-from stream_perc.service.outputs import Outputs
+from stream_perc.service.outputs import Outputs, Results
 from stream_perc.service.replica import Follower, Replica
 
 _LARGEST_BYTES = 48 << 20
@@ -36,6 +37,9 @@ class Committer:
     Without transactions, 1 is stored before 2 is sent. A recovery goes on from the journal, so a crash may
     repeat predictions but never loses one.
 
+    A transaction holds no more than the congestion window, so that it ends in time under a quota or on a slow
+    link. Predictions fill the window first, and a snapshot gets what is left, or at least a quarter.
+
     After any error the model is ahead of the log, and both this object and the replica must be thrown away.
     """
 
@@ -48,7 +52,12 @@ class Committer:
         claims: Mapping[Partition, int],
         follower: Follower,
         replica: Replica,
+        window: CongestionWindow,
     ) -> None:
+        self.commits = 0
+        self.window = window
+        self.rest_until = 0.0
+        """When the next snapshot may begin, for uploads to take a quarter of the time at most."""
         self._context, self._lane, self._replica = context, lane, replica
         self._writer, self._member, self._claims = writer, member, claims
         self._outputs = Outputs(context, writer, replica.silent_below)
@@ -62,7 +71,8 @@ class Committer:
         self._timestamps: list[Longs] = []
         self._committed_at = -math.inf
         self._opening = False
-        self._snapshot_bytes = self._backlog = 0
+        self._backlog = self._sent = 0
+        self._sending_before = self._upload_began = 0.0
 
     @property
     def uploading(self) -> bool:
@@ -77,8 +87,6 @@ class Committer:
         """Seconds until the next commit. A commit costs much the same at any size, so they are paced."""
         if self._draft.empty and not self.uploading:
             return math.inf
-        if self._draft.weight > _LARGEST_BYTES:
-            return 0
         busy = _BACKLOG_SECONDS if self._backlog > _BACKLOG_COMMITS * self._draft.size else _BUSY_SECONDS
         interval = busy if self._draft.size > _BUSY_RECORDS and not self.uploading else _CALM_SECONDS
         return self._committed_at + interval - time.monotonic()
@@ -91,11 +99,10 @@ class Committer:
 
     def publish(self, records: Records, outcome: Outcome | None, positions: Positions, backlog: int) -> None:
         if outcome:
-            self._check_claims()
-            predictions = outcome.predictions
-            self._timestamps.append(self._outputs.send(records, outcome, predictions))
-            self._draft.add(records, predictions)
+            self._send(Results.of(records, outcome))
         self._draft.positions, self._backlog = positions, backlog
+        if self._full():
+            self.commit()
 
     def mixed(self, shares: dict[str, Range]) -> None:
         """A mix begins an entry."""
@@ -105,6 +112,7 @@ class Committer:
 
     def share(self, partition: Partition, limit: int, message: bytes) -> None:
         self._writer.send(*partition, *board.framed(self._lane, message, limit))
+        self._sent += len(message)
         self.commit()
 
     def snapshot(self, data: bytes) -> None:
@@ -122,16 +130,43 @@ class Committer:
         if not self._context.settings.transactional:
             self._writer.flush()
         self._check_claims()
-        whole = self._ledger.send_snapshot()
+        uploading = self.uploading
+        self._sent += self._ledger.send_snapshot(max(self.window.bytes - self._sent, self.window.bytes // 4))
+        whole = uploading and not self.uploading
         journalled = not draft.empty or (whole and self._opening)
         if journalled:
             self._ledger.send_entry(self._key(replica.sequence + 1, JOURNAL), draft.entry())
-        self._writer.commit({p: draft.positions[p] for p in self._claims}, self._member)
+        self._writer.commit(
+            {p: draft.positions[p] for p in self._claims}, self._member, replica.leader_epochs
+        )
 
         replica.sequence, replica.positions = replica.sequence + journalled, draft.positions
         self._draft = Draft(self._context.settings.topic, replica.positions)
         self._opening &= not whole
+        sending = self._writer.sending_seconds
+        self.window.adapt(self._sent, sending - self._sending_before)
+        self._sent, self._sending_before = 0, sending
         self._measure(draft.size, time.monotonic() - began, whole)
+
+    def _send(self, results: Results) -> None:
+        """Commit whenever the window is full and records remain. The model may be ahead of any commit."""
+        ends, start = np.cumsum(results.sizes()), 0
+        while True:
+            before = int(ends[start - 1]) if start else 0
+            stop = min(int(ends.searchsorted(before + self.window.bytes - self._sent)) + 1, len(ends))
+            part = results.take(start, stop := max(stop, start + 1))
+            self._check_claims()
+            self._timestamps.append(self._outputs.send(part))
+            self._draft.add(part.records, part.predictions)
+            self._sent += int(ends[stop - 1]) - before
+            if (start := stop) == len(ends):
+                return
+            self._draft.positions = after(self._draft.positions, part.records, self._context.settings.topic)
+            self.commit()
+
+    def _full(self) -> bool:
+        slow = self._writer.sending_seconds - self._sending_before > SLOW_SECONDS
+        return slow or self._sent >= self.window.bytes or self._draft.weight > _LARGEST_BYTES
 
     def _begin_snapshot(self, sequence: int, data: bytes) -> None:
         replica, positions = self._replica, self._draft.positions
@@ -146,7 +181,7 @@ class Committer:
             ),
         )
         self._ledger.begin_snapshot(self._key(sequence, MANIFEST), manifest, data)
-        self._stored, self._snapshot_bytes = sequence, len(data)
+        self._stored, replica.snapshot_bytes, self._upload_began = sequence, len(data), time.monotonic()
 
     def _key(self, sequence: int, kind: str) -> Key:
         return Key(self._lane, self._replica.epoch, sequence, kind)
@@ -159,9 +194,11 @@ class Committer:
     def _measure(self, records: int, seconds: float, whole: bool) -> None:
         meter = self._context.meter
         meter.committed(records, seconds)
+        self.commits += 1
         if whole:
+            self.rest_until = time.monotonic() + 3 * (time.monotonic() - self._upload_began)
             meter.count("snapshots")
-            meter.snapshot_bytes = self._snapshot_bytes
+            meter.snapshot_bytes = self._replica.snapshot_bytes
         if self._timestamps:
             timestamps, self._timestamps = np.concatenate(self._timestamps), []
             meter.end_to_end.observe(np.maximum(time.time() - timestamps[timestamps >= 0] / 1000, 0))

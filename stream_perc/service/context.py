@@ -30,21 +30,28 @@ class Context:
     model_settings: ModelSettings | None
     """None takes the stored model as it is."""
     schemas: Schemas | None = None
-    first_model: bytes | None = None
+    first_model: Callable[[], bytes] | None = None
     meter: Meter = field(default_factory=Meter)
     _topic_ids: dict[str, tuple[float, str | None]] = field(default_factory=dict)
 
     def topic_id(self, topic: str) -> str | None:
         """As it was within the last second. None if the topic is gone."""
-        asked, found = self._topic_ids.get(topic, (-math.inf, None))
+        asked, found = self._topic_ids.get(topic, (-math.inf, ""))
         if time.monotonic() - asked > 1:
-            try:
-                found = self.log.describe(topic).id
-            except MissingTopic:
-                found = None
+            was_there, found = found is not None, self._ask_id(topic)
+            if was_there and found is None:
+                # For a moment after a restart, a cluster may know its brokers and none of its topics.
+                time.sleep(2)
+                found = self._ask_id(topic)
             self._topic_ids[topic] = time.monotonic(), found
         return found
 
     def home(self, topic: str, lane: str) -> Partition:
         """The partition of the state or mix topic that holds a lane's records."""
         return Partition(topic, 0 if lane == SINGLE else int(lane) % self.log.describe(topic).partitions)
+
+    def _ask_id(self, topic: str) -> str | None:
+        try:
+            return self.log.describe(topic).id
+        except MissingTopic:
+            return None

@@ -4,6 +4,7 @@ import math
 import time
 from typing import Any
 
+from stream_perc.log.congestion import CongestionWindow
 from stream_perc.model import mixing
 from stream_perc.service import board
 from stream_perc.service.board import Board
@@ -51,7 +52,7 @@ class Exchange:
     def stepped(self, records: int) -> None:
         self._read += records
 
-    def post(self) -> bytes | None:
+    def post(self, window: CongestionWindow) -> bytes | None:
         """The message to post, if the lane has read anything since its last report."""
         began, timely, data = time.thread_time(), time.monotonic() >= self._next_time, None
         if self._reported < self._read:
@@ -62,7 +63,11 @@ class Exchange:
         if timely:
             seconds = time.thread_time() - began + self._mix_seconds
             rest = max(100 * seconds, len(data or b"") / _BYTES_A_SECOND)
-            self._next_time = time.monotonic() + min(max(rest, 1), _LONGEST_REST_SECONDS)
+            rest = min(max(rest, 1), _LONGEST_REST_SECONDS)
+            if window.congested:
+                # The window is then about a second's worth, and predictions need most of it.
+                rest = max(rest, 4 * len(data or b"") / window.bytes)
+            self._next_time = time.monotonic() + rest
         return data
 
     def mix(self) -> dict[str, Range]:

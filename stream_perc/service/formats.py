@@ -113,11 +113,10 @@ def transactional_id(name: str, lane: str) -> str:
     return name if lane == SINGLE else f"{name}-{lane}"
 
 
-def checksum(data: bytes) -> str:
+def checksum(data: bytes | bytearray) -> str:
     return xxhash.xxh3_64_hexdigest(data)
 
 
-def split(data: bytes, size_limit: int) -> list[memoryview]:
-    """Chunks that fit a topic's size limit, with room for a key."""
-    size, view = min(size_limit - 128, 900_000), memoryview(data)
-    return [view[at : at + size] for at in range(0, len(data), size)]
+def chunk_size(size_limit: int) -> int:
+    """The largest chunk that fits a topic's size limit, with room for a key."""
+    return min(size_limit - 128, 900_000)

@@ -10,22 +10,32 @@ import numpy as np
 
 from stream_perc.arrays import Longs
 from stream_perc.events.batch import LATE_LABEL, Events
-from stream_perc.log.protocol import Edge, Fetched, MissingTopic, OutOfRange, Reader, Unavailable, Unreadable
+from stream_perc.log.protocol import (
+    Edge,
+    Fetched,
+    MissingTopic,
+    OutOfRange,
+    Reader,
+    Unavailable,
+    Unreadable,
+    ids_differ,
+)
 from stream_perc.records import Records
 from stream_perc.service.buffers import NOTHING, joined
 from stream_perc.service.context import Context
 from stream_perc.service.crew import Crew
 from stream_perc.service.formats import Positions
-from stream_perc.service.journal import marked, source, sources
+from stream_perc.service.journal import after, marked
 from stream_perc.service.ordering import TimeOrder
 from stream_perc.service.replica import Replica
 
 _HOUR = 3_600_000
+_THROTTLED_PAUSE_SECONDS = 2.0
 _SILENCE_SECONDS = 0.05
 """Less than it takes to delete a topic, make it again and write to it."""
 
 
-class _Doubt(Exception):
+class _Recreated(Exception):
     """What was fetched may be from another topic of the same name."""
 
 
@@ -49,6 +59,8 @@ class Intake:
         self.lost = False
         """A position is no longer in the log, which only a new opening can settle."""
         self._context, self._pipeline, self._pause = context, pipeline, pause
+        self._replica = replica
+        self._unchecked: list[Fetched] = []
         self._topic = context.settings.topic
         self._positions, self._topic_ids = dict(positions), replica.topic_ids
         self._heard, self._backlog = 0.0, 0
@@ -59,7 +71,7 @@ class Intake:
     def run(self, crew: Crew, name: str) -> None:
         meter = self._context.meter
         with closing(self._context.log.reader()) as reader:
-            reader.seek(self._positions)
+            reader.seek(self._positions, self._replica.leader_epochs)
             try:
                 while not crew.dismissed.is_set():
                     try:
@@ -68,7 +80,7 @@ class Intake:
                     except Unavailable as error:
                         meter.wait_out(name, str(error))
                         crew.dismissed.wait(0.5)
-            except (OutOfRange, MissingTopic, _Doubt):
+            except (OutOfRange, MissingTopic, _Recreated):
                 self.lost = True
             finally:
                 meter.wait_out(name, None)
@@ -76,6 +88,9 @@ class Intake:
     def _round(self, reader: Reader, hand_on: Callable[[Piece], None]) -> float:
         """Returns the seconds to pause, since at the end of the log each round costs a fetch and a commit."""
         parts = self._poll(reader, 0.02 if self._order and self._order.holding else 0.5)
+        self._replica.leader_epochs = self._replica.leader_epochs | {
+            p.partition: p.leader_epoch for p in parts
+        }
         began, self._backlog = time.monotonic(), sum(max(part.end - part.position, 0) for part in parts)
         if parts and not self._order:
             positions = {part.partition: part.position for part in parts}
@@ -86,11 +101,12 @@ class Intake:
             self._merge(self._order, reader, parts, hand_on)
         if not parts or self._backlog:
             return 0
-        return began + self._pause - time.monotonic()
+        pause = _THROTTLED_PAUSE_SECONDS if self._context.log.throttle.request_quota else self._pause
+        return began + pause - time.monotonic()
 
     def _poll(self, reader: Reader, timeout: float) -> list[Fetched]:
         try:
-            parts = reader.poll(timeout)
+            parts = self._unchecked = self._unchecked or reader.poll(timeout)
         except Unreadable as error:
             self._context.meter.warn("unreadable", f"{error}, and were passed over")
             reader.seek({error.partition: error.resume})
@@ -98,16 +114,13 @@ class Intake:
         if parts:
             if time.monotonic() - self._heard > _SILENCE_SECONDS:
                 self._check_topics({part.partition.topic for part in parts})
-            self._heard = time.monotonic()
+            self._heard, self._unchecked = time.monotonic(), []
         return [part._replace(records=marked(part.records, part.partition, self._topic)) for part in parts]
 
     def _check_topics(self, topics: set[str]) -> None:
         """A fetch names its topic, so it reads on from the old offset in one that was made again."""
-        try:
-            if any(self._context.log.describe(topic).id != self._topic_ids[topic] for topic in topics):
-                raise _Doubt
-        except Unavailable as error:
-            raise _Doubt from error
+        if any(ids_differ(self._context.log.describe(topic).id, self._topic_ids[topic]) for topic in topics):
+            raise _Recreated
 
     def _merge(
         self, order: TimeOrder, reader: Reader, parts: list[Fetched], hand_on: Callable[[Piece], None]
@@ -132,16 +145,12 @@ class Intake:
             if events and not self._order and len(self._positions) > 1 and (events.fate == LATE_LABEL).any():
                 self._order = self._time_order()
                 return
-            self._positions = self._positions | (final if at == records.size else self._after(part))
+            self._positions = (
+                self._positions | final if at == records.size else after(self._positions, part, self._topic)
+            )
             hand_on(Piece(part, events, self._positions, time.perf_counter() - began, self._backlog))
             if at == records.size:
                 return
-
-    def _after(self, records: Records) -> Positions:
-        partitions = {source(partition, self._topic): partition for partition in self._positions}
-        stops = np.zeros(max(partitions) + 1, np.int64)
-        np.maximum.at(stops, sources(records), records.offset + 1)
-        return {partition: int(stops[number]) for number, partition in partitions.items() if stops[number]}
 
     def _unsent(self, part: Fetched) -> Fetched:
         sent = int(np.searchsorted(part.records.offset, self._positions[part.partition]))

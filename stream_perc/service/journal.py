@@ -29,6 +29,16 @@ def marked(records: Records, partition: Partition, topic: str) -> Records:
     return records._replace(is_label=np.ones(records.size, np.bool_))
 
 
+def after(positions: Positions, records: Records, topic: str) -> Positions:
+    """The positions once these records have been processed."""
+    partitions = {source(partition, topic): partition for partition in positions}
+    stops = np.zeros(max(partitions) + 1, np.int64)
+    np.maximum.at(stops, sources(records), records.offset + 1)
+    return positions | {
+        partition: int(stops[number]) for number, partition in partitions.items() if stops[number]
+    }
+
+
 class Checksums:
     """Neither depends on how the records were cut into batches."""
 

@@ -6,13 +6,15 @@ from collections.abc import Mapping
 from contextlib import closing
 from typing import NamedTuple
 
-from stream_perc.log.protocol import Edge, Fenced, LogError, Member, Partition, Writer
+from stream_perc.log.congestion import CongestionWindow
+from stream_perc.log.protocol import Edge, Fenced, LogError, Member, Partition, WriteFailed, Writer
 from stream_perc.model import snapshot
 from stream_perc.service.board import Board
 from stream_perc.service.commit import Committer
 from stream_perc.service.context import Context, Interrupted
 from stream_perc.service.exchange import Exchange
-from stream_perc.service.formats import transactional_id
+from stream_perc.service.formats import Positions, transactional_id
+from stream_perc.service.health import StandbyLag, Watchdog
 from stream_perc.service.meter import logger
 from stream_perc.service.opening import open_lane
 from stream_perc.service.replica import Follower, Replica
@@ -20,7 +22,7 @@ from stream_perc.service.status import Role
 from stream_perc.service.tenure import Tenure
 from stream_perc.service.topics import create_topics
 
-_STUCK_SECONDS = 300
+_LEAST_WINDOW, _LARGEST_WINDOW = 16 << 10, 128 << 20
 
 
 class Charge(NamedTuple):
@@ -41,16 +43,42 @@ class Lane:
         self.shown: Replica | None = None
         """What reports and /predict use. After a failure it stays until a restored one replaces it."""
         self.retired = threading.Event()
+        self.watchdog = Watchdog()
         self._context, self._member, self._board = context, member, board
         self._follower: Follower | None = None
         self._sound: Replica | None = None
         """A replica that is level with the journal, left by a tenure that committed all it learned."""
-        self._tenure: Tenure | None = None
+        self._committer: Committer | None = None
+        self._window = CongestionWindow(context.log.throttle, _LEAST_WINDOW, _LARGEST_WINDOW)
+        self._lag = StandbyLag()
 
     @property
-    def stuck(self) -> bool:
-        since = tenure.stepping_since if (tenure := self._tenure) else None
-        return since is not None and time.monotonic() - since > _STUCK_SECONDS
+    def standby_lag(self) -> float | None:
+        """In seconds, if it follows another process."""
+        follower = self._follower
+        return self._lag.seconds(follower.applied) if follower and not self.charge.claims else None
+
+    def observe(self, ends: Positions) -> None:
+        """From the watching thread, with the ends of the input."""
+        claims, follower, committer = self.charge.claims, self._follower, self._committer
+        replica = follower.replica if follower else self.shown
+        under_way = (
+            follower and follower.store.records_read,
+            replica and (replica.sequence, replica.pipeline.model.version),
+            committer and committer.commits,
+        )
+        if claims or not follower:
+            positions = shown.positions if (shown := self.shown) else {}
+            done: object = positions
+            idle = self.role == "active" and all(positions.get(p, 0) >= ends.get(p, 0) for p in claims)
+        else:
+            (end,) = self._context.log.offsets([follower.store.partition], Edge.END).values()
+            done, idle = follower.applied, follower.applied >= end
+            self._lag.observe(end, follower.applied)
+        if idle:
+            self.watchdog.reset()
+        else:
+            self.watchdog.observe(done, under_way)
 
     def run(self) -> None:
         try:
@@ -71,12 +99,18 @@ class Lane:
             pass
         except Fenced as error:
             self.role = "restoring"
+            self.watchdog.failed()
             logger.info("%s; what it had not committed is dropped", error)
             self.retired.wait(0.5)
         except LogError as error:
             self.role = "restoring"
+            self.watchdog.failed()
+            if isinstance(error, WriteFailed):
+                self._window.resize(0)
             self._context.meter.wait_out(f"lane-{self.name}", str(error))
             self.retired.wait(0.5)
+        finally:
+            self._committer = None
 
     def _wanted(self, charge: Charge) -> bool:
         return self.charge == charge and not self.retired.is_set()
@@ -90,19 +124,23 @@ class Lane:
 
     def _following(self) -> Follower:
         if self._follower is None:
-            self._follower, self._sound = Follower(self._context, self.name, self._sound), None
+            self._follower, self._sound = Follower(self._context, self.name, self._sound, self._unload), None
         return self._follower
+
+    def _unload(self) -> None:
+        self.role, self.shown = "restoring", None
 
     def _follow(self, charge: Charge) -> None:
         follower = self._following()
         follower.store.read_to(Edge.END, lambda: self._check(charge))
-        level = False
+        level, first_end = False, follower.store.position
         while self._wanted(charge):
             if follower.store.follow(0.1 if level else 0) or not level:
                 level = follower.advance(lambda: self._check(charge))
             self._settled()
             self.shown = follower.replica or self.shown
-            if follower.replica and self.role != "standby" and self._member.joined():
+            restored = follower.applied >= first_end
+            if follower.replica and restored and self.role != "standby" and self._member.joined():
                 self.role = "standby"
                 logger.info("standing by, at %d labelled events", follower.replica.pipeline.model.version)
             if level:
@@ -114,18 +152,18 @@ class Lane:
         with closing(self._fence(charge)) as writer:
             replica, committer = self._restore(charge, writer)
             exchange = Exchange(self._context, self.name, self._board, replica) if self._board else None
-            self._tenure = Tenure(self._context, self.name, replica, committer, exchange)
+            tenure = Tenure(self._context, self.name, replica, committer, exchange)
             self.shown, self.role = replica, "active"
             self._settled()
             where = ", ".join(f"{p} from {replica.positions[p]}" for p in list(charge.claims)[:4])
             more = ", …" if len(charge.claims) > 4 else ""
             logger.info("reading %s%s, at %d labelled events", where, more, replica.pipeline.model.version)
             try:
-                self._tenure.run(lambda: self._wanted(charge))
+                tenure.run(lambda: self._wanted(charge))
             finally:
                 # The last snapshot fails if the input topic is gone, and then no replay could rebuild it.
-                self._sound = replica if self._tenure.journalled else None
-                self._tenure, self.role = None, "restoring"
+                self._sound = replica if tenure.journalled else None
+                self.role = "restoring"
 
     def _fence(self, charge: Charge) -> Writer:
         """A new writer fences the last one, so only a process that holds the partitions now may make it."""
@@ -141,12 +179,16 @@ class Lane:
         follower = self._following()
         # Only up to the uncommitted end is all of it sure to be read: an open transaction hides later state.
         follower.catch_up(Edge.UNCOMMITTED_END, lambda: self._check(charge))
-        self._follower = None
-        with closing(follower):
-            replica, unstored = open_lane(self._context, self.name, follower, charge.claims)
-            committer = Committer(
-                self._context, self.name, writer, self._member, charge.claims, follower, replica
+        try:
+            replica, unstored = open_lane(
+                self._context, self.name, follower, charge.claims, lambda: self._check(charge)
             )
+            committer = self._committer = Committer(
+                self._context, self.name, writer, self._member, charge.claims, follower, replica, self._window
+            )
+        finally:
+            self._follower = None
+            follower.close()
         if unstored:
             with replica.pipeline.lock:
                 data = snapshot.dump(replica.pipeline.model)

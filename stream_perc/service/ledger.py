@@ -1,7 +1,8 @@
 """Writing a lane's records to the state topic, and keeping that topic bounded."""
 
-from collections import deque
 from collections.abc import Collection, Iterable, Sequence
+
+import msgspec
 
 from stream_perc.arrays import Spans
 from stream_perc.log.protocol import Log, Partition, Writer
@@ -9,7 +10,7 @@ from stream_perc.service import formats
 from stream_perc.service.formats import JOURNAL, Entry, Key, Manifest
 
 _BYTES_A_COMMIT = 4 << 20
-"""How much of a snapshot goes into one transaction, so that predictions never queue behind much of it."""
+"""The most of a snapshot in one transaction, so that predictions never queue behind much of it."""
 
 
 class Ledger:
@@ -25,10 +26,10 @@ class Ledger:
     ) -> None:
         """`keys` are stored already, and this ledger's to delete; `whole` is the newest sound manifest."""
         self._writer, self._partition = writer, partition
-        self._limit = log.size_limit(partition.topic)
+        self._chunk_size = formats.chunk_size(log.size_limit(partition.topic))
         self._keys, self._whole = set(keys), whole
-        self._chunks: deque[tuple[Key, memoryview]] = deque()
-        self._manifest: tuple[Key, bytes] | None = None
+        self._unsent = memoryview(b"")
+        self._manifest: tuple[Key, Manifest] | None = None
 
     @property
     def uploading(self) -> bool:
@@ -36,25 +37,25 @@ class Ledger:
 
     def begin_snapshot(self, key: Key, manifest: Manifest, data: bytes) -> None:
         """Nothing is sent yet. The manifest's chunks and checksum are filled in here."""
-        chunks = formats.split(data, self._limit)
-        manifest.chunks, manifest.checksum = len(chunks), formats.checksum(data)
-        self._chunks = deque((key.chunk(part), chunk) for part, chunk in enumerate(chunks))
-        self._manifest = key, formats.encode(manifest)
+        self._unsent = memoryview(data)
+        self._manifest = key, msgspec.structs.replace(manifest, chunks=0, checksum=formats.checksum(data))
 
-    def send_snapshot(self) -> bool:
-        """Send the next stretch of the snapshot. True if that was the last, with the manifest."""
-        sent = 0
-        while self._chunks and sent < _BYTES_A_COMMIT:
-            key, chunk = self._chunks.popleft()
-            self._send(key, bytes(chunk))
-            sent += len(chunk)
-        if self._chunks or self._manifest is None:
-            return False
-        self._send(*self._manifest)
-        newer, self._manifest = self._manifest[0], None
+    def send_snapshot(self, size: int = _BYTES_A_COMMIT) -> int:
+        """Send up to this many bytes of the snapshot, and after the last its manifest. Returns how many."""
+        if self._manifest is None:
+            return 0
+        (newer, manifest), size = self._manifest, min(size, _BYTES_A_COMMIT)
+        stretch, self._unsent = self._unsent[:size], self._unsent[size:] or memoryview(b"")
+        for at in range(0, len(stretch), self._chunk_size):
+            self._send(newer.chunk(manifest.chunks), bytes(stretch[at : at + self._chunk_size]))
+            manifest.chunks += 1
+        if self._unsent:
+            return len(stretch)
+        self._send(newer, formats.encode(manifest))
+        self._manifest = None
         self._delete({key for key in self._keys if not _needed(key, self._whole, newer)})
         self._whole = newer
-        return True
+        return len(stretch)
 
     def send_entry(self, key: Key, entry: Entry) -> None:
         self._send(key, formats.encode(entry))

@@ -3,11 +3,11 @@
 from collections.abc import Collection
 
 from stream_perc.errors import UserError
-from stream_perc.log.protocol import Edge, Log, Partition
+from stream_perc.log.protocol import Edge, Log, Partition, ids_differ
 from stream_perc.model import snapshot
 from stream_perc.model.model import Model
 from stream_perc.model.settings import ModelSettings
-from stream_perc.service.context import Context
+from stream_perc.service.context import Check, Context
 from stream_perc.service.formats import MANIFEST, SEED, SINGLE, Damaged, Manifest, Positions
 from stream_perc.service.meter import logger
 from stream_perc.service.replica import Follower, Replica, load_model, pipeline_of, way_out
@@ -22,17 +22,18 @@ def _offsets_at(log: Log, partitions: Collection[Partition], start: Start | None
 
 
 def open_lane(
-    context: Context, lane: str, follower: Follower, partitions: Collection[Partition]
+    context: Context, lane: str, follower: Follower, partitions: Collection[Partition], check: Check
 ) -> tuple[Replica, bool]:
     """The replica to go on with, and whether it must be stored first, as no journal leads to it."""
     _check_mode(context, lane, follower.store)
     replica, changed = follower.replica, True
     if replica is None:
-        replica = _first_start(context, lane, follower.store, partitions)
+        replica = _first_start(context, lane, follower.store, partitions, check)
     else:
         changed = _recover(context, follower, replica, partitions) or lane not in follower.store.lanes()
     changed |= _meet_topics(context, replica, partitions)
     changed |= _meet_partitions(context, replica, partitions)
+    changed |= _meet_leaders(context, replica)
     changed |= _meet_offsets(context, replica, partitions)
     return replica, changed
 
@@ -47,10 +48,12 @@ def _check_mode(context: Context, lane: str, store: Store) -> None:
         )
 
 
-def _first_start(context: Context, lane: str, store: Store, partitions: Collection[Partition]) -> Replica:
+def _first_start(
+    context: Context, lane: str, store: Store, partitions: Collection[Partition], check: Check
+) -> Replica:
     log, settings = context.log, context.settings
-    seed, seeded = _seed(context, store)
-    data = seeded or context.first_model
+    seed, seeded = _seed(context, store, check)
+    data = seeded or (context.first_model() if context.first_model else b"")
     has_run = any(key.lane == lane and key.sequence > 1 for key in store.values)
     if not data and (has_run or (not seed and log.committed(settings.name, partitions))):
         raise UserError(
@@ -81,12 +84,12 @@ def _first_start(context: Context, lane: str, store: Store, partitions: Collecti
     return replica
 
 
-def _seed(context: Context, store: Store) -> tuple[Manifest | None, bytes]:
+def _seed(context: Context, store: Store, check: Check) -> tuple[Manifest | None, bytes | bytearray]:
     """What the last reset left."""
     if not (seeds := store.keys(SEED, MANIFEST)):
         return None, b""
     try:
-        return store.snapshot(seeds[-1])
+        return store.snapshot(seeds[-1], check)
     except Damaged as error:
         raise UserError(f"what `reset` left in {store.partition} is damaged: {way_out(context)}") from error
 
@@ -108,6 +111,7 @@ def _recover(
     if resettled:
         with replica.pipeline.lock:
             data = snapshot.dump(replica.pipeline.model)
+        follower.make_room(len(data))
         replica.pipeline = pipeline_of(context, load_model(context, data))
     return bool(resettled or follower.inexact or follower.damaged)
 
@@ -115,10 +119,13 @@ def _recover(
 def _meet_topics(context: Context, replica: Replica, partitions: Collection[Partition]) -> bool:
     """Notice topics that were made again, and a label topic that was added or taken away."""
     before = replica.topic_ids
-    replica.topic_ids = {topic: context.log.describe(topic).id for topic in {p.topic for p in partitions}}
+    replica.topic_ids = {
+        topic: context.log.describe(topic).id or before.get(topic, "")
+        for topic in {p.topic for p in partitions}
+    }
     replica.positions = {p: at for p, at in replica.positions.items() if p.topic in replica.topic_ids}
     for topic, now in replica.topic_ids.items():
-        if before.get(topic, now) != now:
+        if ids_differ(before.get(topic, ""), now):
             context.meter.warn(
                 "recreated",
                 f"topic {topic} was deleted and made again: the model is kept, and reads it from the start",
@@ -146,6 +153,28 @@ def _warn_added(context: Context, partitions: Collection[Partition]) -> None:
     )
 
 
+def _meet_leaders(context: Context, replica: Replica) -> bool:
+    """Notice records that were lost after they were read, even if others have taken their offsets."""
+    epochs = context.log.leader_epochs(context.settings.name, replica.positions)
+    replica.leader_epochs = {p: epoch.number for p, epoch in epochs.items()}
+    truncated = {p: epoch.end for p, epoch in epochs.items() if epoch.end < replica.positions[p]}
+    for partition, end in truncated.items():
+        _go_back(context, replica, partition, end)
+    return bool(truncated)
+
+
+def _go_back(context: Context, replica: Replica, partition: Partition, end: int) -> None:
+    context.meter.warn(
+        "truncated",
+        f"offsets {end} to {replica.positions[partition] - 1} of {partition} were lost after they were read, "
+        f"as in an unclean leader election: the model is kept, and reads on from {end}",
+    )
+    replica.positions = replica.positions | {partition: end}
+    replica.silent_below = replica.silent_below | {
+        partition: min(replica.silent_below.get(partition, 0), end)
+    }
+
+
 def _meet_offsets(context: Context, replica: Replica, partitions: Collection[Partition]) -> bool:
     """Notice positions that are no longer in the log."""
     before = dict(replica.positions)
@@ -153,18 +182,19 @@ def _meet_offsets(context: Context, replica: Replica, partitions: Collection[Par
     for partition in partitions:
         at, start, end = before[partition], starts[partition], ends[partition]
         if at < start:
-            replica.positions[partition] = start
+            replica.positions[partition], replica.leader_epochs[partition] = start, -1
             context.meter.warn(
                 "aged_out",
                 f"offsets {at} to {start - 1} of {partition} aged out before they were read, and get no "
                 "prediction: keep the input for longer, or keep the lag down",
             )
+        elif at > end and replica.topic_ids[partition.topic]:
+            _go_back(context, replica, partition, end)
         elif at > end:
-            # A topic that has kept its id has lost its tail. Without ids, it is taken to be a new one.
-            replica.positions[partition] = end if replica.topic_ids[partition.topic] else start
+            replica.positions[partition] = start
             context.meter.warn(
                 "recreated",
-                f"{partition} now ends at offset {end}, before offset {at} that had been reached: the model "
-                f"is kept, and reads on from {replica.positions[partition]}",
+                f"{partition} now ends at offset {end}, before offset {at} that had been reached, so it is "
+                f"taken for a new topic: the model is kept, and reads on from {start}",
             )
     return replica.positions != before

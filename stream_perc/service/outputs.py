@@ -1,5 +1,7 @@
 """Publishing predictions and rejected records."""
 
+from typing import NamedTuple, Self
+
 import numpy as np
 
 from stream_perc.arrays import Flags, Ints, Longs, Spans
@@ -12,9 +14,42 @@ from stream_perc.service.formats import Positions
 from stream_perc.service.journal import source, sources
 
 _UNPUBLISHABLE = Rejection("too_large", "it was predicted, but the prediction is too large for its topic")
-_MESSAGE_BYTES = 400
+_FRAMING, _MESSAGE_BYTES = 10, 400
 _HEADER_BYTES = _MESSAGE_BYTES + 400
 """Room for the message, the topic's name, the other headers and all their names."""
+
+
+class Results(NamedTuple):
+    """What the model made of some records."""
+
+    records: Records
+    predicted: Longs
+    predictions: Spans
+    """End to end in their buffer, each followed by a newline."""
+    rejections: dict[int, Rejection]
+
+    @classmethod
+    def of(cls, records: Records, outcome: Outcome) -> Self:
+        return cls(records, outcome.predicted, outcome.predictions, outcome.rejections)
+
+    def sizes(self) -> Longs:
+        """About how many bytes are published for each record."""
+        sizes, rejected = np.zeros(self.records.size, np.int64), list(self.rejections)
+        sizes[self.predicted] = self.predictions.length + _FRAMING
+        sizes[rejected] = self.records.values.length[rejected] + _HEADER_BYTES // 4
+        return sizes + np.maximum(self.records.keys.length, 0)
+
+    def take(self, start: int, stop: int) -> "Results":
+        if stop - start == self.records.size:
+            return self
+        which = slice(*np.searchsorted(self.predicted, [start, stop]))
+        data, begin, length = self.predictions.take(which)
+        first = begin[0] if len(begin) else 0
+        predictions = Spans(data[first : first + (length + 1).sum()], begin - first, length)
+        rejections = {i - start: rejection for i, rejection in self.rejections.items() if start <= i < stop}
+        return Results(
+            self.records.take(slice(start, stop)), self.predicted[which] - start, predictions, rejections
+        )
 
 
 class _Topic:
@@ -35,13 +70,14 @@ class Outputs:
         self._rejected = _Topic(context, context.settings.topics.rejected)
         self._silent_below = {source(p, context.settings.topic): at for p, at in silent_below.items()}
 
-    def send(self, records: Records, outcome: Outcome, values: Spans) -> Longs:
-        """`values` are the outcome's predictions. Returns the timestamps of the events of those sent."""
+    def send(self, results: Results) -> Longs:
+        """Returns the timestamps of the events whose predictions were sent."""
+        records, positions, values, rejections = results
         aloud = self._aloud(records)
-        predicted = records if values.size == records.size else records.take(outcome.predicted)
+        predicted = records if values.size == records.size else records.take(positions)
         fits = values.length + np.maximum(predicted.keys.length, 0) <= self._predictions.limit
-        rejections = outcome.rejections | dict.fromkeys(outcome.predicted[~fits].tolist(), _UNPUBLISHABLE)
-        if not (wanted := fits & aloud[outcome.predicted]).all():
+        rejections = rejections | dict.fromkeys(positions[~fits].tolist(), _UNPUBLISHABLE)
+        if not (wanted := fits & aloud[positions]).all():
             predicted, values = predicted.take(np.flatnonzero(wanted)), values.take(np.flatnonzero(wanted))
         if values.size:
             topic = self._predictions

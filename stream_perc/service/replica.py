@@ -1,12 +1,16 @@
 """A lane's model, rebuilt from the state topic: the last whole snapshot, then the journal."""
 
+import gc
 import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 
 from stream_perc.errors import UserError
-from stream_perc.log.protocol import Edge, MissingTopic
+from stream_perc.log.protocol import Edge, MissingTopic, Partition, ids_differ
 from stream_perc.model import mixing, snapshot
 from stream_perc.model.model import Model
+from stream_perc.model.settings import ModelSettings
 from stream_perc.pipeline import Pipeline
 from stream_perc.records import Records
 from stream_perc.service import formats
@@ -29,6 +33,10 @@ from stream_perc.service.store import Store
 
 _FAR_BEHIND = 10
 """Journal entries beyond which loading a snapshot is taken to be quicker than replaying up to it."""
+LARGE_BYTES = 20 << 20
+"""Beyond this size, a snapshot is worth storing or loading only for more work in proportion."""
+_TOO_LARGE_TWICE = 100 << 20
+"""A model of this size is unloaded before another is loaded in its place."""
 
 
 @dataclass
@@ -45,6 +53,13 @@ class Replica:
     sequence: int = 0
     work: float = 0.0
     """The seconds that a replay from the last snapshot would take."""
+    snapshot_bytes: int = 0
+    leader_epochs: dict[Partition, int] = field(default_factory=dict)
+    """Those of the latest records fetched. They are committed with the offsets."""
+
+    @property
+    def snapshot_cost(self) -> float:
+        return max(self.snapshot_bytes / LARGE_BYTES, 1)
 
 
 def pipeline_of(context: Context, model: Model) -> Pipeline:
@@ -56,10 +71,16 @@ def way_out(context: Context) -> str:
     return f"use another --name, or start over with `stream-perc reset --name {name}`"
 
 
-def load_model(context: Context, data: bytes) -> Model:
+def load_model(context: Context, data: bytes | bytearray) -> Model:
     """A stored model under the settings of this process."""
-    try:
+    with _advising(context):
         return snapshot.load(data, context.model_settings)
+
+
+@contextmanager
+def _advising(context: Context) -> Iterator[None]:
+    try:
+        yield
     except snapshot.SettingsDiffer as error:
         raise UserError(f"{error}: go back to those settings, {way_out(context)}") from error
 
@@ -67,13 +88,22 @@ def load_model(context: Context, data: bytes) -> Model:
 class Follower:
     """Keeps a replica up with the state topic. A standby does so for ever, and a new holder until the end."""
 
-    def __init__(self, context: Context, lane: str, replica: Replica | None = None) -> None:
+    def __init__(
+        self,
+        context: Context,
+        lane: str,
+        replica: Replica | None = None,
+        unloading: Callable[[], None] = lambda: None,
+    ) -> None:
+        """On `unloading`, the caller must let go of any replica that it holds."""
         self.replica = replica
+        self.applied = 0
+        """The offset in the state topic below which the replica has all."""
         self.damaged: set[Key] = set()
         self.inexact: str | None = None
         """Why the replica may differ from the model that wrote the journal."""
         self.lost_entries = False
-        self._context, self._lane = context, lane
+        self._context, self._lane, self._unloading = context, lane, unloading
         self._loaded = -1
         home = context.home(context.settings.topics.state, lane)
         self.store = Store(context.log, home, lambda key: key.lane in (lane, SEED))
@@ -91,30 +121,44 @@ class Follower:
 
     def advance(self, check: Check) -> bool:
         """Work for up to a second on what the store has read. True once nothing of it is left."""
-        entries = self.store.keys(self._lane, JOURNAL)
-        self._load_best({key.sequence for key in entries})
+        self._load_best(check)
         deadline = time.monotonic() + 1
-        for key in entries:
+        for key in self.store.keys(self._lane, JOURNAL):
             if self.replica and key.sequence > self.replica.sequence:
+                self.applied = self.store.offsets[key]
                 if time.monotonic() > deadline:
                     return False
                 check()
                 self._apply(self.replica, key, check)
+        self.applied = self.store.position
         return True
+
+    def make_room(self, size: int) -> None:
+        """Before a snapshot of this size is loaded, unload the replica if the two would be too large."""
+        if size > _TOO_LARGE_TWICE:
+            self._unloading()
+            if self.replica:
+                # Whoever still holds the replica must not keep its model alive.
+                self.replica.pipeline, self.replica = Pipeline(Model(ModelSettings()), baselines="none"), None
+            gc.collect()
 
     def close(self) -> None:
         self.store.close()
         self._rereader.close()
 
-    def _load_best(self, journalled: set[int]) -> None:
+    def _load_best(self, check: Check) -> None:
+        journalled = {key.sequence for key in self.store.keys(self._lane, JOURNAL)}
         for key in reversed(self.store.keys(self._lane, MANIFEST)):
-            if key in self.damaged:
+            if key in self.damaged or key not in self.store.values:
                 continue
             if not self._worth_loading(key, journalled):
                 return
             try:
-                self._load(key, *self.store.snapshot(key))
+                self._load(key, *self.store.snapshot(key, check))
             except (Damaged, snapshot.DamagedSnapshot) as error:
+                if key not in self.store.values:
+                    self._load_best(check)
+                    return
                 self.damaged.add(key)
                 self._context.meter.warn(
                     "damaged_snapshots",
@@ -130,9 +174,9 @@ class Follower:
         behind = key.sequence - self.replica.sequence
         # A new epoch's first snapshot holds what no entry does: new settings, or input that was passed over.
         unreachable = key.epoch != self.replica.epoch or self.replica.sequence + 1 not in journalled
-        return behind > _FAR_BEHIND or (behind > 0 and unreachable)
+        return behind > _FAR_BEHIND * self.replica.snapshot_cost or (behind > 0 and unreachable)
 
-    def _load(self, key: Key, manifest: Manifest, data: bytes) -> None:
+    def _load(self, key: Key, manifest: Manifest, data: bytearray) -> None:
         """The journal is replayed under the settings that it was written with."""
         context = self._context
         if manifest.topic != context.settings.topic:
@@ -141,11 +185,13 @@ class Follower:
                 f"go back to that topic, {way_out(context)}"
             )
         stored = replace(snapshot.stored_settings(data), freeze=manifest.frozen)
-        if context.model_settings not in (None, stored):
-            load_model(context, data)
+        with _advising(context):
+            snapshot.check_settings(stored, context.model_settings or stored)
+        self.make_room(len(data))
         pipeline = pipeline_of(context, snapshot.load(data, stored))
         places = dict(manifest.positions), dict(manifest.silent_below)
         self.replica = Replica(pipeline, manifest.era, manifest.topic_ids, *places, key.epoch, key.sequence)
+        self.replica.snapshot_bytes = len(data)
         self.inexact, self.lost_entries, self._loaded = None, False, key.sequence
         self._rereader.forget()
 
@@ -207,7 +253,8 @@ class Follower:
         return [found.get(span, NOTHING) for span in ranges]
 
     def _remade(self, replica: Replica, topic: str) -> bool:
-        return self._context.topic_id(topic) != replica.topic_ids.get(topic)
+        now = self._context.topic_id(topic)
+        return now is None or ids_differ(now, replica.topic_ids.get(topic, ""))
 
     def _loss(self, replica: Replica, ranges: list[Range], parts: list[Records]) -> str | None:
         """Why records are missing, if any are."""

@@ -1,7 +1,9 @@
 """The service: it joins the group, keeps a lane for what it is given, and answers for them."""
 
+import contextlib
 import threading
 import time
+import weakref
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -17,6 +19,7 @@ from stream_perc.service.board import Board
 from stream_perc.service.context import Context, Schemas
 from stream_perc.service.crew import Crew
 from stream_perc.service.formats import SINGLE, Positions
+from stream_perc.service.health import STANDBY_LAG_SECONDS, Watchdog
 from stream_perc.service.lane import Charge, Lane
 from stream_perc.service.meter import logger
 from stream_perc.service.replica import Replica
@@ -28,7 +31,7 @@ from stream_perc.web.port import Unavailable
 
 _STOP_SECONDS = 3.0
 _WATCH_SECONDS = 2.0
-_SILENT_SECONDS = 30
+_SILENT_SECONDS = _THROTTLED_SECONDS = 30
 
 
 class Service:
@@ -53,16 +56,17 @@ class Service:
         self._view = GroupView(self._board) if self._board else None
         self._lanes: dict[str, Lane] = {}
         self._threads: list[threading.Thread] = []
-        self._shown: Replica | None = None
+        self._shown: Lane | None = None
         self._appender = Appender(log, settings.topic)
         self._topic_ids: dict[str, str] = {}
         self._ends: Positions = {}
         self._beat = time.monotonic()
-        self._label_missed = False
+        self._joining = Watchdog()
 
     def run(self) -> None:
         """Serve until `stop`. Raises UserError if the stored state or the cluster refuses the settings."""
         self._crew.start("watch", self._watch)
+        self._crew.start("labels", self._await_labels)
         try:
             while not self._stopping.is_set() and not self._crew.dismissed.wait(0.05):
                 self._beat = time.monotonic()
@@ -95,9 +99,13 @@ class Service:
 
     def alive(self) -> bool:
         turning = time.monotonic() - self._beat < _SILENT_SECONDS and not self._crew.error
-        return turning and not any(lane.stuck for lane in self._lanes.values())
+        return turning and not any(watchdog.stalled for watchdog in self._watchdogs())
 
     def ready(self) -> bool:
+        """Another process would be throttled just the same, so that is no reason to replace this one."""
+        behind = (self._standby_lag() or 0) > STANDBY_LAG_SECONDS
+        if behind and not self._context.log.throttle.within(_THROTTLED_SECONDS):
+            return False
         return self._role() in ("active", "standby") and not self._problem()
 
     def status(self) -> Status:
@@ -120,6 +128,8 @@ class Service:
             "lag": {
                 f"{'' if p.topic == settings.topic else 'labels-'}{p.number}": n for p, n in lags.items()
             },
+            "standby_lag_seconds": self._standby_lag(),
+            "throttled_seconds": self._context.log.throttle.seconds,
             "events_per_second": meter.rate(),
             "uptime_seconds": time.monotonic() - meter.started,
             "commits": meter.counts["commits"],
@@ -138,8 +148,19 @@ class Service:
         }
 
     def _problem(self) -> str | None:
+        return self._context.meter.problem() or self._registry_problem()
+
+    def _registry_problem(self) -> str | None:
         """A source of schemas may wait for its registry, and say so in `problem`."""
-        return self._context.meter.problem() or getattr(self._context.schemas, "problem", None)
+        return getattr(self._context.schemas, "problem", None)
+
+    def _watchdogs(self) -> list[Watchdog]:
+        return [self._joining, *(lane.watchdog for lane in self._lanes.values())]
+
+    def _standby_lag(self) -> float | None:
+        return max(
+            (lag for lane in self._lanes.values() if (lag := lane.standby_lag) is not None), default=None
+        )
 
     def _role(self) -> Role:
         roles = {lane.role for lane in self._lanes.values()}
@@ -150,11 +171,13 @@ class Service:
 
     def _replica(self) -> Replica:
         """Of several lanes, the one that has learned most. While lanes change hands, the last such."""
-        if shown := [replica for lane in self._lanes.values() if (replica := lane.shown)]:
-            self._shown = max(shown, key=lambda replica: replica.pipeline.model.version)
-        if self._shown is None:
+        if versions := {
+            lane: shown.pipeline.model.version for lane in self._lanes.values() if (shown := lane.shown)
+        }:
+            self._shown = max(versions, key=versions.__getitem__)
+        if not (replica := self._shown and self._shown.shown):
             raise Unavailable(self._problem() or "the model is not restored yet")
-        return self._shown
+        return replica
 
     def _assign(self, member: Member) -> None:
         """A process that holds nothing follows the first lane, so that it can answer /predict."""
@@ -187,10 +210,13 @@ class Service:
                 if self._member is None:
                     self._join()
                 self._survey()
+                self._observe()
                 self._context.meter.wait_out("watch", None)
             except LogError as error:
+                self._excuse()
                 self._context.meter.wait_out("watch", str(error))
-            if self._crew.dismissed.wait(_WATCH_SECONDS if self._ends else 0.5):
+            pause = _WATCH_SECONDS * (5 if self._context.log.throttle.request_quota else 1)
+            if self._crew.dismissed.wait(pause if self._ends else 0.5):
                 return
 
     def _join(self) -> None:
@@ -207,13 +233,32 @@ class Service:
     def _survey(self) -> None:
         log = self._context.log
         topics = [log.describe(topic) for topic in self._context.settings.inputs]
-        self._topic_ids = {topic.name: topic.id for topic in topics}
+        self._topic_ids = {topic.name: topic.id or self._topic_ids.get(topic.name, "") for topic in topics}
         partitions = [Partition(topic.name, number) for topic in topics for number in range(topic.partitions)]
         self._ends = log.offsets(partitions, Edge.END)
+
+    def _observe(self) -> None:
         for lane in self._lanes.values():
-            if lane.shown and not self._label_missed and (message := lane.shown.pipeline.missing_label()):
-                self._label_missed = True
-                logger.warning("%s", message)
+            lane.observe(self._ends)
+        if self._member and self._member.joined():
+            self._joining.reset()
+        else:
+            self._joining.observe(None)
+        if self._registry_problem():
+            self._excuse()
+
+    def _excuse(self) -> None:
+        """No progress can be expected without Kafka or the registry, and a restart would not help."""
+        for watchdog in self._watchdogs():
+            watchdog.reset()
+
+    def _await_labels(self) -> None:
+        """Say once that no event has a label. Unlike the watching thread, this one may wait for the model."""
+        while not self._crew.dismissed.wait(_WATCH_SECONDS):
+            with contextlib.suppress(Unavailable):
+                if message := self._replica().pipeline.missing_label():
+                    logger.warning("%s", message)
+                    return
 
     def _wind_up(self) -> None:
         """What is not committed by the deadline is left to the next holder, as after a crash."""
@@ -233,15 +278,25 @@ class Service:
         self._appender.close()
 
 
-def _first_model(settings: ServiceSettings, model_settings: ModelSettings) -> bytes | None:
-    """Read and tried at once, so that a wrong file is refused before anything is touched."""
+def _first_model(settings: ServiceSettings, model_settings: ModelSettings) -> Callable[[], bytes] | None:
+    """Checked at once, so that a wrong file is refused before anything is touched.
+
+    Only a first start needs it, so it is kept open instead of in memory.
+    """
     if settings.model is None:
         return None
     try:
-        data = settings.model.read_bytes()
-        snapshot.load(data, model_settings)
+        file, lock = settings.model.open("rb"), threading.Lock()
+
+        def read() -> bytes:
+            with lock:
+                file.seek(0)
+                return file.read()
+
+        weakref.finalize(read, file.close)
+        snapshot.check_settings(snapshot.stored_settings(read()), model_settings)
     except OSError as error:
-        raise UserError(f"cannot read --model {settings.model}: {error.strerror}") from error
+        raise UserError(f"cannot read --model {settings.model}: {error.strerror or error}") from error
     except UserError as error:
         raise UserError(f"--model {settings.model}: {error}") from error
-    return data
+    return read

@@ -4,7 +4,7 @@ from typing import Literal, TypeAlias, TypedDict
 
 Role: TypeAlias = Literal["starting", "restoring", "active", "standby", "stopped"]
 
-INPUT_FAULTS = ("aged_out", "compacted", "recreated", "partitions_added", "unreadable")
+INPUT_FAULTS = ("aged_out", "compacted", "recreated", "truncated", "partitions_added", "unreadable")
 
 
 class Histogram(TypedDict):
@@ -36,6 +36,10 @@ class Status(TypedDict):
     """The input partitions that this process learns from."""
     lag: dict[str, int]
     """Offsets not yet committed, by partition of this process: `0`, or `labels-0` on the label topic."""
+    standby_lag_seconds: float | None
+    """For how long the state topic has held something that this standby has not applied."""
+    throttled_seconds: float
+    """The time for which Kafka has had a connection of this process wait, under a quota."""
     events_per_second: float
     uptime_seconds: float
     commits: int

@@ -18,8 +18,6 @@ REPLAY_SECONDS = 2.0
 """A snapshot is taken once replaying the journal would take this long."""
 UNSTORED_SECONDS = 60.0
 """Or after this long, so that on a slow stream the journal's input does not age out."""
-LARGE_BYTES = 20 << 20
-"""Beyond this size, both times grow with the model."""
 _STEP_SECONDS, _LARGEST_PIECE = 0.04, 16_384
 _PAUSE_SECONDS, _PARALLEL_PAUSE_SECONDS = 0.025, 0.1
 
@@ -28,7 +26,6 @@ class Tenure:
     def __init__(
         self, context: Context, lane: str, replica: Replica, committer: Committer, exchange: Exchange | None
     ) -> None:
-        self.stepping_since: float | None = None
         self.journalled = False
         """It has stopped learning, and all that it learned is committed."""
         self._context, self._lane, self._replica = context, lane, replica
@@ -37,7 +34,7 @@ class Tenure:
         self._tasks: queue.Queue[Callable[[], None]] = queue.Queue(4)
         pause = _PARALLEL_PAUSE_SECONDS if exchange else _PAUSE_SECONDS
         self._intake = Intake(context, replica, pause)
-        self._snapshot_bytes, self._snapshot_time = 0, time.monotonic()
+        self._snapshot_time = time.monotonic()
 
     def run(self, wanted: Callable[[], bool]) -> None:
         """Work for as long as it is wanted. If this returns, the replica is committed and stored."""
@@ -68,15 +65,16 @@ class Tenure:
 
     def _snapshot_due(self) -> bool:
         work, age = self._replica.work, time.monotonic() - self._snapshot_time
-        stretch = max(self._snapshot_bytes / LARGE_BYTES, 1)
+        stretch = self._replica.snapshot_cost
         due = work > stretch * REPLAY_SECONDS or age > stretch * UNSTORED_SECONDS
-        return due and work > 0 and not self._committer.uploading
+        rested = not self._committer.uploading and time.monotonic() >= self._committer.rest_until
+        return due and work > 0 and rested
 
     def _step(self, piece: Piece) -> None:
-        began = self.stepping_since = time.monotonic()
+        began = time.monotonic()
         spent = time.thread_time()
         outcome = self._replica.pipeline.step(piece.events) if piece.events else None
-        seconds, self.stepping_since = time.monotonic() - began, None
+        seconds = time.monotonic() - began
         self._later(partial(self._committer.publish, piece.records, outcome, piece.positions, piece.backlog))
         self._replica.work += seconds + piece.seconds
         if outcome:
@@ -98,7 +96,7 @@ class Tenure:
 
     def _swap(self, exchange: Exchange) -> None:
         """A young lane lets its own post land first, or it would be through a backlog before any did."""
-        if message := exchange.post():
+        if message := exchange.post(self._committer.window):
             task = partial(self._committer.share, exchange.partition, exchange.limit, message)
             (self._call if exchange.young else self._later)(task)
         began = time.monotonic()
@@ -111,7 +109,11 @@ class Tenure:
         pipeline = self._replica.pipeline
         with pipeline.lock:
             data = snapshot.dump(pipeline.model)
-        self._replica.work, self._snapshot_bytes, self._snapshot_time = 0.0, len(data), time.monotonic()
+        self._replica.work, self._replica.snapshot_bytes, self._snapshot_time = (
+            0.0,
+            len(data),
+            time.monotonic(),
+        )
         self._later(partial(self._committer.snapshot, data))
 
     def _later(self, task: Callable[[], None]) -> None:

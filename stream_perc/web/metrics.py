@@ -75,6 +75,7 @@ PROCESS_COUNTS = {
     "inexact_recoveries": "Recoveries whose replay did not match the journal.",
     "damaged_snapshots": "Snapshots that could not be read.",
     "mixes": "Times that weights were averaged across partitions.",
+    "throttled_seconds": "Time for which Kafka has had a connection wait, under a quota.",
 }
 LATENCY = {
     "end_to_end": "From an event's timestamp to the commit of its prediction.",
@@ -99,8 +100,10 @@ class Metrics(Collector):
         return generate_latest(self._registry)
 
     def collect(self) -> Iterator[Metric]:
-        yield _gauge("alive", "1 while the loop is turning.", self._port.alive())
-        yield _gauge("ready", "1 when the state is restored and the log answers.", self._port.ready())
+        yield _gauge("alive", "0 when there is work and no progress.", self._port.alive())
+        yield _gauge(
+            "ready", "1 when the state is restored and current, and the log answers.", self._port.ready()
+        )
         if self._report is None:
             return
         service: Status = self._report["service"]
@@ -189,11 +192,13 @@ def _process(service: Status) -> Iterator[Metric]:
     roles = {role: role == service["role"] for role in get_args(Role)}
     yield _gauge("role", "1 for what this process is doing.", roles, "role")
     yield _gauge("consumer_lag", "Offsets not yet committed.", service["lag"], "partition")
+    text = "For how long the state topic has held something that this standby has not applied."
+    yield _gauge("standby_lag_seconds", text, service["standby_lag_seconds"])
     yield _gauge("snapshot_bytes", "The size of the latest snapshot.", service["snapshot_bytes"])
     counts: Mapping[str, Any] = service
     for name, text in PROCESS_COUNTS.items():
         yield CounterMetricFamily(PREFIX + name, text, counts[name])
-    text = "Times that input was found aged out, compacted, unreadable, made again or given partitions."
+    text = "Times that input was aged out, compacted, truncated, unreadable, made again or given partitions."
     yield _family(CounterMetricFamily, "input_faults", text, service["input_faults"], "fault")
     for name, text in LATENCY.items():
         yield _histogram(f"{name}_seconds", text, counts["latency"][name])

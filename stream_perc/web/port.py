@@ -24,10 +24,10 @@ class Port(Protocol):
         """The weights by feature name. Raises UserError if the learner has none, or Unavailable."""
 
     def alive(self) -> bool:
-        """The loop is turning. This must not block."""
+        """No work is stalled. This must not block."""
 
     def ready(self) -> bool:
-        """The state is restored and the log answers. This must not block."""
+        """The state is restored and current, and the log answers. This must not block."""
 
 
 class Controls(Protocol):

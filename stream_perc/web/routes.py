@@ -102,10 +102,12 @@ class Routes:
         return web.Response(body=self._scraped[1], headers={"Content-Type": CONTENT_TYPE_PLAIN_0_0_4})
 
     async def healthz(self, _request: web.Request) -> web.Response:
-        return _probe(self._port.alive(), "the service's loop is not turning")
+        return _probe(self._port.alive(), "the service has work, and makes no progress")
 
     async def readyz(self, _request: web.Request) -> web.Response:
-        return _probe(self._port.ready(), "the state is not restored, or the log does not answer")
+        return _probe(
+            self._port.ready(), "the state is not restored or is behind, or the log does not answer"
+        )
 
     async def predict(self, request: web.Request) -> web.Response:
         def answer(value: object) -> bytes:

@@ -20,6 +20,7 @@ from stream_perc.errors import UserError
 from stream_perc.log.kafka import KafkaLog
 from stream_perc.log.protocol import Edge, Fenced, Partition, Refused, Unavailable, WriteFailed
 from stream_perc.log.settings import KafkaSettings
+from stream_perc.log.wire import client
 from stream_perc.log.wire.client import Client
 from stream_perc.log.wire.producer import Producer
 from tests.log.helpers import fetches, partitions, spans, until, values
@@ -65,6 +66,21 @@ def test_a_dead_bootstrap_address_is_passed_over(kafka_settings, topic):
     dead = tuple(f"127.0.0.1:{free_port()}" for _ in range(3))
     with opened(kafka_settings, bootstrap=dead + kafka_settings.bootstrap) as log:
         assert log.create(topic).partitions == 1
+
+
+def test_a_silent_bootstrap_address_is_passed_over(kafka_settings, topic, monkeypatch):
+    """No time limit helps here, so each client must ask another address while it waits."""
+    monkeypatch.setattr(client, "REQUEST_SECONDS", 3600)
+    with contextlib.ExitStack() as stack:
+        servers = [stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(3)]
+        silent = tuple(f"127.0.0.1:{server.getsockname()[1]}" for server in servers)
+        log = stack.enter_context(opened(kafka_settings, bootstrap=silent + kafka_settings.bootstrap))
+        log.create(topic)
+        writer = log.writer()
+        writer.send(topic, 0, spans(b"a"))
+        writer.flush()
+        assert values(log, Partition(topic, 0)) == [b"a"]
+        assert until(log.member(topic, [topic]).claims, seconds=9)
 
 
 def test_closing_ends_a_call_to_a_silent_server():

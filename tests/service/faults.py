@@ -53,8 +53,8 @@ class _FaultyWriter(Wrapper):
     def flush(self):
         self._log.take("flush", self.inner, self.inner.flush)
 
-    def commit(self, offsets=None, member=None):
-        self._log.take("commit", self.inner, lambda: self.inner.commit(offsets, member))
+    def commit(self, *arguments):
+        self._log.take("commit", self.inner, lambda: self.inner.commit(*arguments))
 
 
 class MortalLog(Wrapper):
@@ -72,7 +72,7 @@ class _MortalWriter(Wrapper):
         self._log = log
 
     def __getattr__(self, name):
-        if self._log.dead and name != "close":
+        if self._log.dead and name not in ("close", "sending_seconds"):
             raise WriteFailed("the process is dead")
         return getattr(self.inner, name)
 

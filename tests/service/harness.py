@@ -156,4 +156,4 @@ class Stage:
         assert published == [json.loads(value) for value in outcome.predictions.tolist()]
         expected = pipeline.report()
         for figure in ("fingerprint", "events", "labelled", "mistakes", "certificate"):
-            assert report[figure] == expected[figure]
+            assert report[figure] == expected[figure], (report[figure], expected[figure])

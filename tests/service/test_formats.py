@@ -33,7 +33,7 @@ def store(stage):
 
 def test_its_snapshot_opens(store):
     assert store.keys("0", MANIFEST) == [Key("0", 2, 7, MANIFEST)]
-    manifest, model = store.snapshot(Key("0", 2, 7, MANIFEST))
+    manifest, model = store.snapshot(Key("0", 2, 7, MANIFEST), lambda: None)
     assert model == b"model " * 250 and manifest.frozen
     assert (manifest.topic, manifest.topic_ids, manifest.era) == (
         "events",
@@ -44,7 +44,7 @@ def test_its_snapshot_opens(store):
 
 
 def test_its_seed_opens(store):
-    seed, model = store.snapshot(*store.keys(SEED, MANIFEST))
+    seed, model = store.snapshot(*store.keys(SEED, MANIFEST), lambda: None)
     assert (seed.start, model) == (1_700_000_000_000, b"")
 
 

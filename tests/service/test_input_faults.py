@@ -115,7 +115,7 @@ class CorruptLog(Wrapper):
 class CorruptReader(Wrapper):
     stuck, partition = False, Partition("events", 0)
 
-    def seek(self, positions):
+    def seek(self, positions, leader_epochs=None):
         self.stuck = positions.get(self.partition, 10) < 10
         self.inner.seek(positions)
 

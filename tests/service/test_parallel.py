@@ -8,7 +8,6 @@ from stream_perc.errors import UserError
 from stream_perc.model import snapshot
 from stream_perc.model.settings import ModelSettings
 from stream_perc.service import admin
-from stream_perc.service.topics import MIX_CONFIG
 from tests.service.faults import FaultyLog, MortalLog
 from tests.service.harness import events
 
@@ -44,7 +43,7 @@ def test_lanes_move_with_their_partitions_and_any_member_shows_the_group(stage):
 
 def test_mixes_are_replayed_exactly(either_stage):
     stage, stream, log = either_stage, events(4500), MortalLog(either_stage.log)
-    stage.log.create(stage.topics.mix, 2, MIX_CONFIG | {"max.message.bytes": "30000"})
+    stage.log.create(stage.topics.mix, 2, {"max.message.bytes": "30000"})
     stage.send(stream[:3000])
     with stage.service(AUTO, log, parallel=True) as service:
         assert settle(stage, service, 3000)["service"]["mixes"] > 3

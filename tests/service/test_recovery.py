@@ -9,7 +9,6 @@ from stream_perc.log.protocol import Partition
 from stream_perc.model.settings import ModelSettings
 from stream_perc.service import ledger, tenure
 from stream_perc.service.formats import CHUNK, JOURNAL, MANIFEST
-from stream_perc.service.topics import STATE_CONFIG
 from tests.service.faults import FaultyLog, MortalLog, crash
 from tests.service.harness import PERCEPTRON, events
 
@@ -37,7 +36,7 @@ FAULTS = [
 def small_chunks(monkeypatch, eager_snapshots):
     """Snapshots are frequent, and each takes several chunks and transactions."""
     monkeypatch.setattr(ledger, "_BYTES_A_COMMIT", 30_000)
-    return STATE_CONFIG | {"max.message.bytes": "20000"}
+    return {"cleanup.policy": "compact", "max.message.bytes": "20000"}
 
 
 def run_through_fault(stage, config, fault, **options):

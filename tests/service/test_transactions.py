@@ -27,12 +27,12 @@ class InterruptedWriter(Wrapper):
         super().__init__(inner)
         self._log = log
 
-    def commit(self, offsets=None, member=None):
+    def commit(self, *arguments):
         if self._log.armed and not self._log.done.is_set():
             self.inner.flush()
             self._log.interruption()
             self._log.done.set()
-        self.inner.commit(offsets, member)
+        self.inner.commit(*arguments)
 
 
 def run_through(stage, log):

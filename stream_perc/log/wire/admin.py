@@ -1,13 +1,20 @@
 """Questions about topics and groups. Each function is one attempt, for `Client.retry`."""
 
 from collections.abc import Collection, Mapping
+from typing import Any
 
 from kafka import errors
 from kafka.protocol.admin import CreateTopicsRequest, DescribeConfigsRequest, DescribeGroupsRequest
-from kafka.protocol.consumer import IsolationLevel, ListOffsetsRequest, OffsetFetchRequest, OffsetSpec
+from kafka.protocol.consumer import (
+    IsolationLevel,
+    ListOffsetsRequest,
+    OffsetFetchRequest,
+    OffsetForLeaderEpochRequest,
+    OffsetSpec,
+)
 
 from stream_perc.log import outgoing
-from stream_perc.log.protocol import Edge, MissingTopic, Partition, Topic
+from stream_perc.log.protocol import Edge, LeaderEpoch, MissingTopic, Partition, Topic
 from stream_perc.log.wire.client import Client, by_topic
 from stream_perc.log.wire.failures import check
 
@@ -49,7 +56,10 @@ def config(client: Client, topic: str) -> dict[str, str]:
     resource = DescribeConfigsRequest.DescribeConfigsResource(
         resource_type=_TOPIC_RESOURCE, resource_name=topic, configuration_keys=None
     )
-    (answer,) = client.call_any(DescribeConfigsRequest(resources=[resource])).results
+    try:
+        (answer,) = client.call_any(DescribeConfigsRequest(resources=[resource])).results
+    except errors.IncompatibleBrokerVersion:
+        return {}
     # Many clusters let a client write to a topic but not read its settings.
     if answer.error_code == errors.TopicAuthorizationFailedError.errno:
         return {}
@@ -72,9 +82,12 @@ def offsets(client: Client, partitions: Collection[Partition], at: Edge | int) -
         # Asked first, so that a record that comes between the two questions is not passed over.
         time, ends = max(at, 0), offsets(client, partitions, Edge.END)
     question = ListOffsetsRequest.ListOffsetsTopic.ListOffsetsPartition
-    questions = {p: question(partition_index=p.number, timestamp=time) for p in partitions}
     found = {}
-    for node, share in client.by_leader(questions).items():
+    for node, epochs in client.by_leader(partitions).items():
+        share = {
+            p: question(partition_index=p.number, current_leader_epoch=epoch, timestamp=time)
+            for p, epoch in epochs.items()
+        }
         request = ListOffsetsRequest(
             replica_id=-1, isolation_level=isolation, topics=by_topic(share), min_version=2, max_version=6
         )
@@ -87,9 +100,43 @@ def offsets(client: Client, partitions: Collection[Partition], at: Edge | int) -
 
 
 def committed(client: Client, group: str, partitions: Collection[Partition]) -> dict[Partition, int]:
+    return {p: answer.committed_offset for p, answer in _commits(client, group, partitions).items()}
+
+
+def leader_epochs(
+    client: Client, group: str, positions: Mapping[Partition, int]
+) -> dict[Partition, LeaderEpoch]:
+    read = {
+        p: answer.committed_leader_epoch
+        for p, answer in _commits(client, group, positions).items()
+        if answer.committed_offset == positions[p] and answer.committed_leader_epoch >= 0
+    }
+    question = OffsetForLeaderEpochRequest.OffsetForLeaderTopic.OffsetForLeaderPartition
+    found = {}
+    for node, epochs in client.by_leader(read).items():
+        share = {
+            p: question(partition=p.number, current_leader_epoch=epoch, leader_epoch=read[p])
+            for p, epoch in epochs.items()
+        }
+        # Before version 3 only brokers may ask.
+        request = OffsetForLeaderEpochRequest(replica_id=-1, topics=by_topic(share), min_version=3)
+        try:
+            response = client.call(node, request)
+        except errors.IncompatibleBrokerVersion:
+            continue
+        for topic in response.topics:
+            for answer in topic.partitions:
+                check(answer, f"topic {topic.topic!r}")
+                if min(answer.leader_epoch, answer.end_offset) >= 0:
+                    partition = Partition(topic.topic, answer.partition)
+                    found[partition] = LeaderEpoch(answer.leader_epoch, answer.end_offset)
+    return found
+
+
+def _commits(client: Client, group: str, partitions: Collection[Partition]) -> dict[Partition, Any]:
     topics = by_topic({partition: partition.number for partition in partitions})
     request = OffsetFetchRequest(
-        group_id=group, topics=topics, require_stable=True, min_version=7, max_version=7
+        group_id=group, topics=topics, require_stable=True, min_version=2, max_version=7
     )
     response = client.call(client.group_coordinator(group), request)
     check(response, f"group {group!r}")
@@ -98,7 +145,7 @@ def committed(client: Client, group: str, partitions: Collection[Partition]) -> 
         for answer in topic.partitions:
             check(answer, f"topic {topic.name!r}")
             if answer.committed_offset >= 0:
-                found[Partition(topic.name, answer.partition_index)] = answer.committed_offset
+                found[Partition(topic.name, answer.partition_index)] = answer
     return found
 
 

@@ -23,7 +23,24 @@ _SETTINGS = (
     errors.InvalidTimestampError,
     errors.MessageSizeTooLargeError,
     errors.RecordListTooLargeError,
+    errors.UnsupportedCompressionTypeError,
+    errors.UnsupportedForMessageFormatError,
 )
+_PASSING = (
+    errors.RetriableError,
+    errors.UnknownError,
+    errors.CorruptRecordError,
+    errors.BrokerNotAvailableError,
+)
+"""The Java client tries the second again for a fetch, and the third for a write."""
+_TRANSACTIONS = "; without transactions, use --delivery at-least-once"
+_WITHOUT_API = {
+    **dict.fromkeys(
+        ("InitProducerId", "AddPartitionsToTxn", "AddOffsetsToTxn", "TxnOffsetCommit", "EndTxn"),
+        _TRANSACTIONS,
+    ),
+    "CreateTopics": "; create the topics yourself",
+}
 _ADVICE = {
     errors.InvalidSessionTimeoutError: "--session-timeout is outside the range that the broker allows",
     errors.InvalidTransactionTimeoutError: "--transaction-timeout is longer than the broker allows",
@@ -67,7 +84,7 @@ def explain(error: Exception, settings: KafkaSettings) -> LogError | Refused:
         dropped = re.search("disconnected|reset by peer|Handshake", text)
         hint = f"; is {settings.security_protocol} the right --security-protocol?" if dropped else ""
         return Unavailable(f"cannot reach {cluster} ({text or 'no connection'}){hint}")
-    if isinstance(error, errors.RetriableError):
+    if isinstance(error, _PASSING):
         return Unavailable(f"{cluster} is not ready: {name} {text}".rstrip())
     return LogError(f"{cluster} failed: {name} {text}".rstrip())
 
@@ -89,8 +106,12 @@ def _refusal(error: Exception, text: str, settings: KafkaSettings) -> str | None
         return (
             f"does not answer in Kafka's {settings.security_protocol}: check the port and --security-protocol"
         )
+    if isinstance(error, errors.IncompatibleBrokerVersion) and (found := re.search(r"'(\w+)Request'", text)):
+        return (
+            f"does not offer the {found[1]} API in a version that can be used{_WITHOUT_API.get(found[1], '')}"
+        )
     if isinstance(error, errors.UnsupportedVersionError):
-        return "is too old: it must be version 2.5 or later"
+        return f"does not support {text or 'a request'}{_TRANSACTIONS * ('transaction' in text)}"
     if found := re.search(r"certificate verify failed: (.*?)\.? \(", text):
         return (
             f"has a TLS certificate that cannot be trusted ({found[1]}): check --ssl-cafile and the host name"

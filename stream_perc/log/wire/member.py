@@ -3,7 +3,8 @@
 import itertools
 import threading
 import time
-from collections.abc import Mapping, Sequence, Set
+from collections.abc import Callable, Mapping, Sequence, Set
+from functools import partial
 from typing import Any
 
 from kafka import KafkaConsumer
@@ -12,12 +13,13 @@ from kafka.errors import KafkaError, UnstableOffsetCommitError
 from kafka.protocol.consumer.metadata import ConsumerProtocolAssignment, ConsumerProtocolSubscription
 
 from stream_perc.log.assignment import assign
-from stream_perc.log.protocol import Fenced, Partition, Refused
+from stream_perc.log.congestion import Throttle
+from stream_perc.log.protocol import Fenced, LogError, Partition, Refused
 from stream_perc.log.settings import KafkaSettings
-from stream_perc.log.wire.client import by_topic
+from stream_perc.log.wire.client import Broker, by_topic
 from stream_perc.log.wire.failures import check_name, explain
-from stream_perc.log.wire.options import connection_options
-from stream_perc.log.wire.private import last_heartbeat, never_create_topics, take_part
+from stream_perc.log.wire.options import REQUEST_SECONDS, connection_options
+from stream_perc.log.wire.private import consumer_client, last_heartbeat, set_pace, take_part
 
 _STUCK_SECONDS, _REBALANCE_SECONDS = 300, 30
 _TURN_SECONDS, _JOIN_SECONDS, _LEAVE_SECONDS = 0.1, 0.5, 0.5
@@ -28,11 +30,21 @@ _WITH_OWNED_PARTITIONS = 1
 class KafkaMember(AbstractPartitionAssignor):  # type: ignore[misc]
     """It is also its consumer's assignor, whose methods run on the consumer's I/O thread."""
 
-    def __init__(self, settings: KafkaSettings, group: str, topics: Sequence[str], spread: bool) -> None:
+    def __init__(
+        self,
+        settings: KafkaSettings,
+        throttle: Throttle,
+        find_broker: Callable[[], Broker],
+        group: str,
+        topics: Sequence[str],
+        spread: bool,
+    ) -> None:
+        """Left to find a broker itself, the consumer would wait out each one that does not answer."""
         for topic in topics:
             check_name(topic)
         self.group = group
         self._settings, self._topics, self._spread = settings, list(topics), spread
+        self._throttle, self._find_broker = throttle, find_broker
         self._consumer: Any = None
         self._held: dict[Partition, int] = {}
         self._numbers = itertools.count(1)
@@ -119,6 +131,8 @@ class KafkaMember(AbstractPartitionAssignor):  # type: ignore[misc]
             try:
                 if self._wanted():
                     self._take_part()
+            except LogError:
+                pass
             except KafkaError as error:
                 if isinstance(failure := explain(error, self._settings), Refused):
                     self._failure = failure
@@ -135,11 +149,11 @@ class KafkaMember(AbstractPartitionAssignor):  # type: ignore[misc]
     def _take_part(self) -> None:
         consumer = self._consumer = self._connect()
         try:
-            never_create_topics(consumer)
             consumer.subscribe(self._topics)
             last_joined = time.monotonic()
             # Only a new consumer goes back to the bootstrap addresses, should every broker have moved.
             while self._wanted() and time.monotonic() - last_joined < 2 * _REBALANCE_SECONDS:
+                set_pace(consumer, *self._pace())
                 # A pause in the middle of a join would make it start again.
                 if take_part(consumer, _JOIN_SECONDS):
                     last_joined = time.monotonic()
@@ -148,21 +162,32 @@ class KafkaMember(AbstractPartitionAssignor):  # type: ignore[misc]
             self._consumer, self._held = None, {}
             consumer.close(autocommit=False, timeout_ms=_LEAVE_SECONDS * 1000)
 
+    def _pace(self) -> tuple[int, int]:
+        """The milliseconds between heartbeats, and between looks for new partitions."""
+        session_ms = int(self._settings.session_timeout * 1000)
+        return (
+            (session_ms // 3, 30_000) if self._throttle.request_quota else (min(session_ms // 4, 500), 3000)
+        )
+
     def _connect(self) -> Any:
         session_ms = int(self._settings.session_timeout * 1000)
+        broker = self._find_broker()
+        options = connection_options(self._settings) | {
+            "bootstrap_servers": [broker.address],
+            # By then the session is over, and the coordinator has probably moved.
+            "request_timeout_ms": min(max(session_ms, 2000), int(REQUEST_SECONDS * 1000)),
+        }
         return KafkaConsumer(
             group_id=self.group,
             partition_assignment_strategy=[self],
             session_timeout_ms=session_ms,
-            heartbeat_interval_ms=min(session_ms // 4, 500),
+            heartbeat_interval_ms=self._pace()[0],
             max_poll_interval_ms=max(session_ms, _REBALANCE_SECONDS * 1000),
-            metadata_max_age_ms=3000,
             reconnect_backoff_max_ms=1000,
             enable_auto_commit=False,
             metrics_enabled=False,
-            # Given a version, it connects in the background and does not fail while the cluster is down.
-            api_version=(2, 5),
-            **connection_options(self._settings),
+            kafka_client=partial(consumer_client, broker.versions),
+            **options,
         )
 
 

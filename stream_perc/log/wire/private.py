@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from kafka.errors import KafkaConnectionError
+from kafka.net.compat import KafkaNetClient
 from kafka.net.manager import KafkaConnectionManager
 from kafka.protocol.frame import KafkaBytes
 
@@ -75,9 +76,21 @@ def socket_of(connection: Any) -> socket.socket | None:
     return connection.transport._sock if connection.transport else None
 
 
-def never_create_topics(consumer: Any) -> None:
-    """The consumer takes `allow_auto_create_topics`, but does not pass it on to the part that asks."""
-    consumer._cluster.config["allow_auto_create_topics"] = False
+def consumer_client(versions: Any, **config: Any) -> Any:
+    """For a consumer's `kafka_client`, with what its own options cannot set."""
+    client = KafkaNetClient(**config)
+    # Given a release instead, it would use all of that one's versions, whatever the broker offers.
+    client._manager.broker_version_data = versions
+    # It takes `allow_auto_create_topics`, but does not pass it on to the part that asks.
+    client._manager.cluster.config["allow_auto_create_topics"] = False
+    # For a broker that is silent. It doubles after each failure.
+    client._manager.config["socket_connection_setup_timeout_ms"] = 2000
+    return client
+
+
+def set_pace(consumer: Any, heartbeat_ms: int, metadata_ms: int) -> None:
+    consumer._coordinator.heartbeat.config["heartbeat_interval_ms"] = heartbeat_ms
+    consumer._cluster.config["metadata_max_age_ms"] = metadata_ms
 
 
 def take_part(consumer: Any, timeout: float) -> bool:

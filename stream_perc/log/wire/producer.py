@@ -4,6 +4,8 @@ kafka-python's own producer makes an object for each record, waits for a commit 
 transaction that timed out as committed, and gives up a transaction whenever another member joins the group.
 """
 
+import logging
+import time
 from collections import deque
 from collections.abc import Callable, Collection, Mapping
 from typing import Any, TypeAlias, TypeVar
@@ -40,12 +42,15 @@ _REBALANCED = {
     error.errno
     for error in (errors.IllegalGenerationError, errors.UnknownMemberIdError, errors.RebalanceInProgressError)
 }
+_ANONYMOUS = Identity(-1, -1, False)
+_logger = logging.getLogger(__name__)
 
 
 class Producer:
     """Every call blocks until the brokers have answered. After any error the producer must not be used."""
 
     def __init__(self, client: Client, transactional_id: str | None) -> None:
+        self.sending_seconds = 0.0
         self._in_transaction = False
         self._client, self._id = client, transactional_id
         self._subject = "an idempotent producer" if self._id is None else f"the transaction of {self._id!r}"
@@ -61,16 +66,21 @@ class Producer:
             self._enrolled |= new
         while queues:
             # A broker lets a writer's first batch begin at any number, so none may overtake that one.
-            depth = _IN_FLIGHT if queues.keys() <= self._sequences.keys() else 1
-            self._retry(self._store, [self._next_round(queues) for _ in range(depth) if queues])
+            ordered = self._identity != _ANONYMOUS and queues.keys() <= self._sequences.keys()
+            rounds = [self._next_round(queues) for _ in range(_IN_FLIGHT if ordered else 1) if queues]
+            began = time.monotonic()
+            self._retry(self._store, rounds)
+            self.sending_seconds += time.monotonic() - began
 
-    def commit(self, offsets: Mapping[Partition, int], member: KafkaMember | None) -> None:
+    def commit(
+        self, offsets: Mapping[Partition, int], member: KafkaMember | None, epochs: Mapping[Partition, int]
+    ) -> None:
         if offsets:
             assert member is not None
             if self._id is not None:
                 self._in_transaction = True
                 self._retry(self._enrol_group, member.group)
-            self._retry(self._commit_offsets, offsets, member)
+            self._retry(self._commit_offsets, offsets, member, epochs)
         self._retry(self.end, True)
 
     def end(self, committed: bool) -> None:
@@ -89,7 +99,13 @@ class Producer:
             transactional_id=self._id, transaction_timeout_ms=timeout_ms, max_version=4
         )
         if self._id is None:
-            response = self._client.call_any(request)
+            try:
+                response = self._client.call_any(request)
+            except errors.IncompatibleBrokerVersion:
+                _logger.warning(
+                    "Kafka offers no idempotent writes, so a write that is retried may be repeated"
+                )
+                return _ANONYMOUS
         else:
             response = self._client.call(self._client.transaction_coordinator(self._id), request)
         check(response, self._subject)
@@ -122,7 +138,7 @@ class Producer:
         sealed, size = {}, 0
         for partition in list(queues):
             batch, sequence = queues[partition].popleft(), self._sequences.get(partition, 0)
-            sealed[partition] = batch.seal(self._identity, sequence)
+            sealed[partition] = batch.seal(self._identity, -1 if self._identity == _ANONYMOUS else sequence)
             self._sequences[partition] = (sequence + batch.count) % _SEQUENCES
             if not queues[partition]:
                 del queues[partition]
@@ -133,11 +149,12 @@ class Producer:
     def _store(self, rounds: list[_Round]) -> None:
         """Batches leave their rounds as they are acknowledged. The broker knows one that is sent again."""
         fields = {"transactional_id": self._id, "acks": _ALL_REPLICAS, "timeout_ms": 10_000, "max_version": 9}
-        sent = [
-            (sealed, node, self._client.send(node, ProduceRequest(topic_data=by_topic(share), **fields)))
-            for sealed in rounds
-            for node, share in self._client.by_leader({p: (p.number, sealed[p]) for p in sealed}).items()
-        ]
+        sent = []
+        for sealed in rounds:
+            for node, share in self._client.by_leader(sealed).items():
+                data = by_topic({p: (p.number, sealed[p]) for p in share})
+                request = ProduceRequest(topic_data=data, min_version=3, **fields)
+                sent.append((sealed, node, self._client.send(node, request)))
         for sealed, node, future in sent:
             for topic in self._client.result(node, future).responses:
                 for answer in topic.partition_responses:
@@ -145,7 +162,9 @@ class Producer:
                         self._check(answer, topic.name, answer.error_code)
                     del sealed[Partition(topic.name, answer.index)]
 
-    def _commit_offsets(self, offsets: Mapping[Partition, int], member: KafkaMember) -> None:
+    def _commit_offsets(
+        self, offsets: Mapping[Partition, int], member: KafkaMember, epochs: Mapping[Partition, int]
+    ) -> None:
         generation, member_id = member.credentials(offsets.keys())
         if self._id is None:
             entry = OffsetCommitRequest.OffsetCommitRequestTopic.OffsetCommitRequestPartition
@@ -157,7 +176,12 @@ class Producer:
             entry = TxnOffsetCommitRequest.TxnOffsetCommitRequestTopic.TxnOffsetCommitRequestPartition
             kind = TxnOffsetCommitRequest
             fields = {**self._who(), "generation_id": generation, "min_version": 3, "max_version": 3}
-        entries = {p: entry(partition_index=p.number, committed_offset=int(at)) for p, at in offsets.items()}
+        entries = {
+            p: entry(
+                partition_index=p.number, committed_offset=int(at), committed_leader_epoch=epochs.get(p, -1)
+            )
+            for p, at in offsets.items()
+        }
         request = kind(group_id=member.group, member_id=member_id, topics=by_topic(entries), **fields)
         for topic in self._client.call(self._client.group_coordinator(member.group), request).topics:
             for answer in topic.partitions:

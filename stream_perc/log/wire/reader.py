@@ -4,22 +4,22 @@ import contextlib
 import time
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 from kafka import errors
 from kafka.protocol.consumer import FetchRequest, IsolationLevel
 
+from stream_perc.log.congestion import CongestionWindow
 from stream_perc.log.protocol import Fetched, MissingTopic, OutOfRange, Partition, Unavailable, Unreadable
 from stream_perc.log.wire.client import Client, by_topic
 from stream_perc.log.wire.codecs import Expander
-from stream_perc.log.wire.failures import check, explain
-from stream_perc.log.wire.options import REQUEST_SECONDS
+from stream_perc.log.wire.failures import check
 from stream_perc.log.wire.splitting import Aborted, Batches
 
 FETCH_BYTES = 4 << 20
-_LEAST_PARTITION_BYTES = 1 << 20
-_PATIENCE, _RETRY_SECONDS = 1.0, 0.2
-_IDLE_WAIT_MS, _BUSY_WAIT_MS, _BUSY_SECONDS = 400, 15, 1.0
+_LEAST_FETCH_BYTES, _LEAST_PARTITION_BYTES = 64 << 10, 1 << 20
+_PATIENCE, _RETRY_SECONDS, _THROTTLED_RETRY_SECONDS = 1.0, 0.2, 2.0
+_IDLE_WAIT_MS, _BUSY_WAIT_MS, _THROTTLED_WAIT_MS, _BUSY_SECONDS = 400, 15, 1500, 1.0
 """A broker holds an empty fetch this long, and partitions that are resumed meanwhile must wait for it.
 
 So the wait is short for a second after the partitions being read have changed.
@@ -29,16 +29,21 @@ So the wait is short for a second after the partitions being read have changed.
 @dataclass(eq=False)
 class _Cursor:
     position: int
+    leader_epoch: int
+    """That of the latest batch fetched. The leader checks that its own log has it up to the position."""
     end: int = 0
     paused: bool = False
     batches: Batches | None = None
     error: Exception | None = None
 
 
-class _Fetch(NamedTuple):
+@dataclass
+class _Fetch:
     future: Any
     cursors: dict[Partition, _Cursor]
     sent: float
+    waited: float = 0.0
+    """The seconds for which a poll has waited for it."""
 
 
 class KafkaReader:
@@ -47,14 +52,18 @@ class KafkaReader:
     def __init__(self, client: Client) -> None:
         self._client = client
         self._expander = Expander()
+        self._window = CongestionWindow(client.throttle, _LEAST_FETCH_BYTES, FETCH_BYTES)
         self._cursors: dict[Partition, _Cursor] = {}
         """In the order in which they are served: one that had its turn goes to the back."""
         self._fetches: dict[int, _Fetch] = {}
         self._changed = self._retry_at = 0.0
         self._failing_since: float | None = None
 
-    def seek(self, positions: Mapping[Partition, int]) -> None:
-        self._cursors.update({partition: _Cursor(int(offset)) for partition, offset in positions.items()})
+    def seek(
+        self, positions: Mapping[Partition, int], leader_epochs: Mapping[Partition, int] | None = None
+    ) -> None:
+        epochs = leader_epochs or {}
+        self._cursors.update({p: _Cursor(int(offset), epochs.get(p, -1)) for p, offset in positions.items()})
         self._changed = time.monotonic()
 
     def drop(self, partitions: Collection[Partition]) -> None:
@@ -91,14 +100,13 @@ class KafkaReader:
     def _exchange(self, wait: float) -> None:
         try:
             self._request()
+            began = time.monotonic()
             self._client.wait(wait)
-            self._collect()
+            self._collect(time.monotonic() - began)
         except errors.KafkaError as error:
-            self._client.forget()
-            now, failure = time.monotonic(), explain(error, self._client.settings)
+            now = time.monotonic()
             self._retry_at, self._failing_since = now + _RETRY_SECONDS, self._failing_since or now
-            if not isinstance(failure, Unavailable) or now - self._failing_since >= _PATIENCE:
-                raise failure from None
+            self._client.fail(error, now - self._failing_since, _PATIENCE)
 
     def _prefetch(self) -> None:
         """Have the brokers work while the caller does. A failure will come again at the next poll."""
@@ -113,33 +121,45 @@ class KafkaReader:
             return
         active = {p: cursor for p, cursor in self._cursors.items() if not (cursor.paused or cursor.error)}
         wait = _BUSY_WAIT_MS if now - self._changed < _BUSY_SECONDS else _IDLE_WAIT_MS
-        for node, cursors in sorted(self._client.by_leader(active).items(), reverse=True):
-            if node not in self._fetches and not any(cursor.batches for cursor in cursors.values()):
-                self._fetches[node] = _Fetch(
-                    self._client.send(node, _fetch_request(cursors, wait)), cursors, now
-                )
+        wait = _THROTTLED_WAIT_MS if self._client.throttle.request_quota else wait
+        for node, epochs in sorted(self._client.by_leader(active).items(), reverse=True):
+            cursors = {partition: active[partition] for partition in epochs}
+            if node in self._fetches or any(cursor.batches for cursor in cursors.values()):
+                continue
+            if self._client.ready(node):
+                request = _fetch_request(cursors, epochs, self._window.bytes, wait)
+                self._fetches[node] = _Fetch(self._client.send(node, request), cursors, now)
 
-    def _collect(self) -> None:
+    def _collect(self, waited: float) -> None:
         for node, fetch in list(self._fetches.items()):
-            if not fetch.future.is_done and time.monotonic() - fetch.sent > 2 * REQUEST_SECONDS:
-                self._client.disconnect(node)
+            fetch.waited += waited
+            if not fetch.future.is_done:
+                self._client.expire(node, fetch.sent)
             if fetch.future.is_done:
                 del self._fetches[node]
-                self._receive(self._client.result(node, fetch.future), fetch.cursors)
+                self._receive(self._client.result(node, fetch.future), fetch)
 
-    def _receive(self, response: Any, cursors: dict[Partition, _Cursor]) -> None:
+    def _receive(self, response: Any, fetch: _Fetch) -> None:
         check(response, "a fetch")
-        failed = None
+        failed, size = None, 0
         for topic in response.responses:
             for answer in topic.partitions:
                 partition = Partition(topic.topic, answer.partition_index)
-                cursor = cursors[partition]
-                if answer.error_code == errors.OffsetOutOfRangeError.errno:
+                cursor = fetch.cursors[partition]
+                if answer.error_code == errors.OffsetOutOfRangeError.errno or _diverges(answer):
                     cursor.error = OutOfRange(partition, cursor.position)
                 elif answer.error_code:
                     failed = answer, f"topic {topic.topic!r}"
                 elif answer.records:
+                    size += len(answer.records)
                     _keep(answer, partition, cursor)
+        if size:
+            self._window.adapt(size, fetch.waited)
+        elif response.throttle_time_ms and self._client.throttle.request_quota:
+            self._retry_at = time.monotonic() + _THROTTLED_RETRY_SECONDS
+        elif response.throttle_time_ms:
+            # A fetch that would pass the quota comes back empty, and at that size it might do so for ever.
+            self._window.resize(self._window.bytes / 2)
         if failed:
             check(*failed)
         self._failing_since = None
@@ -158,7 +178,8 @@ class KafkaReader:
                 cursor.error = error
                 continue
             cursor.position = cursor.batches.position
-            fetched.append(Fetched(partition, records, cursor.position, max(cursor.end, cursor.position)))
+            end = max(cursor.end, cursor.position)
+            fetched.append(Fetched(partition, records, cursor.position, end, cursor.leader_epoch))
             cursor.batches = cursor.batches or None
             self._cursors[partition] = self._cursors.pop(partition)
             if (budget := budget - len(records.values.data)) <= 0:
@@ -166,25 +187,34 @@ class KafkaReader:
         return fetched
 
 
-def _fetch_request(cursors: Mapping[Partition, _Cursor], wait_ms: int) -> Any:
-    share = max(FETCH_BYTES // len(cursors), _LEAST_PARTITION_BYTES)
-    question = FetchRequest.FetchTopic.FetchPartition
+def _fetch_request(
+    cursors: Mapping[Partition, _Cursor], epochs: Mapping[Partition, int], size: int, wait_ms: int
+) -> Any:
+    share = max(size // len(cursors), _LEAST_PARTITION_BYTES)
     questions = {
-        partition: question(
-            partition=partition.number, fetch_offset=cursor.position, partition_max_bytes=share
+        partition: FetchRequest.FetchTopic.FetchPartition(
+            partition=partition.number,
+            current_leader_epoch=epochs[partition],
+            fetch_offset=cursor.position,
+            last_fetched_epoch=cursor.leader_epoch,
+            partition_max_bytes=share,
         )
         for partition, cursor in cursors.items()
     }
     return FetchRequest(
         max_wait_ms=wait_ms,
         min_bytes=1,
-        max_bytes=FETCH_BYTES,
+        max_bytes=size,
         isolation_level=IsolationLevel.READ_COMMITTED,
         topics=by_topic(questions),
         forgotten_topics_data=[],
-        min_version=10,
+        min_version=4,
         max_version=12,
     )
+
+
+def _diverges(answer: Any) -> bool:
+    return bool(answer.diverging_epoch and answer.diverging_epoch.end_offset >= 0)
 
 
 def _keep(answer: Any, partition: Partition, cursor: _Cursor) -> None:
@@ -192,5 +222,6 @@ def _keep(answer: Any, partition: Partition, cursor: _Cursor) -> None:
     cursor.end = answer.last_stable_offset
     try:
         cursor.batches = Batches(partition, cursor.position, answer.records, aborted)
+        cursor.leader_epoch = cursor.batches.leader_epoch if cursor.batches else cursor.leader_epoch
     except Unreadable as error:
         cursor.error = error

@@ -78,6 +78,11 @@ class Batches:
     def __bool__(self) -> bool:
         return self._next < len(self._headers)
 
+    @property
+    def leader_epoch(self) -> int:
+        """That of the last batch."""
+        return int(self._headers["leader_epoch"][-1])
+
     def take(self, budget: int, expander: Expander) -> Records:
         """The records of whole batches, of about `budget` bytes once expanded. It moves `position` on."""
         while self._next < self._sound:

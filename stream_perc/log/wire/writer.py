@@ -40,6 +40,10 @@ class KafkaWriter:
         """Some of what was sent has not yet begun its way to the brokers."""
         return bool(self._queues)
 
+    @property
+    def sending_seconds(self) -> float:
+        return self._producer.sending_seconds
+
     def send(
         self,
         topic: str,
@@ -64,11 +68,16 @@ class KafkaWriter:
         with self._working():
             self._deliver(self._delivery, self._hand_over())
 
-    def commit(self, offsets: Mapping[Partition, int] | None = None, member: Member | None = None) -> None:
+    def commit(
+        self,
+        offsets: Mapping[Partition, int] | None = None,
+        member: Member | None = None,
+        leader_epochs: Mapping[Partition, int] | None = None,
+    ) -> None:
         assert member is None or isinstance(member, KafkaMember)
         with self._working():
             self._deliver(self._delivery, self._hand_over())
-            self._producer.commit(offsets or {}, member)
+            self._producer.commit(offsets or {}, member, leader_epochs or {})
 
     def close(self) -> None:
         """An open transaction would hold up every reader of its partitions until it timed out."""
@@ -86,12 +95,13 @@ class KafkaWriter:
             with self._working():
                 self._await_delivery()
             try:
-                self._limits[topic] = self._client.retry(
-                    lambda: admin.size_limit(self._client, topic), PATIENCE
-                )
+                self._limits[topic] = self._ask_limit(topic)
             except Unavailable as error:
                 raise self._fail(error) from None
         return self._limits[topic]
+
+    def _ask_limit(self, topic: str) -> int:
+        return self._client.retry(lambda: admin.size_limit(self._client, topic), PATIENCE)
 
     def _queue(self, partition: Partition, records: Unframed, which: Longs, limit: int) -> None:
         queue = self._queues.setdefault(partition, deque([Batch(limit)]))
@@ -114,7 +124,13 @@ class KafkaWriter:
         """Nothing may follow a load that was lost."""
         if last:
             last.result()
-        self._producer.produce(queues)
+        try:
+            self._producer.produce(queues)
+        except Refused:
+            for topic, limit in list(self._limits.items()):
+                if self._ask_limit(topic) < limit:
+                    raise WriteFailed(f"the max.message.bytes of topic {topic!r} was lowered") from None
+            raise
 
     def _hand_over(self) -> dict[Partition, deque[Batch]]:
         queues, self._queues, self._queued = self._queues, {}, 0
