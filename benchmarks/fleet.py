@@ -76,11 +76,11 @@ class Process(subprocess.Popen):
 class Fleet(contextlib.AbstractContextManager):
     """A fresh input topic and the processes that read it. Leaving the block ends and deletes all."""
 
-    def __init__(self, bootstrap, partitions=3, options=()):
+    def __init__(self, bootstrap, partitions=3, options=(), service_bootstrap=None):
         self.client = {"bootstrap.servers": bootstrap, "log_level": 0}
         self.topic, self.partitions = f"fleet-{uuid.uuid4().hex[:12]}", partitions
         self.name = f"{self.topic}-perc"
-        self.arguments = ["--bootstrap", bootstrap, "--topic", self.topic, *options]
+        self.arguments = ["--bootstrap", service_bootstrap or bootstrap, "--topic", self.topic, *options]
         self.processes = []
         self.admin = AdminClient(self.client)
         self.admin.create_topics([NewTopic(self.topic, partitions)])[self.topic].result()
