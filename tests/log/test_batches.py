@@ -20,7 +20,7 @@ from stream_perc.log.protocol import Partition, Unreadable
 from stream_perc.log.wire import codecs, splitting
 from stream_perc.log.wire.codecs import Expander
 from stream_perc.log.wire.framing import Batch, Identity, Unframed
-from stream_perc.log.wire.layout import CRC_FROM, HEADER, HEADER_SIZE, LENGTH_FROM
+from stream_perc.log.wire.layout import CONTROL, CRC_FROM, HEADER, HEADER_SIZE, LENGTH_FROM
 from stream_perc.log.wire.splitting import Batches
 from stream_perc.records import NO_TIME
 from tests.log.helpers import rows
@@ -207,3 +207,8 @@ def test_offsets_must_rise_within_their_batch():
     for batch in (altered(stored(ONE * 2), twice), altered(stored(ONE * 2), last_offset_delta=0)):
         with pytest.raises(Unreadable, match="malformed"):
             list(split(batch))
+
+
+def test_the_position_is_past_every_record_that_was_taken():
+    batches = Batches(FIRST, 0, stored(ONE * 3) + altered(stored(ONE), attributes=CONTROL))
+    assert (batches.take(1 << 20, Expander()).size, batches.position) == (3, 3)

@@ -97,7 +97,8 @@ class Batches:
             stop = int(which[taken]) if taken < len(which) else self._sound
             if stop > self._next:
                 records = self._records(bodies.data, columns)
-                self._next, self.position = stop, max(self.position, int(self._after[stop - 1]))
+                self.position = max(self.position, int(self._after[self._next : stop].max()))
+                self._next = stop
                 return records
         resume = max(int(self._after[self._next]), self.position + 1)
         raise Unreadable(self.partition, self.position, resume, self._flaw)
