@@ -1,5 +1,6 @@
 """Data frames of pandas or polars, on their way into the classifier and out of it."""
 
+import contextlib
 import itertools
 from collections import defaultdict
 from collections.abc import Hashable, Iterable
@@ -56,12 +57,12 @@ def as_source(frame: Any, labels: Any, label_field: str, first: int) -> Table | 
     frame = nw.from_native(frame, eager_only=True)
     columns = {str(name): frame.get_column(name) for name in frame.columns}
     columns |= {} if labels is None else {label_field: nw.from_native(labels, series_only=True)}
-    try:
-        batch = pa.record_batch({name: column.to_arrow() for name, column in columns.items()})
-    except pa.ArrowException:  # a column of mixed types
-        rows = zip(*(column.to_list() for column in columns.values()), strict=True)
-        return [dict(zip(columns, row, strict=True)) for row in rows]
-    return Table(batch, np.arange(first, first + len(frame)), typed=True)
+    if has_index(frame.to_native()) or all(column.dtype != nw.Object for column in columns.values()):
+        with contextlib.suppress(pa.ArrowException, OverflowError):  # mixed types, or over 64 bits
+            batch = pa.record_batch({name: column.to_arrow() for name, column in columns.items()})
+            return Table(batch, np.arange(first, first + len(frame)), typed=True)
+    rows = zip(*(column.to_list() for column in columns.values()), strict=True)
+    return [dict(zip(columns, row, strict=True)) for row in rows]
 
 
 def has_index(frame: Any) -> bool:
@@ -69,7 +70,10 @@ def has_index(frame: Any) -> bool:
 
 
 def series_like(frame: Any, name: str, values: Any) -> Any:
-    return nw.new_series(name, values, backend=_library(frame)).to_native()
+    """Of Python objects, if the values are of several types or do not fit in 64 bits."""
+    types = set() if isinstance(values, np.ndarray) else set(map(type, values)) - {type(None)}
+    odd = len(types) > 1 or (types == {int} and any(abs(value or 0) >> 63 for value in values))
+    return nw.new_series(name, values, nw.Object if odd else None, backend=_library(frame)).to_native()
 
 
 def choices_like(frame: Any, name: str, choices: list[Any], chosen: Ints) -> Any:

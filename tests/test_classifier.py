@@ -344,3 +344,14 @@ def test_a_saved_model_with_both_1_and_true_gives_probabilities_that_sum_to_one(
     for frame in (pd.DataFrame(rows), pl.DataFrame(rows)):
         sums += model.predict_proba_many(frame).to_numpy().sum(axis=1).tolist()
     assert sums == pytest.approx([1] * 12)
+
+
+@pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])
+@pytest.mark.parametrize("labels", [[10**24, 10**24 + 1], [0, True, 1, False]])
+def test_labels_that_fit_no_column_type_are_learned_as_one_at_a_time(frame, labels):
+    xs, ys, many, single = [float(i % 2) for i in range(40)], (labels * 20)[:40], Classifier(), Classifier()
+    many.learn_many(frame({"x": xs}), ys)
+    for x, y in zip(xs, ys, strict=True):
+        single.learn_one({"x": x}, y)
+    assert len(many.report()["classes"]) == 2
+    assert many.report()["fingerprint"] == single.report()["fingerprint"]
