@@ -63,12 +63,15 @@ class CongestionWindow:
         """Take in a transfer of this many bytes."""
         now = time.monotonic()
         elapsed, self._adapted = now - self._adapted, now
-        if seconds > SLOW_SECONDS:
+        if seconds > SLOW_SECONDS and size >= self._least:
             self.resize(min(size, self.bytes) / seconds)
         elif 2 * size < self.bytes:
             # What the path took a while ago says little of now.
             self.resize(min(self.bytes, max(0.9 * self.bytes, 4 * size, _FIRST_BYTES)))
-        elif seconds < _QUICK_SECONDS:
+        elif seconds > _QUICK_SECONDS:
+            # The time may be all latency, which a larger window would not add to.
+            self.resize(1.1 * self.bytes if seconds < SLOW_SECONDS else self.bytes)
+        else:
             cautious = self._throttle.within(_QUOTA_MEMORY_SECONDS)
             self.resize(self.bytes * 2 ** (min(elapsed, 1) if cautious else 1))
 

@@ -13,7 +13,8 @@ from stream_perc.pipeline import Outcome
 from stream_perc.records import Records
 from stream_perc.service import board
 from stream_perc.service.context import Context
-from stream_perc.service.formats import JOURNAL, MANIFEST, SEED, SINGLE, Key, Manifest, Positions, Range
+from stream_perc.service.formats import JOURNAL, MANIFEST, SEED, SINGLE, Key, Manifest, Range
+from stream_perc.service.intake import FetchProgress
 from stream_perc.service.journal import Draft, after
 from stream_perc.service.ledger import Ledger
 from stream_perc.service.outputs import Outputs, Results
@@ -97,10 +98,11 @@ class Committer:
         self._begin_snapshot(self._replica.sequence + 1, data)
         self.finish()
 
-    def publish(self, records: Records, outcome: Outcome | None, positions: Positions, backlog: int) -> None:
+    def publish(self, records: Records, outcome: Outcome | None, progress: FetchProgress) -> None:
+        self._replica.leader_epochs = progress.leader_epochs
         if outcome:
             self._send(Results.of(records, outcome))
-        self._draft.positions, self._backlog = positions, backlog
+        self._draft.positions, self._backlog = progress.positions, progress.backlog
         if self._full():
             self.commit()
 
@@ -136,9 +138,9 @@ class Committer:
         journalled = not draft.empty or (whole and self._opening)
         if journalled:
             self._ledger.send_entry(self._key(replica.sequence + 1, JOURNAL), draft.entry())
-        self._writer.commit(
-            {p: draft.positions[p] for p in self._claims}, self._member, replica.leader_epochs
-        )
+        # The offsets must never be ahead of the state, so they wait for the last commit of an opening.
+        offsets = {} if self._opening and not whole else {p: draft.positions[p] for p in self._claims}
+        self._writer.commit(offsets, self._member, replica.leader_epochs)
 
         replica.sequence, replica.positions = replica.sequence + journalled, draft.positions
         self._draft = Draft(self._context.settings.topic, replica.positions)

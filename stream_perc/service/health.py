@@ -1,5 +1,6 @@
 """What the probes rest on. The service's watching thread observes, so a thread that is stuck has no say."""
 
+import operator
 import time
 from collections import deque
 
@@ -7,6 +8,7 @@ STALL_SECONDS = 120.0
 """Twice the default transaction timeout, for which a dead writer can hold up a restore."""
 STANDBY_LAG_SECONDS = 30.0
 _RETRIES = 3
+_NOTHING = object()
 _MOST_ENDS = 10_000
 
 
@@ -15,27 +17,34 @@ class Watchdog:
 
     def __init__(self) -> None:
         self.stalled = False
-        self._failures = 0
-        self._seen: tuple[object, object] | None = None
-        self._since = 0.0
+        self._done: object = _NOTHING
+        self._under_way: tuple[int, ...] = ()
+        self._furthest: tuple[int, ...] = ()
+        self._failures, self._since = 0, 0.0
 
-    def observe(self, done: object, under_way: object = None) -> None:
-        """While there is work: any values that change with what is done for good, and with what is begun.
+    def observe(self, done: object, under_way: tuple[int, ...] = ()) -> None:
+        """While there is work: a value that changes with what is done for good, and counts of what is begun.
 
-        The second counts only for a few attempts, or restoring and failing in turn would pass for progress.
+        After a few failures the counts must pass their highest, or restoring and failing in turn would do.
         """
-        if self._seen is None or done != self._seen[0]:
-            self._since, self._failures = time.monotonic(), 0
-        elif under_way != self._seen[1] and self._failures < _RETRIES:
-            self._since = time.monotonic()
-        self._seen, self.stalled = (done, under_way), time.monotonic() - self._since > STALL_SECONDS
+        now, further = time.monotonic(), any(map(operator.gt, under_way, self._furthest))
+        if done != self._done:
+            self._since, self._failures, self._furthest = now, 0, under_way
+        elif further or (under_way != self._under_way and self._failures < _RETRIES):
+            self._since = now
+        self._done, self._under_way, self._furthest = (
+            done,
+            under_way,
+            tuple(map(max, under_way, self._furthest)),
+        )
+        self.stalled = now - self._since > STALL_SECONDS
 
     def failed(self) -> None:
         self._failures += 1
 
     def reset(self) -> None:
         """There is no work, or none can be expected."""
-        self._seen, self.stalled = None, False
+        self._done, self.stalled = _NOTHING, False
 
 
 class StandbyLag:

@@ -15,6 +15,7 @@ from stream_perc.log.protocol import (
     Fetched,
     MissingTopic,
     OutOfRange,
+    Partition,
     Reader,
     Unavailable,
     Unreadable,
@@ -39,15 +40,22 @@ class _Recreated(Exception):
     """What was fetched may be from another topic of the same name."""
 
 
+class FetchProgress(NamedTuple):
+    positions: Positions
+    leader_epochs: dict[Partition, int]
+    """Those of the latest records fetched."""
+    backlog: int
+    """The offsets in the log beyond those fetched."""
+
+
 class Piece(NamedTuple):
     records: Records
     events: Events | None
     """None when only positions have moved."""
-    positions: Positions
+    progress: FetchProgress
     """Where the partitions stand after these records."""
     seconds: float
-    backlog: int
-    """The offsets in the log beyond those fetched."""
+    """The CPU time of decoding."""
 
 
 class Intake:
@@ -59,7 +67,7 @@ class Intake:
         self.lost = False
         """A position is no longer in the log, which only a new opening can settle."""
         self._context, self._pipeline, self._pause = context, pipeline, pause
-        self._replica = replica
+        self._epochs = dict(replica.leader_epochs)
         self._unchecked: list[Fetched] = []
         self._topic = context.settings.topic
         self._positions, self._topic_ids = dict(positions), replica.topic_ids
@@ -71,7 +79,7 @@ class Intake:
     def run(self, crew: Crew, name: str) -> None:
         meter = self._context.meter
         with closing(self._context.log.reader()) as reader:
-            reader.seek(self._positions, self._replica.leader_epochs)
+            reader.seek(self._positions, self._epochs)
             try:
                 while not crew.dismissed.is_set():
                     try:
@@ -88,9 +96,7 @@ class Intake:
     def _round(self, reader: Reader, hand_on: Callable[[Piece], None]) -> float:
         """Returns the seconds to pause, since at the end of the log each round costs a fetch and a commit."""
         parts = self._poll(reader, 0.02 if self._order and self._order.holding else 0.5)
-        self._replica.leader_epochs = self._replica.leader_epochs | {
-            p.partition: p.leader_epoch for p in parts
-        }
+        self._epochs = self._epochs | {part.partition: part.leader_epoch for part in parts}
         began, self._backlog = time.monotonic(), sum(max(part.end - part.position, 0) for part in parts)
         if parts and not self._order:
             positions = {part.partition: part.position for part in parts}
@@ -138,7 +144,7 @@ class Intake:
         """Hand records on in pieces. At the first late label it stops, for the rest to be ordered."""
         at = 0
         while True:
-            began = time.perf_counter()
+            began = time.thread_time()
             part = records.take(slice(at, at + self.size))
             at += part.size
             events = self._pipeline.decode(part) if part.size else None
@@ -148,7 +154,8 @@ class Intake:
             self._positions = (
                 self._positions | final if at == records.size else after(self._positions, part, self._topic)
             )
-            hand_on(Piece(part, events, self._positions, time.perf_counter() - began, self._backlog))
+            progress = FetchProgress(self._positions, self._epochs, self._backlog)
+            hand_on(Piece(part, events, progress, time.thread_time() - began))
             if at == records.size:
                 return
 

@@ -63,9 +63,11 @@ class Lane:
         claims, follower, committer = self.charge.claims, self._follower, self._committer
         replica = follower.replica if follower else self.shown
         under_way = (
-            follower and follower.store.records_read,
-            replica and (replica.sequence, replica.pipeline.model.version),
-            committer and committer.commits,
+            follower.store.records_read if follower else 0,
+            replica.sequence if follower and replica else 0,
+            replica.pipeline.model.version if replica else 0,
+            # Once it is active, snapshots and mixes are committed even if the input is stuck.
+            committer.commits if committer and self.role != "active" else 0,
         )
         if claims or not follower:
             positions = shown.positions if (shown := self.shown) else {}
@@ -160,6 +162,7 @@ class Lane:
             logger.info("reading %s%s, at %d labelled events", where, more, replica.pipeline.model.version)
             try:
                 tenure.run(lambda: self._wanted(charge))
+                self.watchdog.failed()
             finally:
                 # The last snapshot fails if the input topic is gone, and then no replay could rebuild it.
                 self._sound = replica if tenure.journalled else None

@@ -26,11 +26,11 @@ def open_lane(
 ) -> tuple[Replica, bool]:
     """The replica to go on with, and whether it must be stored first, as no journal leads to it."""
     _check_mode(context, lane, follower.store)
-    replica, changed = follower.replica, True
+    changed, replica = follower.adopt_settings(), follower.replica
     if replica is None:
-        replica = _first_start(context, lane, follower.store, partitions, check)
+        replica, changed = _first_start(context, lane, follower.store, partitions, check), True
     else:
-        changed = _recover(context, follower, replica, partitions) or lane not in follower.store.lanes()
+        changed |= _recover(context, follower, replica, partitions) or lane not in follower.store.lanes()
     changed |= _meet_topics(context, replica, partitions)
     changed |= _meet_partitions(context, replica, partitions)
     changed |= _meet_leaders(context, replica)
@@ -107,13 +107,7 @@ def _recover(
             f"the recovery was inexact, because {follower.inexact}: nothing is published twice, "
             "but the model may differ a little from the one that stopped",
         )
-    resettled = replica.pipeline.model.settings != context.model_settings
-    if resettled:
-        with replica.pipeline.lock:
-            data = snapshot.dump(replica.pipeline.model)
-        follower.make_room(len(data))
-        replica.pipeline = pipeline_of(context, load_model(context, data))
-    return bool(resettled or follower.inexact or follower.damaged)
+    return bool(follower.inexact or follower.damaged)
 
 
 def _meet_topics(context: Context, replica: Replica, partitions: Collection[Partition]) -> bool:

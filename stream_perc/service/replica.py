@@ -10,7 +10,6 @@ from stream_perc.errors import UserError
 from stream_perc.log.protocol import Edge, MissingTopic, Partition, ids_differ
 from stream_perc.model import mixing, snapshot
 from stream_perc.model.model import Model
-from stream_perc.model.settings import ModelSettings
 from stream_perc.pipeline import Pipeline
 from stream_perc.records import Records
 from stream_perc.service import formats
@@ -133,18 +132,27 @@ class Follower:
         self.applied = self.store.position
         return True
 
-    def make_room(self, size: int) -> None:
-        """Before a snapshot of this size is loaded, unload the replica if the two would be too large."""
-        if size > _TOO_LARGE_TWICE:
-            self._unloading()
-            if self.replica:
-                # Whoever still holds the replica must not keep its model alive.
-                self.replica.pipeline, self.replica = Pipeline(Model(ModelSettings()), baselines="none"), None
-            gc.collect()
+    def adopt_settings(self) -> bool:
+        """Have the replica go on under the settings of this process. False if it has them already."""
+        if not self.replica or self.replica.pipeline.model.settings == self._context.model_settings:
+            return False
+        with self.replica.pipeline.lock:
+            data = snapshot.dump(self.replica.pipeline.model)
+        place = {name: value for name, value in vars(self.replica).items() if name != "pipeline"}
+        self._make_room(len(data))
+        self.replica = Replica(pipeline_of(self._context, load_model(self._context, data)), **place)
+        return True
 
     def close(self) -> None:
         self.store.close()
         self._rereader.close()
+
+    def _make_room(self, size: int) -> None:
+        """Before a snapshot of this size is loaded, unload the replica if the two would be too large."""
+        if size > _TOO_LARGE_TWICE:
+            self.replica = None
+            self._unloading()
+            gc.collect()
 
     def _load_best(self, check: Check) -> None:
         journalled = {key.sequence for key in self.store.keys(self._lane, JOURNAL)}
@@ -187,7 +195,7 @@ class Follower:
         stored = replace(snapshot.stored_settings(data), freeze=manifest.frozen)
         with _advising(context):
             snapshot.check_settings(stored, context.model_settings or stored)
-        self.make_room(len(data))
+        self._make_room(len(data))
         pipeline = pipeline_of(context, snapshot.load(data, stored))
         places = dict(manifest.positions), dict(manifest.silent_below)
         self.replica = Replica(pipeline, manifest.era, manifest.topic_ids, *places, key.epoch, key.sequence)
@@ -264,6 +272,8 @@ class Follower:
                 continue
             if self._remade(replica, span.partition.topic):
                 return f"the records of {where} went with their topic"
+            if self._context.log.offsets([span.partition], Edge.UNCOMMITTED_END)[span.partition] < span.stop:
+                return f"records of {where} have been truncated"
             if self._context.log.offsets([span.partition], Edge.START)[span.partition] > span.start:
                 fault, cause = "aged_out", f"records of {where} have aged out"
             else:

@@ -75,16 +75,16 @@ class Tenure:
         spent = time.thread_time()
         outcome = self._replica.pipeline.step(piece.events) if piece.events else None
         seconds = time.monotonic() - began
-        self._later(partial(self._committer.publish, piece.records, outcome, piece.positions, piece.backlog))
+        self._later(partial(self._committer.publish, piece.records, outcome, piece.progress))
         self._replica.work += seconds + piece.seconds
         if outcome:
             self._context.meter.step.observe(seconds)
-            self._resize(piece.records.size, time.thread_time() - spent)
+            self._resize(piece.records.size, max(time.thread_time() - spent, piece.seconds))
             if self._exchange:
                 self._exchange.stepped(piece.records.size)
 
     def _resize(self, size: int, seconds: float) -> None:
-        """Keep a step short, however slow the learner, so that neither a commit nor a stop waits long.
+        """Keep a step short, however slow the decoder or the learner, so that no commit or stop waits long.
 
         `seconds` is CPU time: waiting for a core or a lock is no reason to make steps smaller and dearer.
         """

@@ -23,6 +23,7 @@ from stream_perc.log.settings import KafkaSettings
 from stream_perc.log.wire import client
 from stream_perc.log.wire.client import Client
 from stream_perc.log.wire.producer import Producer
+from stream_perc.log.wire.reader import KafkaReader
 from tests.log.helpers import fetches, partitions, spans, until, values
 
 
@@ -177,6 +178,21 @@ def test_batches_in_flight_together_are_stored_once_and_in_order(
     writer.commit()
     assert next(turns) > len(sent) + 1
     assert values(kafka, first) == sent
+
+
+def test_a_former_leaders_late_answer_is_dropped(kafka, topic, monkeypatch):
+    """It would take the position back, or pair it with an older epoch, which reads as a truncation."""
+    first, receive, answers = Partition(topic, 0), KafkaReader._receive, []
+    kafka.create(topic)
+    reader, writer = kafka.reader(), kafka.writer()
+    monkeypatch.setattr(KafkaReader, "_receive", lambda *answer: (answers.append(answer), receive(*answer)))
+    reader.seek({first: 0})
+    for value in b"a", b"b":
+        writer.send(*first, spans(value))
+        writer.flush()
+        until(lambda: reader.poll(1))
+    receive(*next(answer for answer in answers if answer[1].responses[0].partitions[0].records))
+    assert not reader.poll(0.1)
 
 
 def test_nothing_follows_a_delivery_that_failed(kafka, topic, monkeypatch):

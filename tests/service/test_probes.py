@@ -1,6 +1,7 @@
 """Liveness and readiness, when a thread is stuck or Kafka fails."""
 
 import threading
+from types import SimpleNamespace
 
 import pytest
 
@@ -128,3 +129,18 @@ def test_a_standby_that_falls_behind_is_not_ready_unless_it_is_throttled(stage, 
             log.open.set()
             standby.until(lambda: standby.ready() and standby.alive())
             assert standby.report()["labelled"] == 60
+
+
+def test_after_failures_only_a_restore_that_gets_further_is_progress(monkeypatch):
+    watchdog, now = health.Watchdog(), [0.0]
+    monkeypatch.setattr(health, "time", SimpleNamespace(monotonic=lambda: now[0]))
+
+    def attempt(records):
+        for read in range(records):
+            now[0] += 0.3
+            watchdog.observe("the same positions", (read,))
+        watchdog.failed()
+        return watchdog.stalled
+
+    assert [attempt(5) for _ in range(5)] == [False, False, False, True, True]
+    assert not attempt(50)

@@ -71,6 +71,14 @@ def test_at_least_once_loses_no_prediction_and_learns_each_event_once(stage, sma
     assert report["service"]["inexact_recoveries"] == 0
 
 
+def test_a_crash_before_the_first_snapshot_is_whole_leaves_a_first_start(either_stage, small_chunks):
+    stage, log = either_stage, FaultyLog(either_stage.log, "commit", "after", 1)
+    stage.send(events(100))
+    report = stage.run(ModelSettings(), log)
+    assert log.steps.index("commit") < log.steps.index("manifest")
+    stage.assert_undisturbed(report, ModelSettings())
+
+
 def test_without_transactions_predictions_are_stored_before_their_entry(stage):
     log = FaultyLog(stage.log)
     stage.send(events(500))

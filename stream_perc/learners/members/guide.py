@@ -25,7 +25,7 @@ class Sample(Stored):
     def add(self, batch: Batch) -> None:
         labelled = np.flatnonzero(batch.labels >= 0)[-ROWS:]
         self._parts.append((batch.rows.take(labelled), batch.labels[labelled]))
-        if len(self._parts) > 16:
+        if len(self._parts) > 16 or len(self._parts[-1][0].value) > 16 * ENTRIES:
             self.latest()
 
     def latest(self) -> tuple[Rows, Ints]:

@@ -127,8 +127,10 @@ def leader_epochs(
         for topic in response.topics:
             for answer in topic.partitions:
                 check(answer, f"topic {topic.topic!r}")
-                if min(answer.leader_epoch, answer.end_offset) >= 0:
-                    partition = Partition(topic.topic, answer.partition)
+                partition = Partition(topic.topic, answer.partition)
+                # Only an election truncates a log. One that is shorter without any belongs to a new topic.
+                recreated = epochs[partition] == read[partition] and answer.end_offset < positions[partition]
+                if min(answer.leader_epoch, answer.end_offset) >= 0 and not recreated:
                     found[partition] = LeaderEpoch(answer.leader_epoch, answer.end_offset)
     return found
 

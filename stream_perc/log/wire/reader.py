@@ -41,6 +41,7 @@ class _Cursor:
 class _Fetch:
     future: Any
     cursors: dict[Partition, _Cursor]
+    positions: dict[Partition, int]
     sent: float
     waited: float = 0.0
     """The seconds for which a poll has waited for it."""
@@ -128,7 +129,8 @@ class KafkaReader:
                 continue
             if self._client.ready(node):
                 request = _fetch_request(cursors, epochs, self._window.bytes, wait)
-                self._fetches[node] = _Fetch(self._client.send(node, request), cursors, now)
+                positions = {partition: cursor.position for partition, cursor in cursors.items()}
+                self._fetches[node] = _Fetch(self._client.send(node, request), cursors, positions, now)
 
     def _collect(self, waited: float) -> None:
         for node, fetch in list(self._fetches.items()):
@@ -146,6 +148,8 @@ class KafkaReader:
             for answer in topic.partitions:
                 partition = Partition(topic.topic, answer.partition_index)
                 cursor = fetch.cursors[partition]
+                if cursor.batches or cursor.position != fetch.positions[partition]:
+                    continue  # a new leader has answered since
                 if answer.error_code == errors.OffsetOutOfRangeError.errno or _diverges(answer):
                     cursor.error = OutOfRange(partition, cursor.position)
                 elif answer.error_code:
