@@ -99,10 +99,10 @@ class Faults:
         rest = [node for node in cluster.ids if node != former]
         cluster.reassign(topic, number, rest)
         until(lambda: former not in cluster.partitions(topic)[number]["replica_nodes"])
-        cluster.throttle_replication(topic, 10_000)
+        cluster.throttle_replica(topic, number, former, 10_000)
         cluster.reassign(topic, number, [*rest, former])
         self._hold()
-        cluster.throttle_replication(topic, 10**9)
+        cluster.unthrottle(topic)
         return f"a leader of {suffix.removeprefix('-perc.') or 'the input'} is reassigned"
 
     def quota(self):

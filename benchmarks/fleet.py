@@ -108,6 +108,7 @@ class Fleet(contextlib.AbstractContextManager):
         return sum(max(found.offset, 0) for found in self._offsets.committed(partitions, timeout=60))
 
     def ends(self, topic, partitions):
+        self._offsets.list_topics(topic, timeout=60)  # Leaders may have moved.
         places = (TopicPartition(topic, number) for number in range(partitions))
         return sum(self._offsets.get_watermark_offsets(place, timeout=60)[1] for place in places)
 

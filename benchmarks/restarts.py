@@ -41,7 +41,7 @@ def work_until_stored(fleet, process, decimals):
     """New events and late labels flow until the process has stored another snapshot."""
     producer, before = Producer(fleet.client), process.report()["service"]["snapshots"]
     for number, frame in enumerate(chunks(10**9, 1, decimals)):
-        fresh = frame.with_columns(f"{process.pid}-" + frame["id"])
+        fresh = frame.with_columns(id="new-" + frame["id"])
         for part in fresh.drop("label"), (frame if number % 2 else fresh).select("id", "label"):
             for line in part.write_ndjson().splitlines():
                 producer.produce(fleet.topic, line)
@@ -77,6 +77,7 @@ def main():
             note("restarted after kill -9", live := fleet.start().reaches("active"))
             note("become a standby", standby := fleet.start().reaches("standby"))
             work_until_stored(fleet, live, given.decimals)
+            assert live.report()["waiting"] > 0.99 * waiting
             note("learned on, and stored a snapshot", live)
             note("followed that, as the standby", standby)
             live.terminate()
@@ -85,7 +86,7 @@ def main():
             standby.send_signal(signal.SIGSTOP)
             note("taken over under another setting", successor.reaches("active"))
             standby.send_signal(signal.SIGCONT)
-            until(lambda: standby.role() == "restoring" or standby.ask("/api/status") is None)
+            until(lambda: standby.role() != "active")
             note("woken from a pause, and loaded that one's model", standby.reaches("standby"))
 
 

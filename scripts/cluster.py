@@ -84,17 +84,19 @@ class Cluster(contextlib.ExitStack):
     def configure(self, topic: str, settings: Mapping[str, object]) -> None:
         self._alter("topic", topic, settings)
 
-    def throttle_replication(self, topic: str, rate: int) -> None:
-        """Bytes a second at which replicas of this topic that are out of sync catch up."""
-        self.configure(
-            topic, {f"{side}.replication.throttled.replicas": "*" for side in ("leader", "follower")}
-        )
-        for node in self.ids:
+    def throttle_replica(self, topic: str, partition: int, node: int, rate: int) -> None:
+        """Have one replica catch up at this many bytes a second. Throttling others would stall writes."""
+        replicas = {"leader": "*", "follower": f"{partition}:{node}"}
+        self.configure(topic, {f"{side}.replication.throttled.replicas": replicas[side] for side in replicas})
+        for broker in self.ids:
             self._alter(
-                "broker",
-                str(node),
-                {f"{side}.replication.throttled.rate": rate for side in ("leader", "follower")},
+                "broker", str(broker), {f"{side}.replication.throttled.rate": rate for side in replicas}
             )
+
+    def unthrottle(self, topic: str) -> None:
+        self.configure(
+            topic, {f"{side}.replication.throttled.replicas": "" for side in ("leader", "follower")}
+        )
 
     def reassign(self, topic: str, partition: int, replicas: Sequence[int]) -> None:
         wish = {TopicPartition(topic, partition): list(replicas)}

@@ -47,12 +47,16 @@ def pieces(value: object) -> Iterator[bytes | memoryview]:
     if isinstance(value, np.ndarray):
         head, body = _array(value)
         yield from (struct.pack(">BIB", _EXT32, len(head) + len(body), _ARRAY), head, body)
-    elif isinstance(value, dict | list) and len(value) < _LONG:
+    elif isinstance(value, dict | list) and (len(value) < _LONG or _starts_with_array(value)):
         yield struct.pack(">BI", _MAP32 if isinstance(value, dict) else _LIST32, len(value))
         for item in itertools.chain(*value.items()) if isinstance(value, dict) else value:
             yield from pieces(item)
     else:
         yield msgspec.msgpack.encode(value, enc_hook=_encode)
+
+
+def _starts_with_array(value: dict[Any, Any] | list[Any]) -> bool:
+    return isinstance(value, list) and isinstance(value[0], np.ndarray)
 
 
 def unpack(data: bytes | memoryview, views: Collection[str] = ()) -> State:

@@ -40,7 +40,7 @@ def test_a_standby_is_not_misled_by_a_former_leader_that_is_catching_up(cluster,
             former = leader(cluster, stage.topic)
             rest = [node for node in cluster.ids if node != former]
             move(cluster, stage.topic, rest)
-            cluster.throttle_replication(stage.topic, 1000)
+            cluster.throttle_replica(stage.topic, 0, former, 1000)
             move(cluster, stage.topic, [*rest, former])
             for at in range(29_100, 29_500, 100):
                 stage.send(stream[at : at + 100])
@@ -50,7 +50,7 @@ def test_a_standby_is_not_misled_by_a_former_leader_that_is_catching_up(cluster,
             standby.reaches("active")
             stage.send(stream[29_500:])
             stage.drain(standby)
-    cluster.throttle_replication(stage.topic, 10**9)
+    cluster.unthrottle(stage.topic)
     stage.assert_undisturbed(standby.report())
 
 

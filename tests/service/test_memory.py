@@ -8,23 +8,31 @@ from dataclasses import replace
 import pytest
 
 from stream_perc.model import snapshot
+from stream_perc.model.late import store
 from stream_perc.service import replica
 from tests.service.faults import FaultyLog
 from tests.service.harness import PERCEPTRON, events
 from tests.streams import pipeline_for, predictions
 
 
-def test_loading_copies_the_waiting_events_once():
+def peak(call):
+    call()
+    tracemalloc.start()
+    try:
+        call()
+        return tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+
+
+def test_storing_and_loading_each_copy_the_waiting_events_once(monkeypatch):
+    monkeypatch.setattr(store, "_PIECE", 10_000)
     pipeline = pipeline_for(learner="perceptron")
     predictions(pipeline, [{"id": i, "x": [i / 7] * 100} for i in range(20_000)])
     data = snapshot.dump(pipeline.model)
-    snapshot.load(data)
-    tracemalloc.start()
-    try:
-        assert snapshot.load(data).join.waiting == 20_000
-        assert tracemalloc.get_traced_memory()[1] < 1.3 * len(data)
-    finally:
-        tracemalloc.stop()
+    assert snapshot.load(data).join.waiting == 20_000
+    assert peak(lambda: snapshot.dump(pipeline.model)) < 1.3 * len(data)
+    assert peak(lambda: snapshot.load(data)) < 1.3 * len(data)
 
 
 @pytest.mark.parametrize("cause", ["a failed commit", "another setting"])
