@@ -3,6 +3,7 @@
 python -m benchmarks.restarts [--events 5000000] [--decimals N] [--bootstrap HOST:PORT]
 
 A peak is the kernel's high-water mark for the process, plus that of the baselines' process beside it.
+The snapshot is the largest so far: it grows with the ids that are remembered after their events are learned.
 """
 
 import argparse
@@ -61,14 +62,18 @@ def main():
     with tempfile.TemporaryDirectory() as folder, broker_at(given.bootstrap) as bootstrap:
         waiting = save_waiting(path := Path(folder, "waiting.model"), given.events, given.decimals)
         size = path.stat().st_size
-        print(f"{waiting:,} events wait, in a snapshot of {size / 1e6:,.0f} MB\n")
-        print("| the process has | seconds | peak MB | over the snapshot |\n|---|--:|--:|--:|")
+        print(f"{waiting:,} events wait\n")
+        print("| the process has | seconds | snapshot MB | peak MB | ratio |\n|---|--:|--:|--:|--:|")
         began = time.monotonic()
 
         def note(what, process):
-            nonlocal began
+            nonlocal began, size
+            size = max(size, process.report()["service"]["snapshot_bytes"])
             seconds, began, most = time.monotonic() - began, time.monotonic(), peak(process)
-            print(f"| {what} | {seconds:.0f} | {most / 1e6:,.0f} | {most / size:.2f} |", flush=True)
+            print(
+                f"| {what} | {seconds:.0f} | {size / 1e6:,.0f} | {most / 1e6:,.0f} | {most / size:.2f} |",
+                flush=True,
+            )
             assert not process.report()["service"]["inexact_recoveries"]
 
         with Fleet(bootstrap, 1, ["--model", path, "--from", "earliest"]) as fleet:
