@@ -7,7 +7,6 @@ from collections import deque
 STALL_SECONDS = 120.0
 """Twice the default transaction timeout, for which a dead writer can hold up a restore."""
 STANDBY_LAG_SECONDS = 30.0
-_RETRIES = 3
 _NOTHING = object()
 _MOST_ENDS = 10_000
 
@@ -18,29 +17,24 @@ class Watchdog:
     def __init__(self) -> None:
         self.stalled = False
         self._done: object = _NOTHING
-        self._under_way: tuple[int, ...] = ()
         self._furthest: tuple[int, ...] = ()
-        self._failures, self._since = 0, 0.0
+        self._learned, self._failed, self._since = 0, False, 0.0
 
-    def observe(self, done: object, under_way: tuple[int, ...] = ()) -> None:
-        """While there is work: a value that changes with what is done for good, and counts of what is begun.
+    def observe(self, done: object, restored: tuple[int, ...] = (), learned: int = 0) -> None:
+        """Call it while there is work. `done` changes with what is done for good.
 
-        After a few failures the counts must pass their highest, or restoring and failing in turn would do.
+        A long restore or batch is progress too, but doing it again after a failure is not. So the counts in
+        `restored` must pass their highest, and `learned` counts only until a failure.
         """
-        now, further = time.monotonic(), any(map(operator.gt, under_way, self._furthest))
+        now, further = time.monotonic(), any(map(operator.gt, restored, self._furthest))
         if done != self._done:
-            self._since, self._failures, self._furthest = now, 0, under_way
-        elif further or (under_way != self._under_way and self._failures < _RETRIES):
-            self._since = now
-        self._done, self._under_way, self._furthest = (
-            done,
-            under_way,
-            tuple(map(max, under_way, self._furthest)),
-        )
-        self.stalled = now - self._since > STALL_SECONDS
+            self._since, self._failed, self._furthest = now, False, restored
+        elif further or (learned != self._learned and not self._failed):
+            self._since, self._furthest = now, tuple(map(max, restored, self._furthest))
+        self._done, self._learned, self.stalled = done, learned, now - self._since > STALL_SECONDS
 
     def failed(self) -> None:
-        self._failures += 1
+        self._failed = True
 
     def reset(self) -> None:
         """There is no work, or none can be expected."""

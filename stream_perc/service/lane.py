@@ -60,17 +60,18 @@ class Lane:
 
     def observe(self, ends: Positions) -> None:
         """From the watching thread, with the ends of the input."""
-        claims, follower, committer = self.charge.claims, self._follower, self._committer
-        replica = follower.replica if follower else self.shown
-        under_way = (
-            follower.store.records_read if follower else 0,
-            replica.sequence if follower and replica else 0,
+        claims, follower, committer, shown = self.charge.claims, self._follower, self._committer, self.shown
+        replica = follower.replica if follower else None
+        restored = (
+            # A standby reads on even if it cannot replay, and an active lane commits snapshots and mixes.
+            follower.store.records_read if follower and (claims or not follower.applied) else 0,
+            follower.store.chunks_loaded if follower else 0,
+            replica.sequence if replica else 0,
             replica.pipeline.model.version if replica else 0,
-            # Once it is active, snapshots and mixes are committed even if the input is stuck.
             committer.commits if committer and self.role != "active" else 0,
         )
         if claims or not follower:
-            positions = shown.positions if (shown := self.shown) else {}
+            positions = shown.positions if shown else {}
             done: object = positions
             idle = self.role == "active" and all(positions.get(p, 0) >= ends.get(p, 0) for p in claims)
         else:
@@ -80,7 +81,7 @@ class Lane:
         if idle:
             self.watchdog.reset()
         else:
-            self.watchdog.observe(done, under_way)
+            self.watchdog.observe(done, restored, shown.pipeline.model.version if shown else 0)
 
     def run(self) -> None:
         try:

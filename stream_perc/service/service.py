@@ -19,7 +19,7 @@ from stream_perc.service.board import Board
 from stream_perc.service.context import Context, Schemas
 from stream_perc.service.crew import Crew
 from stream_perc.service.formats import SINGLE, Positions
-from stream_perc.service.health import STANDBY_LAG_SECONDS, Watchdog
+from stream_perc.service.health import STALL_SECONDS, STANDBY_LAG_SECONDS, Watchdog
 from stream_perc.service.lane import Charge, Lane
 from stream_perc.service.meter import logger
 from stream_perc.service.replica import Replica
@@ -32,6 +32,7 @@ from stream_perc.web.port import Unavailable
 _STOP_SECONDS = 3.0
 _WATCH_SECONDS = 2.0
 _SILENT_SECONDS = _THROTTLED_SECONDS = 30
+_STALLED = f"there is work, and there has been no progress for over {STALL_SECONDS:.0f} s"
 
 
 class Service:
@@ -98,14 +99,9 @@ class Service:
         return self._replica().pipeline.export()
 
     def alive(self) -> bool:
-        turning = time.monotonic() - self._beat < _SILENT_SECONDS and not self._crew.error
-        return turning and not any(watchdog.stalled for watchdog in self._watchdogs())
+        return time.monotonic() - self._beat < _SILENT_SECONDS and not (self._crew.error or self._stalled())
 
     def ready(self) -> bool:
-        """Another process would be throttled just the same, so that is no reason to replace this one."""
-        behind = (self._standby_lag() or 0) > STANDBY_LAG_SECONDS
-        if behind and not self._context.log.throttle.within(_THROTTLED_SECONDS):
-            return False
         return self._role() in ("active", "standby") and not self._problem()
 
     def status(self) -> Status:
@@ -148,11 +144,17 @@ class Service:
         }
 
     def _problem(self) -> str | None:
-        return self._context.meter.problem() or self._registry_problem()
-
-    def _registry_problem(self) -> str | None:
         """A source of schemas may wait for its registry, and say so in `problem`."""
-        return getattr(self._context.schemas, "problem", None)
+        if waiting := self._context.meter.problem() or getattr(self._context.schemas, "problem", None):
+            return waiting
+        if self._stalled():
+            return _STALLED
+        # Another process would be throttled just the same, so that is no reason to replace this one.
+        throttled, lag = self._context.log.throttle.within(_THROTTLED_SECONDS), self._standby_lag() or 0
+        return f"this standby is {lag:,.0f} s behind" if lag > STANDBY_LAG_SECONDS and not throttled else None
+
+    def _stalled(self) -> bool:
+        return any(watchdog.stalled for watchdog in self._watchdogs())
 
     def _watchdogs(self) -> list[Watchdog]:
         return [self._joining, *(lane.watchdog for lane in self._lanes.values())]
@@ -213,7 +215,8 @@ class Service:
                 self._observe()
                 self._context.meter.wait_out("watch", None)
             except LogError as error:
-                self._excuse()
+                for watchdog in self._watchdogs():
+                    watchdog.reset()
                 self._context.meter.wait_out("watch", str(error))
             pause = _WATCH_SECONDS * (5 if self._context.log.throttle.request_quota else 1)
             if self._crew.dismissed.wait(pause if self._ends else 0.5):
@@ -238,19 +241,15 @@ class Service:
         self._ends = log.offsets(partitions, Edge.END)
 
     def _observe(self) -> None:
+        stalled = self._stalled()
         for lane in self._lanes.values():
             lane.observe(self._ends)
         if self._member and self._member.joined():
             self._joining.reset()
         else:
             self._joining.observe(None)
-        if self._registry_problem():
-            self._excuse()
-
-    def _excuse(self) -> None:
-        """No progress can be expected without Kafka or the registry, and a restart would not help."""
-        for watchdog in self._watchdogs():
-            watchdog.reset()
+        if self._stalled() and not stalled:
+            logger.error("%s, so /healthz fails", _STALLED)
 
     def _await_labels(self) -> None:
         """Say once that no event has a label. Unlike the watching thread, this one may wait for the model."""

@@ -22,7 +22,7 @@ class Store:
         self.values: dict[Key, bytes] = {}
         """Empty for chunks, and for keys that are not wanted."""
         self.offsets: dict[Key, int] = {}
-        self.records_read = 0
+        self.records_read = self.chunks_loaded = 0
         self._sizes: dict[Key, int] = {}
         self._log, self._wanted = log, wanted
         self.position = log.offsets([partition], Edge.START)[partition]
@@ -74,7 +74,7 @@ class Store:
                     break
                 data[filled : filled + self._sizes[chunk]] = records.values.at(-1) or b""
                 start, filled = stop, filled + self._sizes[chunk]
-                self.records_read += 1
+                self.chunks_loaded += 1
         if formats.checksum(data) != manifest.checksum:
             self.read_to(Edge.END, check)
             raise Damaged("its checksum does not match")

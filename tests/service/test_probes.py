@@ -1,5 +1,6 @@
 """Liveness and readiness, when a thread is stuck or Kafka fails."""
 
+import itertools
 import threading
 from types import SimpleNamespace
 
@@ -107,6 +108,7 @@ def test_without_kafka_it_is_alive_and_not_ready(stage):
 
 
 def test_a_standby_that_falls_behind_is_not_ready_unless_it_is_throttled(stage, monkeypatch):
+    monkeypatch.setattr(health, "STALL_SECONDS", 60.0)
     log, stream = Gated(stage.log, "poll"), events(60)
     stage.send(stream[:30])
     with stage.service() as live:
@@ -121,26 +123,34 @@ def test_a_standby_that_falls_behind_is_not_ready_unless_it_is_throttled(stage, 
             )
             stage.send(stream[30:])
             standby.until(lambda: not standby.ready())
-            assert standby.status()["standby_lag_seconds"] > 0.3
+            assert standby.status()["standby_lag_seconds"] > 0.3 and "behind" in standby.status()["problem"]
             stage.log.throttle.note(1.0)
             assert standby.ready() and standby.status()["throttled_seconds"] == pytest.approx(1)
             monkeypatch.setattr(service_module, "_THROTTLED_SECONDS", 0)
+            monkeypatch.setattr(health, "STALL_SECONDS", 1.0)
             standby.until(lambda: not standby.ready() and not standby.alive())
             log.open.set()
             standby.until(lambda: standby.ready() and standby.alive())
             assert standby.report()["labelled"] == 60
 
 
-def test_after_failures_only_a_restore_that_gets_further_is_progress(monkeypatch):
-    watchdog, now = health.Watchdog(), [0.0]
+def test_after_a_failure_only_a_restore_that_gets_further_is_progress(monkeypatch):
+    watchdog, now, learned = health.Watchdog(), [0.0], itertools.count()
     monkeypatch.setattr(health, "time", SimpleNamespace(monotonic=lambda: now[0]))
 
     def attempt(records):
         for read in range(records):
             now[0] += 0.3
-            watchdog.observe("the same positions", (read,))
+            watchdog.observe("the same positions", (read,), next(learned))
         watchdog.failed()
         return watchdog.stalled
 
-    assert [attempt(5) for _ in range(5)] == [False, False, False, True, True]
-    assert not attempt(50)
+    assert [attempt(10), attempt(10), attempt(50)] == [False, True, False]
+
+
+def test_one_long_batch_is_progress(monkeypatch):
+    watchdog, now = health.Watchdog(), itertools.count()
+    monkeypatch.setattr(health, "time", SimpleNamespace(monotonic=lambda: next(now)))
+    for learned in range(10):
+        watchdog.observe("the same positions", learned=learned)
+    assert not watchdog.stalled
