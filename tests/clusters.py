@@ -9,7 +9,7 @@ from scripts.broker import NoBroker
 from scripts.cluster import Cluster
 from stream_perc.log.kafka import KafkaLog
 from stream_perc.log.settings import KafkaSettings
-from stream_perc.log.wire import client
+from stream_perc.log.wire import pool
 from tests.programs import missing
 from tests.service.harness import Stage
 
@@ -35,10 +35,10 @@ def connected(addresses, **options):
 @pytest.fixture
 def observer(cluster, monkeypatch):
     """A stage whose own reads and writes go round the links, under a client id that has no quota."""
-    options = client.connection_options
+    options = pool.connection_options
     direct = settings_for(cluster.direct).bootstrap
     monkeypatch.setattr(
-        client,
+        pool,
         "connection_options",
         lambda settings: options(settings) | ({"client_id": "test"} if settings.bootstrap == direct else {}),
     )

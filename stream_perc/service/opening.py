@@ -1,6 +1,8 @@
 """What a new holder settles before it publishes: where the model comes from, and where the input stands."""
 
-from collections.abc import Collection
+import threading
+import weakref
+from collections.abc import Callable, Collection
 
 from stream_perc.errors import UserError
 from stream_perc.log.protocol import Edge, Log, Partition, ids_differ
@@ -11,7 +13,7 @@ from stream_perc.service.context import Check, Context
 from stream_perc.service.formats import MANIFEST, SEED, SINGLE, Damaged, Manifest, Positions
 from stream_perc.service.meter import logger
 from stream_perc.service.replica import Follower, Replica, load_model, pipeline_of, way_out
-from stream_perc.service.settings import Start
+from stream_perc.service.settings import ServiceSettings, Start
 from stream_perc.service.store import Store
 
 
@@ -19,6 +21,30 @@ def _offsets_at(log: Log, partitions: Collection[Partition], start: Start | None
     if isinstance(start, int):
         return log.offsets(partitions, start)
     return log.offsets(partitions, Edge.END if start == "latest" else Edge.START)
+
+
+def first_model(settings: ServiceSettings, model_settings: ModelSettings) -> Callable[[], bytes] | None:
+    """Checked at once, so that a wrong file is refused before anything is touched.
+
+    Only a first start needs it, so it is kept open instead of in memory.
+    """
+    if settings.model is None:
+        return None
+    try:
+        file, lock = settings.model.open("rb"), threading.Lock()
+
+        def read() -> bytes:
+            with lock:
+                file.seek(0)
+                return file.read()
+
+        weakref.finalize(read, file.close)
+        snapshot.check_settings(snapshot.stored_settings(read()), model_settings)
+    except OSError as error:
+        raise UserError(f"cannot read --model {settings.model}: {error.strerror or error}") from error
+    except UserError as error:
+        raise UserError(f"--model {settings.model}: {error}") from error
+    return read
 
 
 def open_lane(

@@ -3,15 +3,12 @@
 import contextlib
 import threading
 import time
-import weakref
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
-from stream_perc.errors import UserError
 from stream_perc.log.protocol import Edge, Log, LogError, Member, Partition
-from stream_perc.model import snapshot
 from stream_perc.model.settings import ModelSettings
 from stream_perc.pipeline import warm
 from stream_perc.service.appender import Appender
@@ -22,6 +19,7 @@ from stream_perc.service.formats import SINGLE, Positions
 from stream_perc.service.health import STALL_SECONDS, STANDBY_LAG_SECONDS, Watchdog
 from stream_perc.service.lane import Charge, Lane
 from stream_perc.service.meter import logger
+from stream_perc.service.opening import first_model
 from stream_perc.service.replica import Replica
 from stream_perc.service.settings import ServiceSettings
 from stream_perc.service.status import INPUT_FAULTS, Role, Status
@@ -46,9 +44,7 @@ class Service:
         schemas: Schemas | None = None,
         load_kernels: Callable[[ModelSettings], None] = warm,
     ) -> None:
-        self._context = Context(
-            log, settings, model_settings, schemas, _first_model(settings, model_settings)
-        )
+        self._context = Context(log, settings, model_settings, schemas, first_model(settings, model_settings))
         self._load_kernels = partial(load_kernels, model_settings)
         self._stopping = threading.Event()
         self._crew = Crew()
@@ -275,27 +271,3 @@ class Service:
         if self._member:
             self._member.close()
         self._appender.close()
-
-
-def _first_model(settings: ServiceSettings, model_settings: ModelSettings) -> Callable[[], bytes] | None:
-    """Checked at once, so that a wrong file is refused before anything is touched.
-
-    Only a first start needs it, so it is kept open instead of in memory.
-    """
-    if settings.model is None:
-        return None
-    try:
-        file, lock = settings.model.open("rb"), threading.Lock()
-
-        def read() -> bytes:
-            with lock:
-                file.seek(0)
-                return file.read()
-
-        weakref.finalize(read, file.close)
-        snapshot.check_settings(snapshot.stored_settings(read()), model_settings)
-    except OSError as error:
-        raise UserError(f"cannot read --model {settings.model}: {error.strerror or error}") from error
-    except UserError as error:
-        raise UserError(f"--model {settings.model}: {error}") from error
-    return read

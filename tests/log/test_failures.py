@@ -20,7 +20,7 @@ from stream_perc.errors import UserError
 from stream_perc.log.kafka import KafkaLog
 from stream_perc.log.protocol import Edge, Fenced, Partition, Refused, Unavailable, WriteFailed
 from stream_perc.log.settings import KafkaSettings
-from stream_perc.log.wire import client
+from stream_perc.log.wire import pool
 from stream_perc.log.wire.client import Client
 from stream_perc.log.wire.producer import Producer
 from stream_perc.log.wire.reader import KafkaReader
@@ -71,7 +71,7 @@ def test_a_dead_bootstrap_address_is_passed_over(kafka_settings, topic):
 
 def test_a_silent_bootstrap_address_is_passed_over(kafka_settings, topic, monkeypatch):
     """No time limit helps here, so each client must ask another address while it waits."""
-    monkeypatch.setattr(client, "REQUEST_SECONDS", 3600)
+    monkeypatch.setattr(pool, "REQUEST_SECONDS", 3600)
     with contextlib.ExitStack() as stack:
         servers = [stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(3)]
         silent = tuple(f"127.0.0.1:{server.getsockname()[1]}" for server in servers)
@@ -85,9 +85,9 @@ def test_a_silent_bootstrap_address_is_passed_over(kafka_settings, topic, monkey
 
 
 def test_closing_ends_a_call_to_a_silent_server():
-    with socket.create_server(("127.0.0.1", 0)) as server, ThreadPoolExecutor() as pool:
+    with socket.create_server(("127.0.0.1", 0)) as server, ThreadPoolExecutor() as threads:
         log = KafkaLog(KafkaSettings((f"127.0.0.1:{server.getsockname()[1]}",)))
-        call = pool.submit(log.writer, "id")
+        call = threads.submit(log.writer, "id")
         with server.accept()[0]:
             log.close()
             with pytest.raises(Unavailable, match="closed"):
@@ -255,7 +255,7 @@ def test_a_stopped_process_wakes_without_its_claims(bootstrap, kafka, topic):
 
 def test_a_broker_killed_in_a_transaction_loses_and_repeats_nothing(private_broker):
     first = Partition("events", 0)
-    with opened(KafkaSettings((private_broker.address,))) as log, ThreadPoolExecutor() as pool:
+    with opened(KafkaSettings((private_broker.address,))) as log, ThreadPoolExecutor() as threads:
         log.create("events")
         member, reader = log.member("group", ["events"]), log.reader()
         until(member.claims)
@@ -267,7 +267,7 @@ def test_a_broker_killed_in_a_transaction_loses_and_repeats_nothing(private_brok
         writer.flush()
         private_broker.kill()
         writer.send(*first, spans(b"c"))
-        commit = pool.submit(writer.commit, {first: 3}, member)
+        commit = threads.submit(writer.commit, {first: 3}, member)
         with pytest.raises(Unavailable):
             for _ in range(60):
                 reader.poll(1)

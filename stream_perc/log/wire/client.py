@@ -1,36 +1,27 @@
-"""Requests to a cluster's brokers, on the caller's own thread and within a time limit."""
+"""Finding the broker that a request must go to, and trying again when that changes."""
 
 import copy
-import selectors
-import socket
-import threading
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, TypeAlias, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from kafka import errors
 from kafka.future import Future
-from kafka.net.selector import NetworkSelector
 from kafka.protocol.metadata import CoordinatorType, FindCoordinatorRequest, MetadataRequest
 
 from stream_perc.log.congestion import Throttle
 from stream_perc.log.protocol import MissingTopic, Partition, Unavailable
 from stream_perc.log.settings import KafkaSettings
 from stream_perc.log.wire.failures import check, check_name, explain
-from stream_perc.log.wire.options import REQUEST_SECONDS, connection_options
-from stream_perc.log.wire.private import Connections, socket_of
+from stream_perc.log.wire.pool import ConnectionPool, Node
 
 T = TypeVar("T")
-Node: TypeAlias = int | str
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.002, 0.5
 _FAILOVER_SECONDS = 30.0
 """A cluster that answers gets this long to replace a broker. By default it notices a death in 9 to 18 s."""
 _HEDGE_SECONDS = 0.3
-_NEVER_MS = 24 * 3_600_000
-"""kafka-python's own time limit would cut off a large response that is still arriving."""
 
 
 class Broker(NamedTuple):
@@ -54,23 +45,6 @@ def by_topic(items: Mapping[Partition, T]) -> list[tuple[str, list[T]]]:
     return list(topics.items())
 
 
-def _low_water(sock: socket.socket, size: int) -> None:
-    """The socket may have been closed, and not every system has such a mark."""
-    with suppress(OSError):
-        sock.setsockopt(socket.SOL_SOCKET, socket.SO_RCVLOWAT, size)
-
-
-class _Selector(selectors.PollSelector):
-    """kafka-python registers a socket anew for every wait, which under poll takes no system call."""
-
-    def get_key(self, fileobj: Any) -> selectors.SelectorKey:
-        # The usual error spells out the socket's addresses, which takes four.
-        for key in self.get_map().values():
-            if key.fileobj is fileobj:
-                return key
-        raise KeyError
-
-
 @dataclass
 class Shared:
     """What the clients of one log learn together, so that a new one needs no bootstrap address."""
@@ -80,28 +54,16 @@ class Shared:
     """The latest response."""
 
 
-class Client:
-    """It serves one thread at a time, but any thread may close it, which ends a call under way.
-
-    Its calls raise kafka-python's errors, and `retry` turns those into the log's. A connection is given up
-    once nothing has moved on it for REQUEST_SECONDS, which is also the longest that a throttle is sat out.
-    """
+class Client(ConnectionPool):
+    """Its calls raise kafka-python's errors, and `retry` turns those into the log's."""
 
     def __init__(self, settings: KafkaSettings, shared: Shared) -> None:
-        self.settings, self.throttle, self._shared = settings, shared.throttle, shared
-        options = connection_options(settings)
-        self._loop = NetworkSelector(selector=_Selector, slow_task_threshold_secs=0)
-        self._connections = Connections(
-            self._loop, reconnect_backoff_ms=0, reconnect_backoff_max_ms=0, **options
-        )
-        self._cluster = self._connections.cluster
+        super().__init__(settings, shared.throttle)
+        self._shared, self._cluster = shared, self._connections.cluster
         self._leaders: dict[Partition, Leader] = {}
         self._coordinators: dict[tuple[int, str], Node] = {}
-        self._gathering: list[socket.socket] = []
         self._first: Node | None = None
         self._reachable = False
-        self._lock = threading.Lock()
-        self._closed = threading.Event()
 
     def retry(self, attempt: Callable[[], T], patience: float) -> T:
         """Make attempts, further and further apart, while they fail in a way that may pass."""
@@ -127,64 +89,6 @@ class Client:
         patience = max(patience, _FAILOVER_SECONDS) if self._reachable else patience
         if not isinstance(failure, Unavailable) or seconds > patience:
             raise failure from None
-
-    def ready(self, node: Node) -> bool:
-        """Whether a request can go to this broker now. Only `wait` ends a throttle."""
-        if self._connection(node).paused:
-            self.wait(0)
-        if self._connection(node).paused:
-            self.expire(node, 0)
-        return not self._connection(node).paused
-
-    def send(self, node: Node, request: Any) -> Any:
-        """A future for the response. The response comes, and a large request leaves, only during `wait`."""
-        while not self.ready(node):
-            self.wait(1)
-        connection = self._connection(node)
-        with self._open():
-            return connection.send_request(request, _NEVER_MS).add_callback(self._note_throttle)
-
-    def gather(self, node: Node, size: int) -> None:
-        """Have the system take in up to `size` bytes from a broker, from now until the next `wait`.
-
-        Linux is slow to acknowledge what nobody reads, which stalls the broker, unless it is below the
-        socket's low-water mark.
-        """
-        if sock := socket_of(self._connection(node)):
-            _low_water(sock, size)
-            self._gathering.append(sock)
-
-    def wait(self, timeout: float) -> None:
-        """Move bytes once, waiting at most `timeout` for there to be any."""
-        with self._open():
-            while self._gathering:
-                _low_water(self._gathering.pop(), 1)
-            self._loop.poll(timeout_ms=max(timeout, 0) * 1000)
-
-    def expire(self, node: Node, since: float) -> None:
-        """After a `wait`, disconnect if no byte has moved for too long, counting from `since` at the most."""
-        transport = self._connection(node).transport
-        if time.monotonic() - max(since, transport.last_activity if transport else 0) > REQUEST_SECONDS:
-            self.disconnect(node)
-
-    def disconnect(self, node: Node) -> None:
-        """Fail every request to a broker that has not answered."""
-        connection = self._connection(node)
-        with self._open():
-            connection.close(errors.KafkaConnectionError(f"no answer in {REQUEST_SECONDS:.0f} s"))
-
-    def result(self, node: Node, future: Any) -> Any:
-        began = time.monotonic()
-        while not future.is_done:
-            self.wait(1)
-            if not future.is_done:
-                self.expire(node, began)
-        if future.failed():
-            raise future.exception
-        return future.value
-
-    def call(self, node: Node, request: Any) -> Any:
-        return self.result(node, self.send(node, request))
 
     def call_any(self, request: Any) -> Any:
         """Ask the broker that answered last. If it fails or is slow, ask the next as well, and so on."""
@@ -263,19 +167,6 @@ class Client:
         subject = f"transactional id {transactional_id!r}"
         return self._coordinator(CoordinatorType.TRANSACTION, transactional_id, subject)
 
-    def close(self) -> None:
-        if self._closed.is_set():
-            return
-        self._closed.set()
-        self._loop.wakeup()
-        # Only a look-up of a host's name can keep the lock, and then the sockets are left to the collector.
-        if self._lock.acquire(timeout=0.5):
-            try:
-                self._connections.close()
-                self._loop.close()
-            finally:
-                self._lock.release()
-
     def _nodes(self) -> list[Node]:
         """All that are known, in the order in which to ask them."""
         if not self._cluster.brokers() and self._shared.metadata:
@@ -284,15 +175,6 @@ class Client:
         first = nodes.index(self._first) if self._first in nodes else 0
         return nodes[first:] + nodes[:first]
 
-    def _connection(self, node: Node) -> Any:
-        with self._open():
-            # Left alone, it holds every connection to the versions of the first broker that it met.
-            self._connections.broker_version_data = None
-            try:
-                return self._connections.get_connection(node, refresh_metadata_on_err=False)
-            except errors.UnknownBrokerIdError:
-                raise errors.NodeNotReadyError(f"broker {node}") from None
-
     def _send_copy(self, node: Node, request: Any) -> Any:
         """A request takes on the version of the connection that sends it."""
         try:
@@ -300,23 +182,9 @@ class Client:
         except errors.RetriableError as error:
             return Future().failure(error)
 
-    def _note_throttle(self, response: Any) -> None:
-        if milliseconds := getattr(response, "throttle_time_ms", 0):
-            moves_records = response.name in ("FetchResponse", "ProduceResponse")
-            self.throttle.note(min(milliseconds / 1000, REQUEST_SECONDS), moves_records)
-
     def _coordinator(self, kind: Any, key: str, subject: str) -> Node:
         if (kind, key) not in self._coordinators:
             response = self.call_any(FindCoordinatorRequest(key=key, key_type=kind.value, max_version=3))
             check(response, subject)
             self._coordinators[kind, key] = self._cluster.add_coordinator(response, kind, key)
         return self._coordinators[kind, key]
-
-    @contextmanager
-    def _open(self) -> Iterator[None]:
-        if not self._closed.is_set():
-            with self._lock:
-                if not self._closed.is_set():
-                    yield
-                    return
-        raise Unavailable("the connection to Kafka was closed")
