@@ -1,8 +1,8 @@
 PYTHON ?= python3
 VENV ?= .venv
 INSTALL = $(VENV)/bin/python -m pip install --quiet -c constraints.txt
-KERNEL_TESTS = $(addprefix tests/,test_jit.py test_classifier.py baselines certificate events features late \
-	learners log/test_batches.py model sources stored theory/test_numbers.py)
+KERNEL_TESTS = $(addprefix tests/,test_jit.py test_classifier.py certificate decode evaluation features files \
+	join learners kafka/test_batches.py model stored explain/test_numbers.py)
 
 .PHONY: demo test boundscheck lint broker constraints
 

@@ -15,11 +15,11 @@ from sklearn.metrics import log_loss, roc_auc_score
 
 from benchmarks.accuracy_peers import run_peers
 from benchmarks.accuracy_streams import Example, Stream, groups, with_codes
-from stream_perc.arrays import Spans
+from stream_perc.core.arrays import Spans
+from stream_perc.core.records import Records
 from stream_perc.model.model import Model
-from stream_perc.model.settings import LEARNERS, ModelSettings
 from stream_perc.pipeline import Pipeline
-from stream_perc.records import Records
+from stream_perc.settings import LEARNERS, ModelSettings
 
 SPAN = 300
 """The error has recovered at the first run of this many events within a point of its old level."""

@@ -16,12 +16,12 @@ import numpy as np
 import orjson
 from sklearn import datasets
 
-from stream_perc.arrays import Spans
-from stream_perc.model.certified import Certified
+from stream_perc.certificate.bound_monitor import BoundMonitor
+from stream_perc.core.arrays import Spans
+from stream_perc.core.records import Records
 from stream_perc.model.model import Model
-from stream_perc.model.settings import ModelSettings
 from stream_perc.pipeline import Pipeline
-from stream_perc.records import Records
+from stream_perc.settings import ModelSettings
 from tests.certificate import trials
 from tests.streams import as_events, planted
 
@@ -77,7 +77,7 @@ def timing_the_certificate() -> Iterator[list[float]]:
     spent: list[float] = []
 
     def timed(name: str) -> Any:
-        method = getattr(Certified, name)
+        method = getattr(BoundMonitor, name)
 
         def call(*arguments: Any) -> Any:
             began = time.thread_time()
@@ -85,7 +85,7 @@ def timing_the_certificate() -> Iterator[list[float]]:
             spent.append(time.thread_time() - began)
             return result
 
-        return mock.patch.object(Certified, name, call)
+        return mock.patch.object(BoundMonitor, name, call)
 
     with timed("observe"), timed("judge"), timed("report"):
         yield spent

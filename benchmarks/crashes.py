@@ -9,7 +9,7 @@ import statistics
 import time
 
 from benchmarks.fleet import Fleet, Traffic, audit, broker_at
-from stream_perc.model.settings import ModelSettings
+from stream_perc.settings import ModelSettings
 
 
 def trial(bootstrap, kills, seed, learner="auto", rate=1000):

@@ -16,9 +16,9 @@ import numpy as np
 import psutil
 
 from benchmarks.fleet import Fleet, broker_at, until
-from stream_perc.arrays import Spans
-from stream_perc.log.feed import feed
-from stream_perc.log.settings import KafkaSettings
+from stream_perc.core.arrays import Spans
+from stream_perc.kafka.feed import feed
+from stream_perc.kafka.settings import KafkaSettings
 
 BLOCK = 20_000
 

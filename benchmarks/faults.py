@@ -23,7 +23,7 @@ import orjson
 
 from benchmarks.fleet import Fleet, Traffic, audit, until
 from scripts.cluster import Cluster
-from stream_perc.model.settings import ModelSettings
+from stream_perc.settings import ModelSettings
 
 ALLOWED_SECONDS = 30
 """For how long a gap in the predictions may outlast its fault."""

@@ -18,10 +18,10 @@ from confluent_kafka import OFFSET_END, Consumer, KafkaError, Producer, TopicPar
 from confluent_kafka.admin import AdminClient, NewTopic
 
 from scripts.broker import Broker, free_port
-from stream_perc.arrays import Spans
+from stream_perc.core.arrays import Spans
+from stream_perc.core.records import Records
 from stream_perc.model.model import Model
 from stream_perc.pipeline import Pipeline
-from stream_perc.records import Records
 
 
 def until(condition, seconds=180, pause=0.05):

@@ -22,13 +22,13 @@ import numpy as np
 from confluent_kafka.admin import AdminClient
 
 from scripts.broker import Broker
-from stream_perc.arrays import Spans
-from stream_perc.log.feed import feed
-from stream_perc.log.kafka import KafkaLog
-from stream_perc.log.settings import KafkaSettings
-from stream_perc.model.settings import ModelSettings
+from stream_perc.core.arrays import Spans
+from stream_perc.kafka.broker import KafkaBroker
+from stream_perc.kafka.feed import feed
+from stream_perc.kafka.settings import KafkaSettings
 from stream_perc.service.service import Service
 from stream_perc.service.settings import ServiceSettings
+from stream_perc.settings import ModelSettings
 from stream_perc.web.server import serve
 
 BLOCK = 50_000
@@ -83,7 +83,7 @@ def wait_for(service: Service, events: int) -> tuple[float, int]:
 
 @contextlib.contextmanager
 def running(kafka: KafkaSettings, topic: str) -> Iterator[Service]:
-    with contextlib.closing(KafkaLog(kafka)) as log:
+    with contextlib.closing(KafkaBroker(kafka)) as log:
         service = Service(log, ServiceSettings(topic, f"{topic}-{uuid.uuid4().hex[:6]}"), ModelSettings())
         thread = threading.Thread(target=service.run)
         thread.start()

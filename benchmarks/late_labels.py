@@ -25,14 +25,14 @@ import numpy as np
 import polars as pl
 
 from scripts.broker import Broker
-from stream_perc.arrays import Spans
-from stream_perc.log.kafka import KafkaLog
-from stream_perc.log.settings import KafkaSettings
+from stream_perc.core.arrays import Spans
+from stream_perc.core.records import Records
+from stream_perc.kafka.broker import KafkaBroker
+from stream_perc.kafka.settings import KafkaSettings
 from stream_perc.model.model import Model
-from stream_perc.model.settings import ModelSettings
 from stream_perc.pipeline import Pipeline, warm
-from stream_perc.records import Records
-from tests.late import clicks
+from stream_perc.settings import ModelSettings
+from tests.join import clicks
 from tests.service.harness import Stage
 
 CHUNK = 2000
@@ -105,7 +105,7 @@ def conversions(count: int, seed: int, bootstrap: str | None) -> None:
         if not bootstrap:
             folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
             bootstrap = stack.enter_context(Broker(folder)).address
-        log = stack.enter_context(contextlib.closing(KafkaLog(KafkaSettings((bootstrap,)))))
+        log = stack.enter_context(contextlib.closing(KafkaBroker(KafkaSettings((bootstrap,)))))
         live, replayed = clicks.live_then_replayed(Stage(log, f"clicks-{secrets.token_hex(4)}"), stream)
     results = {
         "every label, at the end of the wait": clicks.with_full_labels(stream),

@@ -22,7 +22,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import psutil
 
-from stream_perc.events.rejections import MAX_BYTES, MAX_DEPTH, MAX_FEATURES
+from stream_perc.decode.rejections import MAX_BYTES, MAX_DEPTH, MAX_FEATURES
 
 PARTS, CHUNK, COPIES = 5, 10_000, 50
 STREAMS = {

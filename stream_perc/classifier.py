@@ -9,21 +9,22 @@ from typing import Any, Self
 import numpy as np
 from river import base
 
-from stream_perc import frames
-from stream_perc.arrays import Batch, Floats, Ints, Rows
+from stream_perc.core.arrays import Floats, Ints, Rows
+from stream_perc.core.examples import Examples
+from stream_perc.decode.decoder import Decoder
+from stream_perc.decode.events import EVENT, Events, Label
+from stream_perc.decode.settings import EventSettings
 from stream_perc.errors import BadEvent, UserError
-from stream_perc.events.batch import EVENT, Events, Label
-from stream_perc.events.decode import Decoder
-from stream_perc.events.settings import EventSettings
-from stream_perc.model import snapshot
-from stream_perc.model.answers import decide
-from stream_perc.model.backlog import Backlog, place
-from stream_perc.model.classes import text_of
+from stream_perc.estimator import frames
+from stream_perc.estimator.mini_batch import MiniBatchBuffer, place
+from stream_perc.estimator.single_row import UNFIT, SingleRowPredictor
+from stream_perc.features.classes import text_of
+from stream_perc.files.output import replacing
 from stream_perc.model.model import Model
-from stream_perc.model.scout import UNFIT, Scout
-from stream_perc.model.settings import ModelSettings
-from stream_perc.output import replacing
+from stream_perc.persistence import snapshot
 from stream_perc.pipeline import Pipeline
+from stream_perc.predictions.decisions import decide
+from stream_perc.settings import ModelSettings
 
 _SCALARS = str, int, float, np.generic
 _STEADY = 32
@@ -48,8 +49,8 @@ class Classifier(base.Classifier):
     'hinge'
     """
 
-    _scout: Scout | None
-    _backlog: Backlog | None
+    _scout: SingleRowPredictor | None
+    _backlog: MiniBatchBuffer | None
 
     def __init__(
         self,
@@ -102,7 +103,7 @@ class Classifier(base.Classifier):
             if known and self._scout and self._scout.take_numbers(x, *known) != UNFIT:
                 return
             events = self._pipeline.read([{**x, self._label_field: y}])
-            anonymous = events.fate[0] == EVENT and events.origins.ids.length[0] < 0
+            anonymous = events.record_kind[0] == EVENT and events.origins.ids.length[0] < 0
             if known and anonymous and (scout := self._scouting()):
                 self._learn_row(scout, events, *known)
             else:
@@ -212,18 +213,18 @@ class Classifier(base.Classifier):
         for rejection in rejections.values():
             raise BadEvent(rejection.message)
 
-    def _scouting(self) -> Scout | None:
+    def _scouting(self) -> SingleRowPredictor | None:
         """For an event that a scout could take. A run of them pays for its copy of the learner."""
         model = self._pipeline.model
         if not (self._scout or model.promptness.lapsed or model.settings.label_wait is not None):
             self._steady += 1
             if self._steady > min(model.version // _STEADY, _STEADY):
                 self._caught_up()
-                self._scout = Scout(model, self._pipeline.learn, self._plain_keys)
+                self._scout = SingleRowPredictor(model, self._pipeline.learn, self._plain_keys)
                 self._backlog, self._steady = None, 0
         return self._scout
 
-    def _learn_row(self, scout: Scout, events: Events, code: int, label: int) -> None:
+    def _learn_row(self, scout: SingleRowPredictor, events: Events, code: int, label: int) -> None:
         model, codes = self._pipeline.model, np.array([code], np.int32)
         scout.tell_vocabulary()
         row = model.vocabulary.encode(events, np.arange(1), codes)
@@ -247,7 +248,7 @@ class Classifier(base.Classifier):
             model = self._caught_up().model
             if (features := self._features(keys)) is None:
                 return False
-            self._backlog = Backlog(self._pipeline.learn, features, model.classes.size, _BEHIND)
+            self._backlog = MiniBatchBuffer(self._pipeline.learn, features, model.classes.size, _BEHIND)
             self._scout, self._keys = None, keys
         if (matrix := frames.numbers(X)) is None or (codes := self._codes(y.to_numpy())) is None:
             return False
@@ -271,13 +272,13 @@ class Classifier(base.Classifier):
         classes, probabilities = self._answer(question)
         return int(classes[0]), probabilities
 
-    def _answer(self, batch: Batch) -> tuple[Ints, Floats]:
+    def _answer(self, batch: Examples) -> tuple[Ints, Floats]:
         model = self._pipeline.model
         scores, known = model.serving.run(batch), model.classes.size
         predicted = decide(model.rule, *scores, batch.labels)[0].predicted
         return predicted, scores.probabilities if known > 1 else np.ones((len(predicted), known))
 
-    def _question(self, frame: Any) -> Batch:
+    def _question(self, frame: Any) -> Examples:
         model = self._caught_up().model
         rows = self._plain(frame)
         return model.question(self._read(frame)) if rows is None else model.asking(rows)
@@ -288,7 +289,7 @@ class Classifier(base.Classifier):
         if features is None or (matrix := frames.numbers(frame)) is None:
             return None
         rows = Rows.dense(np.empty(matrix.shape), np.sort(features))
-        return rows if place(matrix, np.argsort(features), rows.value) else None
+        return rows if place(matrix, np.argsort(features), rows.data) else None
 
     def _codes(self, labels: np.ndarray) -> Ints | None:
         """The labels' codes, if all are known."""

@@ -2,26 +2,28 @@
 
 import itertools
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from stream_perc.arrays import Ints, Longs, Rows, Spans
-from stream_perc.baselines.panel import Baselines
+from stream_perc.averaging import updates
+from stream_perc.core.arrays import Ints, Longs, Rows, Spans
+from stream_perc.core.records import Records
+from stream_perc.decode.decoder import Decoder
+from stream_perc.decode.events import LATE_LABEL, SKIPPED, Events, Rejection
+from stream_perc.decode.schemas import Schema
+from stream_perc.decode.tables import SparseTable, Table
 from stream_perc.errors import BadEvent
-from stream_perc.events.batch import LATE_LABEL, SKIPPED, Events, Rejection
-from stream_perc.events.decode import Decoder
-from stream_perc.events.schemas import Schema
-from stream_perc.events.tables import SparseTable, Table
-from stream_perc.model import report
-from stream_perc.model.answers import Answers
-from stream_perc.model.intake import overflowing
+from stream_perc.evaluation import report
+from stream_perc.evaluation.baselines.baselines import Baselines
+from stream_perc.features.label_validation import overflowing
 from stream_perc.model.model import Model, Progress
-from stream_perc.model.predictions import Subjects, write
-from stream_perc.model.settings import ModelSettings
-from stream_perc.records import Records
+from stream_perc.persistence import snapshot
+from stream_perc.predictions.decisions import Predictions
+from stream_perc.predictions.encoder import EventMetadata, write
+from stream_perc.settings import ModelSettings
 
 EXAMPLES = 10
 """How many rejections the report shows."""
@@ -35,8 +37,8 @@ class Outcome:
     predicted: Longs
     """The positions in the batch that have a prediction."""
     rejections: dict[int, Rejection]
-    subjects: Subjects
-    answers: list[Answers]
+    subjects: EventMetadata
+    answers: list[Predictions]
 
     @property
     def predictions(self) -> Spans:
@@ -83,9 +85,9 @@ class Pipeline:
                 positions.append(moved.positions)
                 if publish:
                     kept.append(moved)
-        return Outcome(np.concatenate(positions), rejections, Subjects.of(events), kept)
+        return Outcome(np.concatenate(positions), rejections, EventMetadata.of(events), kept)
 
-    def _answers(self, slices: Iterator[Progress], replay: bool) -> Iterator[Answers]:
+    def _answers(self, slices: Iterator[Progress], replay: bool) -> Iterator[Predictions]:
         while True:
             with self.lock:
                 if (progress := next(slices, None)) is None:
@@ -107,12 +109,12 @@ class Pipeline:
         predictions: list[bytes] = []
         for at in range(0, len(values), SLICE):
             events = self._decoder.objects(values[at : at + SLICE], at + 1)
-            labels = np.flatnonzero(events.fate == LATE_LABEL).tolist()
+            labels = np.flatnonzero(events.record_kind == LATE_LABEL).tolist()
             if problems := dict.fromkeys(labels, _ONLY_A_LABEL) | self._problems(events):
                 raise _bad(at + min(problems), len(values), problems[min(problems)])
             with self.lock:
                 answers = self.model.predict(events)
-            predictions += [text or b"" for text in write(Subjects.of(events), answers).tolist()]
+            predictions += [text or b"" for text in write(EventMetadata.of(events), answers).tolist()]
         return predictions
 
     def check(self, values: Sequence[object]) -> list[bytes | None]:
@@ -142,6 +144,38 @@ class Pipeline:
                 "fingerprint": self.model.fingerprint() if fingerprint else None,
             }
 
+    @property
+    def settings(self) -> ModelSettings:
+        return self.model.settings
+
+    @property
+    def version(self) -> int:
+        """How many labelled events have been learned. Reading it never waits."""
+        return self.model.version
+
+    def snapshot(self) -> bytes:
+        with self.lock:
+            return snapshot.dump(self.model)
+
+    def model_update(self) -> bytes:
+        """What the other learners of a parallel group need of this one."""
+        with self.lock:
+            return updates.share(self.model)
+
+    def average(self, model_updates: Mapping[int, bytes]) -> None:
+        """Move to the mean of this model and the others, which are keyed by partition."""
+        with self.lock:
+            updates.mix(self.model, model_updates)
+
+    def begin_pass(self) -> None:
+        with self.lock:
+            self.model.begin_pass()
+
+    def end_pass(self) -> bool:
+        """Whether the perceptron went through the whole pass over a file without an update."""
+        with self.lock:
+            return self.model.end_pass()
+
     def export(self) -> dict[str, Any]:
         with self.lock:
             return self.model.export()
@@ -159,7 +193,7 @@ class Pipeline:
 
     def _problems(self, events: Events) -> dict[int, str]:
         rejections = events.rejections | overflowing(events, self.model.settings)
-        deletions = dict.fromkeys(np.flatnonzero(events.fate == SKIPPED).tolist(), "it is a deletion")
+        deletions = dict.fromkeys(np.flatnonzero(events.record_kind == SKIPPED).tolist(), "it is a deletion")
         return {i: rejection.message for i, rejection in rejections.items()} | deletions
 
     def _note(self, events: Events, rejections: dict[int, Rejection]) -> None:

@@ -7,9 +7,9 @@ import pytest
 
 from scripts.broker import NoBroker
 from scripts.cluster import Cluster
-from stream_perc.log.kafka import KafkaLog
-from stream_perc.log.settings import KafkaSettings
-from stream_perc.log.wire import pool
+from stream_perc.kafka.broker import KafkaBroker
+from stream_perc.kafka.settings import KafkaSettings
+from stream_perc.kafka.wire import pool
 from tests.programs import missing
 from tests.service.harness import Stage
 
@@ -29,7 +29,7 @@ def settings_for(addresses, **options):
 
 
 def connected(addresses, **options):
-    return contextlib.closing(KafkaLog(settings_for(addresses, **options)))
+    return contextlib.closing(KafkaBroker(settings_for(addresses, **options)))
 
 
 @pytest.fixture

@@ -4,10 +4,10 @@ import random
 
 import numpy as np
 
-from stream_perc.arrays import Spans
-from stream_perc.events.settings import EventSettings
-from stream_perc.model.settings import KERNELS, SCALES, ModelSettings
-from stream_perc.records import NO_TIME, Records
+from stream_perc.core.arrays import Spans
+from stream_perc.core.records import NO_TIME, Records
+from stream_perc.decode.settings import EventSettings
+from stream_perc.settings import KERNELS, SCALES, ModelSettings
 
 START = 1_790_000_000_000
 TIMES = [2**63 - 1, 2**63 - 2, 2**62, 10**14, 10**14 - 1, 253402300799999, 0, 1, 1 - 2**63, -(2**62), NO_TIME]

@@ -11,7 +11,7 @@ import pytest
 from confluent_kafka.admin import AdminClient
 
 from scripts.broker import SINGLE_NODE, Broker, NoBroker, free_port, jars
-from stream_perc.log.settings import KafkaSettings
+from stream_perc.kafka.settings import KafkaSettings
 from tests.programs import missing, program
 
 USER, PASSWORD = "perc", "correct-horse-battery"

@@ -6,11 +6,12 @@ from itertools import pairwise
 
 import numpy as np
 
-from stream_perc.arrays import Batch, Origins, Rows, Spans
+from stream_perc.core.arrays import Rows, Spans
+from stream_perc.core.examples import Examples, Origins
+from stream_perc.core.records import Records
 from stream_perc.model.model import Model
-from stream_perc.model.settings import ModelSettings
 from stream_perc.pipeline import Pipeline
-from stream_perc.records import Records
+from stream_perc.settings import ModelSettings
 
 
 def planted(seed, count, width=5, classes=2, noise=0.0, margin=0.0):
@@ -31,7 +32,9 @@ def planted(seed, count, width=5, classes=2, noise=0.0, margin=0.0):
 def as_batch(points, labels, classes=None):
     classes = classes or max(2, int(labels.max()) + 1)
     kinds = np.zeros(points.shape[1], np.uint8)
-    return Batch(Rows.dense(points), labels.astype(np.int32), classes, kinds, Origins.numbered(len(points)))
+    return Examples(
+        Rows.dense(points), labels.astype(np.int32), classes, kinds, Origins.numbered(len(points))
+    )
 
 
 def as_events(points, labels):

@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
 
-from stream_perc.arrays import Origins, Spans
+from stream_perc.core.arrays import Spans
+from stream_perc.core.examples import Origins
 
 
 @pytest.mark.parametrize(

@@ -16,7 +16,8 @@ from river import checks
 
 from stream_perc import Classifier, classifier
 from stream_perc.errors import BadEvent, UserError
-from stream_perc.model import scout, snapshot
+from stream_perc.estimator import single_row
+from stream_perc.persistence import snapshot
 from tests.streams import as_events, pipeline_for, planted, predictions
 
 
@@ -93,7 +94,7 @@ def ragged(seed, count):
     ids=str,
 )
 def test_keys_that_vary_give_the_services_model(options, monkeypatch):
-    monkeypatch.setattr(scout, "_ENTRIES", 100)
+    monkeypatch.setattr(single_row, "_ENTRIES", 100)
     pipeline, model = pipeline_for(**options), Classifier(**options)
     for row, event in enumerate(ragged(3, 1500), 1):
         x, y = split(event)

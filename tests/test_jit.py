@@ -9,7 +9,7 @@ import numba
 import numpy as np
 import pytest
 
-from stream_perc import jit
+from stream_perc.core import jit
 
 
 @jit.kernel
@@ -17,43 +17,43 @@ def in_kernel(array, i):
     return array[i]
 
 
-@jit.bare
+@jit.noalloc_kernel
 def in_bare(array, i):
     return array[i]
 
 
-@jit.helper
+@jit.subroutine
 def _helper(array, i):
     return array[i]
 
 
-@jit.hot
+@jit.inline_subroutine
 def _hot(array, i):
     array[np.uint64(i)] = 1
 
 
-@jit.inline
+@jit.inline_kernel
 def _inline(array, i):
     return array[i]
 
 
-@jit.bare
+@jit.noalloc_kernel
 def in_helper(array, i):
     return _helper(array, i)
 
 
-@jit.bare
+@jit.noalloc_kernel
 def in_hot(array, i):
     _hot(array, i)
 
 
-@jit.bare
+@jit.noalloc_kernel
 def in_inline(array, i):
     return _inline(array, i)
 
 
 def in_bound(array, i):
-    return jit.bound(in_bare, (array,), (0,))(i)
+    return jit.partial_kernel(in_bare, (array,), (0,))(i)
 
 
 @pytest.mark.skipif(not numba.config.BOUNDSCHECK, reason="`make boundscheck` runs it")

@@ -21,9 +21,9 @@ from confluent_kafka.admin import AdminClient
 
 from benchmarks.kafka.inputs import AVRO_SCHEMA, Chunks
 from scripts.broker import free_port
-from stream_perc.log.kafka import KafkaLog
-from stream_perc.log.protocol import Edge, Partition
-from stream_perc.log.settings import KafkaSettings
+from stream_perc.kafka.broker import KafkaBroker
+from stream_perc.kafka.interface import Edge, Partition
+from stream_perc.kafka.settings import KafkaSettings
 
 _LOOK_SECONDS, _START_SECONDS, _IDLE_SECONDS = 0.02, 300, 5
 _FAMILY_SECONDS = 0.5
@@ -48,7 +48,7 @@ def limited(chunks: Chunks, records: int) -> Chunks:
 class Bench:
     def __init__(self, bootstrap: str) -> None:
         self.bootstrap = bootstrap
-        self.log = KafkaLog(KafkaSettings((bootstrap,)))
+        self.log = KafkaBroker(KafkaSettings((bootstrap,)))
         self._admin = AdminClient({"bootstrap.servers": bootstrap, "log_level": 0})
 
     @contextlib.contextmanager
@@ -137,7 +137,7 @@ class Bench:
         return Measured(events / seconds, (usage.ru_utime + usage.ru_stime) / events, 0)
 
     def _end(self, topic: str) -> int:
-        return sum(self.log.offsets([Partition(topic, 0)], Edge.END).values())
+        return sum(self.log.offsets([Partition(topic, 0)], Edge.LAST_STABLE).values())
 
     def _watch(
         self, process: psutil.Popen, output: str, events: int, seconds: float

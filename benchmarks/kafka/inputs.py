@@ -9,7 +9,7 @@ import numpy as np
 import orjson
 import polars as pl
 
-from stream_perc.arrays import Spans
+from stream_perc.core.arrays import Spans
 
 Chunks = Iterator[Spans]
 Source = Callable[[int], Chunks]

@@ -5,13 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stream_perc.arrays import Bytes, Floats, State
-from stream_perc.certificate.evidence import Evidence
-from stream_perc.certificate.shelf import Cases
-from stream_perc.certificate.tally import Tally
-from stream_perc.certificate.tracker import Standing, Tracker
-from stream_perc.certificate.vectors import blocks
-from stream_perc.certificate.windows import Windows
+from stream_perc.certificate.case_buffer import Cases
+from stream_perc.certificate.constraints import blocks
+from stream_perc.certificate.hinge_windows import HingeWindows
+from stream_perc.certificate.margin_tracker import MarginTracker, Standing
+from stream_perc.certificate.update_counts import UpdateCounts
+from stream_perc.core.arrays import Bytes, Floats
+from stream_perc.core.state import State
+from stream_perc.learners.linear.trace import UpdateTrace
 
 RECENT = 5
 """A witness is recent for this many windows."""
@@ -40,7 +41,7 @@ class Certificate:
 
     def __init__(self, window: int) -> None:
         self._window = window
-        self.tally, self.tracker, self._windows = Tally(), Tracker(window), Windows(window)
+        self.tally, self.tracker, self._windows = UpdateCounts(), MarginTracker(window), HingeWindows(window)
 
     @property
     def classes(self) -> int:
@@ -52,7 +53,7 @@ class Certificate:
         """More than one class has come."""
         return bool(np.count_nonzero(self.tally.by_class) > 1)
 
-    def observe(self, evidence: Evidence) -> None:
+    def observe(self, evidence: UpdateTrace) -> None:
         raw, scaled, shrink, squares, rival = evidence
         positions = np.arange(self.tally.count, self.tally.count + len(rival))
         rest = Cases(scaled, raw.rows, raw.origins, raw.labels, rival, shrink, positions)

@@ -11,8 +11,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stream_perc.arrays import Flags, Longs, State
-from stream_perc.jit import bare, helper, hot
+from stream_perc.core.arrays import Flags, Longs
+from stream_perc.core.jit import inline_subroutine, noalloc_kernel, subroutine
+from stream_perc.core.state import State
 
 TAU = 8.0
 BLOCK = 8
@@ -59,7 +60,7 @@ class DriftTest:
         self._totals[: len(state["totals"])] = state["totals"]
 
 
-@bare
+@noalloc_kernel
 def _observe(tally: Longs, totals: Longs, wrong: Flags) -> None:
     count, mistakes = tally[_COUNT], tally[_MISTAKES]
     for i in range(len(wrong)):
@@ -85,7 +86,7 @@ def _observe(tally: Longs, totals: Longs, wrong: Flags) -> None:
     tally[_COUNT], tally[_MISTAKES] = count, mistakes
 
 
-@hot
+@inline_subroutine
 def _evidence(old: int, old_wrong: int, new: int, new_wrong: int, least: float) -> float:
     """The log likelihood ratio over its threshold, which is `least` or more; 0 if it is plainly below."""
     size, wrong = old + new, old_wrong + new_wrong
@@ -97,7 +98,7 @@ def _evidence(old: int, old_wrong: int, new: int, new_wrong: int, least: float) 
     return ratio / (TAU + math.log(size)) if abs(gap) / (old * new) > WANDER * (wrong / size) ** 2 else 0.0
 
 
-@helper
+@subroutine
 def _dispersion(totals: Longs, oldest: int, end: int, span: int) -> float:
     """How many times more the mistakes in a span have varied than independent ones would (Wedderburn, 1974).
 
@@ -112,7 +113,7 @@ def _dispersion(totals: Longs, oldest: int, end: int, span: int) -> float:
     return min(squares / (expected + 1), BURSTY)
 
 
-@helper
+@subroutine
 def _fit(size: int, wrong: int) -> float:
     """The log likelihood under the best single rate."""
     right = size - wrong

@@ -11,9 +11,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stream_perc.arrays import Floats
-from stream_perc.certificate.ascent import climb
-from stream_perc.certificate.vectors import Examples, Terms, add_terms, norm, weakest
+from stream_perc.certificate.constraints import Combination, Constraints, add_terms, norm, weakest
+from stream_perc.certificate.coordinate_ascent import climb
+from stream_perc.core.arrays import Floats
 
 _LENGTHS = 2 ** (np.arange(200) / 8)
 """The values of ‖u‖·R to try. The least is 1, so that the soft margin is never above the radius."""
@@ -30,7 +30,7 @@ class Hinge(NamedTuple):
     """L."""
 
 
-def tightest(examples: Examples, start: Floats, updates: Terms) -> Hinge:
+def tightest(examples: Constraints, start: Floats, updates: Combination) -> Hinge:
     """The lowest bound that a few rounds of search can find, for examples that are not all zero.
 
     `start` is w₀. It may have rows beyond the examples' features.
@@ -42,7 +42,7 @@ def tightest(examples: Examples, start: Floats, updates: Terms) -> Hinge:
 
     # With S² = ‖w₀‖² + M·R² the bound is L − u·w₀ + ‖u‖·S. It is least at the u that minimises
     # L − u·w₀ + λ‖u‖²/2 for λ = S/‖u‖: a support vector machine, with λu = w₀ + Σ α·z and 0 ≤ α ≤ 1.
-    weights, terms = start.copy(), Terms.none()
+    weights, terms = start.copy(), Combination.none()
     lowest = weakest(weights, examples.rows, examples.labels)
     for _ in range(min(_ROUNDS, 1 + _WORK // examples.cost())):
         target = math.hypot(norm(start), math.sqrt(best.bound) * radius) * latest.margin

@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stream_perc.arrays import Floats
-from stream_perc.certificate.ascent import ascend
-from stream_perc.certificate.vectors import Examples, Terms, add_terms, norm, weakest
+from stream_perc.certificate.constraints import Combination, Constraints, add_terms, norm, weakest
+from stream_perc.certificate.coordinate_ascent import ascend
 from stream_perc.certificate.wolfe import MAX_SUPPORT, ORIGIN, descend
+from stream_perc.core.arrays import Floats
 
 
 class Effort(NamedTuple):
@@ -24,7 +24,7 @@ class Effort(NamedTuple):
 class Nearest(NamedTuple):
     """A point of the hull, whether or not the search for the nearest was finished."""
 
-    support: Terms
+    support: Combination
     distance: float
     """Never below the examples' margin, rounding included."""
     direction: Floats
@@ -37,7 +37,7 @@ class Nearest(NamedTuple):
     work: int
 
 
-def nearest(examples: Examples, start: Terms, effort: Effort) -> Nearest:
+def nearest(examples: Constraints, start: Combination, effort: Effort) -> Nearest:
     """Search from `start`, a point of the hull or none."""
     support, spent = start, 0
     if len(examples.features) <= MAX_SUPPORT and support.size < MAX_SUPPORT:
@@ -53,7 +53,9 @@ def nearest(examples: Examples, start: Terms, effort: Effort) -> Nearest:
     return measured(examples, support, direction, effort.tolerance, found.work + done)
 
 
-def measured(examples: Examples, support: Terms, direction: Floats, tolerance: float, work: int) -> Nearest:
+def measured(
+    examples: Constraints, support: Combination, direction: Floats, tolerance: float, work: int
+) -> Nearest:
     """What a solver's answer proves, worked out from the examples and owing nothing to the solver's sums."""
     point = examples.zeros()
     add_terms(point, examples.rows, examples.labels, support, support.size)

@@ -9,12 +9,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from stream_perc.arrays import HASHED, Bytes, Flags, Floats, Ints, Longs, Rows, ragged
+from stream_perc.certificate.case_buffer import Cases, picked
+from stream_perc.certificate.constraints import Combination, Constraints, columns, renumbered
 from stream_perc.certificate.hull import measured
-from stream_perc.certificate.shelf import Cases, picked
-from stream_perc.certificate.vectors import Examples, Terms, columns, renumbered
 from stream_perc.certificate.wolfe import descend
-from stream_perc.jit import bare
+from stream_perc.core.arrays import Bytes, Flags, Floats, Ints, Longs, Rows, ragged
+from stream_perc.core.examples import HASHED
+from stream_perc.core.jit import noalloc_kernel
 
 TOLERANCE = 5e-10
 """Half of the 1e-9 that is promised, which leaves the rest for the rounding of whoever checks it."""
@@ -45,7 +46,7 @@ def suspects(cases: Cases, classes: int) -> Iterator[Longs]:
     if not len(updates):
         return
     if classes == 2:
-        enough = 32 + 5 * len(cases.scaled.value) // len(cases.labels)
+        enough = 32 + 5 * len(cases.scaled.data) // len(cases.labels)
         yield updates[-enough:]
         if len(updates) > enough:
             yield updates
@@ -78,14 +79,14 @@ def search(cases: Cases, which: Longs, kinds: Bytes, work: int) -> Search:
     raw, features = renumbered(picked(cases.raw, which))
     hashed = kinds[features] == HASHED
     alive = _cancellable(raw, labels, len(names), hashed)
-    spent = _OVERHEAD + 12 * len(raw.value)
+    spent = _OVERHEAD + 12 * len(raw.data)
     if not len(alive):
         return Search([], not hashed.any(), spent)
     which = which[alive]
     rows, factor = _conditioned(picked(cases.scaled, which))
-    examples = Examples.of(rows, labels[alive], len(names))
-    support, direction, done = descend(examples, Terms.none(), 0.9, work)
-    found = measured(examples, support, direction, 0.0, spent + done + 20 * len(rows.value))
+    examples = Constraints.of(rows, labels[alive], len(names))
+    support, direction, done = descend(examples, Combination.none(), 0.9, work)
+    found = measured(examples, support, direction, 0.0, spent + done + 20 * len(rows.data))
     if not found.at_origin:
         return Search([], found.separates and not hashed.any(), found.work)
 
@@ -95,7 +96,7 @@ def search(cases: Cases, which: Longs, kinds: Bytes, work: int) -> Search:
         weight = terms.weight * factor[terms.example] * cases.shrink[which[terms.example]]
         if not np.isfinite(weight.sum()):  # --scale unit stretches a record of almost no length that far.
             return Search([], False, found.work)
-    terms = Terms(which[terms.example], names[terms.rival].astype(np.int32), weight).convex()
+    terms = Combination(which[terms.example], names[terms.rival].astype(np.int32), weight).convex()
     if not holds(cases, terms):
         return Search([], False, found.work)
     witness = [
@@ -105,14 +106,14 @@ def search(cases: Cases, which: Longs, kinds: Bytes, work: int) -> Search:
     return Search(witness, False, found.work, int(cases.position[terms.example[0]]))
 
 
-def holds(cases: Cases, terms: Terms) -> bool:
+def holds(cases: Cases, terms: Combination) -> bool:
     """Whether |Σ weight·z| ≤ TOLERANCE·Σ weight·|z| on the raw records, for each feature and class."""
     if not terms.size:
         return False
-    first = cases.raw.bounds[terms.example]
-    lengths = cases.raw.bounds[terms.example + 1] - first
+    first = cases.raw.indptr[terms.example]
+    lengths = cases.raw.indptr[terms.example + 1] - first
     entries, term = ragged(first, lengths)[1], np.repeat(np.arange(terms.size), lengths)
-    feature, value = cases.raw.feature[entries].astype(np.int64), cases.raw.value[entries]
+    feature, value = cases.raw.indices[entries].astype(np.int64), cases.raw.data[entries]
     if _has_bias(cases.scaled):
         term = np.append(term, np.arange(terms.size))
         feature, value = np.append(feature, np.full(terms.size, -1)), np.append(value, np.ones(terms.size))
@@ -124,14 +125,14 @@ def holds(cases: Cases, terms: Terms) -> bool:
 
 
 def _has_bias(scaled: Rows) -> bool:
-    return bool((scaled.feature[:1] == 0).any())
+    return bool((scaled.indices[:1] == 0).any())
 
 
 def _conditioned(rows: Rows) -> tuple[Rows, Floats]:
     """The same problem in units that suit floating point, and the factor that each row was given."""
     feature, value = renumbered(rows)[0][1:]
-    row = np.repeat(np.arange(rows.size), np.diff(rows.bounds))
-    if _has_bias(rows) and (value[rows.bounds[:-1]] == 1).all():
+    row = np.repeat(np.arange(rows.size), np.diff(rows.indptr))
+    if _has_bias(rows) and (value[rows.indptr[:-1]] == 1).all():
         everywhere = (np.bincount(feature) == rows.size)[feature]
         matrix = value[everywhere].reshape(rows.size, -1)
         sample = np.sort(matrix[:: 1 + rows.size // 32, 1:], axis=0)
@@ -145,7 +146,7 @@ def _conditioned(rows: Rows) -> tuple[Rows, Floats]:
     largest = np.full(rows.size, -1000, np.int32)
     np.maximum.at(largest, row[present], exponent[present])
     scaled = np.ldexp(fraction, exponent - largest[row])
-    return Rows(rows.bounds, feature, scaled), np.ldexp(1.0, largest.min() - largest)
+    return Rows(rows.indptr, feature, scaled), np.ldexp(1.0, largest.min() - largest)
 
 
 def _cancellable(raw: Rows, labels: Ints, classes: int, hashed: Flags) -> Longs:
@@ -159,17 +160,17 @@ def _cancellable(raw: Rows, labels: Ints, classes: int, hashed: Flags) -> Longs:
     return np.flatnonzero(alive)
 
 
-@bare
+@noalloc_kernel
 def _peel(raw: Rows, labels: Ints, two: bool, hashed: Flags, sides: Longs, alive: Flags) -> bool:
     opposed, changed = 1 << 40, False
     for i in range(len(labels)):
         side = 2 * labels[i] - 1 if two else labels[i] + 1
-        for k in range(np.uint64(raw.bounds[i]), np.uint64(raw.bounds[i + alive[i]])):
-            j, signed = np.uint32(raw.feature[k]), side if raw.value[k] > 0 else -side
-            if sides[j] != opposed and raw.value[k] != 0 and not hashed[j]:
+        for k in range(np.uint64(raw.indptr[i]), np.uint64(raw.indptr[i + alive[i]])):
+            j, signed = np.uint32(raw.indices[k]), side if raw.data[k] > 0 else -side
+            if sides[j] != opposed and raw.data[k] != 0 and not hashed[j]:
                 sides[j] = signed if sides[j] == 0 or sides[j] == signed else opposed
     for i in range(len(labels)):
-        for k in range(np.uint64(raw.bounds[i]), np.uint64(raw.bounds[i + alive[i]])):
-            if sides[np.uint32(raw.feature[k])] != opposed and raw.value[k] != 0:
+        for k in range(np.uint64(raw.indptr[i]), np.uint64(raw.indptr[i + alive[i]])):
+            if sides[np.uint32(raw.indices[k])] != opposed and raw.data[k] != 0:
                 alive[i], changed = False, True
     return changed

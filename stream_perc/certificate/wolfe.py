@@ -11,9 +11,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stream_perc.arrays import Flags, Floats
-from stream_perc.certificate.vectors import Examples, Terms, add, add_terms, dot_terms, weakest
-from stream_perc.jit import bare, helper, hot
+from stream_perc.certificate.constraints import Combination, Constraints, add, add_terms, dot_terms, weakest
+from stream_perc.core.arrays import Flags, Floats
+from stream_perc.core.jit import inline_subroutine, noalloc_kernel, subroutine
 
 MAX_SUPPORT = 512
 """A step costs the square of the support's size."""
@@ -26,8 +26,8 @@ _ROUND = 40_000
 
 
 class _Support(NamedTuple):
-    terms: Terms
-    step: Terms
+    terms: Combination
+    step: Combination
     """The same vectors, with room for other weights."""
     factor: Floats
     residual: Floats
@@ -42,7 +42,9 @@ class _Support(NamedTuple):
     """A column was too near the span of the others."""
 
 
-def descend(examples: Examples, start: Terms, tolerance: float, work: int) -> tuple[Terms, Floats, int]:
+def descend(
+    examples: Constraints, start: Combination, tolerance: float, work: int
+) -> tuple[Combination, Floats, int]:
     """Move from `start` towards the nearest point p, until every p·z is within `tolerance` of ‖p‖².
 
     Returns the support, p's direction and the work done. It stops early at the origin, at the limit of
@@ -63,7 +65,7 @@ def descend(examples: Examples, start: Terms, tolerance: float, work: int) -> tu
 
 
 def _rounds(
-    examples: Examples, support: _Support, size: int, tolerance: float, work: int
+    examples: Constraints, support: _Support, size: int, tolerance: float, work: int
 ) -> tuple[int, int, bool]:
     """Returns the support's size, the work done, and whether it stopped for want of precision."""
     lengths = np.sqrt(examples.squares + support.lift**2)
@@ -83,16 +85,16 @@ def _rounds(
         # Scoring every example costs far more than a step, so the worst few supply many steps.
         if len(short) > (count := 32 + size // 2):
             short = short[shortfall[short] >= np.partition(shortfall[short], -count)[-count]][:count]
-        candidates = Terms(short, rival[short], np.zeros(len(short)))
+        candidates = Combination(short, rival[short], np.zeros(len(short)))
         size, done = _improve(examples, support, size, candidates, work - spent)
         before, spent = level, spent + done
     return size, spent, False
 
 
-def _empty(examples: Examples, careful: bool) -> _Support:
+def _empty(examples: Constraints, careful: bool) -> _Support:
     residual = np.pad(examples.zeros(), ((0, 1), (0, 0)))
     room = min(MAX_SUPPORT, residual.size, len(examples.labels) * (examples.classes - 1)) + 1
-    terms = Terms(np.zeros(room, np.int64), np.zeros(room, np.int32), np.zeros(room))
+    terms = Combination(np.zeros(room, np.int64), np.zeros(room, np.int32), np.zeros(room))
     lift = math.sqrt(examples.squares.min()) or 1.0
     arrays = np.zeros((room, room)), residual, np.zeros_like(residual)
     return _Support(
@@ -100,8 +102,8 @@ def _empty(examples: Examples, careful: bool) -> _Support:
     )
 
 
-@bare
-def _resume(examples: Examples, support: _Support, size: int, start: Terms) -> tuple[int, int]:
+@noalloc_kernel
+def _resume(examples: Constraints, support: _Support, size: int, start: Combination) -> tuple[int, int]:
     spent = 0
     for t in range(len(start.example)):
         if _enter(examples, support, size, start.example[t], start.rival[t]):
@@ -114,9 +116,9 @@ def _resume(examples: Examples, support: _Support, size: int, start: Terms) -> t
     return size, spent + done
 
 
-@bare
+@noalloc_kernel
 def _improve(
-    examples: Examples, support: _Support, size: int, candidates: Terms, work: int
+    examples: Constraints, support: _Support, size: int, candidates: Combination, work: int
 ) -> tuple[int, int]:
     """Bring in the candidate that falls shortest, while any does. Each has one chance."""
     left, spent = len(candidates.example), 0
@@ -131,7 +133,7 @@ def _improve(
         if best < 0 or level <= (ORIGIN * support.lift) ** 2:
             break
         spent += (1 + 3 * support.careful) * _cost(examples, support, size)
-        spent += left * len(examples.rows.value) // len(examples.labels)
+        spent += left * len(examples.rows.data) // len(examples.labels)
         if _enter(examples, support, size, candidates.example[best], candidates.rival[best]):
             size, done = _settle(examples, support, size + 1)
             spent += done
@@ -140,8 +142,8 @@ def _improve(
     return size, spent
 
 
-@helper
-def _enter(examples: Examples, support: _Support, size: int, example: int, rival: int) -> bool:
+@subroutine
+def _enter(examples: Constraints, support: _Support, size: int, example: int, rival: int) -> bool:
     """Append a column of weight 0, unless there is no room or the others span it."""
     factor, step, spare = support.factor, support.step.weight, support.spare
     if size + 1 == len(factor):
@@ -171,8 +173,8 @@ def _enter(examples: Examples, support: _Support, size: int, example: int, rival
     return False
 
 
-@helper
-def _settle(examples: Examples, support: _Support, size: int) -> tuple[int, int]:
+@subroutine
+def _settle(examples: Constraints, support: _Support, size: int) -> tuple[int, int]:
     """Go to the support's least-squares point, dropping each column whose weight reaches 0 on the way."""
     weight, step = support.terms.weight, support.step.weight
     spent, refined = 0, False
@@ -197,8 +199,8 @@ def _settle(examples: Examples, support: _Support, size: int) -> tuple[int, int]
             refined = True
 
 
-@helper
-def _project(examples: Examples, support: _Support, size: int, vector: Floats) -> None:
+@subroutine
+def _project(examples: Constraints, support: _Support, size: int, vector: Floats) -> None:
     """step = T⁻ᵀAᵀ·vector."""
     factor, step = support.factor, support.step.weight
     dot_terms(vector, examples.rows, examples.labels, support.step, size)
@@ -210,14 +212,14 @@ def _project(examples: Examples, support: _Support, size: int, vector: Floats) -
             step[k] -= value * factor[t, k]
 
 
-@helper
+@subroutine
 def _solve_back(factor: Floats, step: Floats, size: int) -> None:
     """step = −T⁻¹·step."""
     for t in range(size - 1, -1, -1):
         step[t] = -(step[t] + _inner(factor[t, t + 1 : size], step[t + 1 : size])) / factor[t, t]
 
 
-@hot
+@inline_subroutine
 def _inner(x: Floats, y: Floats) -> float:
     """Four sums at once, since each addition to one waits for the last."""
     a = b = c = d = 0.0
@@ -234,15 +236,15 @@ def _inner(x: Floats, y: Floats) -> float:
     return (a + b) + (c + d)
 
 
-@helper
-def _add(examples: Examples, support: _Support, size: int, terms: Terms, vector: Floats) -> None:
+@subroutine
+def _add(examples: Constraints, support: _Support, size: int, terms: Combination, vector: Floats) -> None:
     """vector += A·weights."""
     add_terms(vector, examples.rows, examples.labels, terms, size)
     for t in range(size):
         vector[-1, 0] += support.lift * terms.weight[t]
 
 
-@helper
+@subroutine
 def _drop(support: _Support, size: int, gone: int) -> None:
     """Take a column out, and make the factor triangular again by Givens rotations."""
     terms, factor = support.terms, support.factor
@@ -260,7 +262,7 @@ def _drop(support: _Support, size: int, gone: int) -> None:
             factor[t, j], factor[t + 1, j] = cos * upper + sin * lower, cos * lower - sin * upper
 
 
-@bare
+@noalloc_kernel
 def _square(vector: Floats) -> float:
     total = 0.0
     for c in range(vector.shape[1]):
@@ -268,7 +270,7 @@ def _square(vector: Floats) -> float:
     return total
 
 
-@helper
-def _cost(examples: Examples, support: _Support, size: int) -> int:
+@subroutine
+def _cost(examples: Constraints, support: _Support, size: int) -> int:
     """The work of one product with A and one triangular solve."""
-    return size * (4 + len(examples.rows.value) // len(examples.labels) + size // 3) + support.spare.size
+    return size * (4 + len(examples.rows.data) // len(examples.labels) + size // 3) + support.spare.size

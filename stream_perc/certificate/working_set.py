@@ -5,10 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stream_perc.arrays import Floats, Ints, Longs, Rows, State
-from stream_perc.certificate.shelf import Cases, CaseShelf, sizes
-from stream_perc.certificate.vectors import Terms
-from stream_perc.jit import bare
+from stream_perc.certificate.case_buffer import CaseBuffer, Cases, sizes
+from stream_perc.certificate.constraints import Combination
+from stream_perc.core.arrays import Floats, Ints, Longs, Rows
+from stream_perc.core.jit import noalloc_kernel
+from stream_perc.core.state import State
 
 CAPACITY = 6000
 MAX_BYTES = 40_000_000
@@ -23,7 +24,7 @@ _GOLDEN = (math.sqrt(5) - 1) / 2
 
 
 class Eviction(NamedTuple):
-    support: Terms
+    support: Combination
     """As numbered now."""
     cut: bool
     """The support itself did not fit."""
@@ -37,7 +38,7 @@ class WorkingSet:
     """
 
     def __init__(self) -> None:
-        self.shelf = CaseShelf()
+        self.shelf = CaseBuffer()
         self.reach = math.inf
         """The slack below which an example is admitted."""
         self._share = 1.0
@@ -61,7 +62,7 @@ class WorkingSet:
             self.shelf.extend_with(cases, which[:count])
         return int(which[count - 1]) + 1 if self.full else len(slack)
 
-    def evict(self, slack: Floats, support: Terms, sample_only: bool) -> Eviction:
+    def evict(self, slack: Floats, support: Combination, sample_only: bool) -> Eviction:
         """Keep the support, then the sample, then the examples of least slack, while there is room."""
         cases, lots = self.shelf.cases, _lot(self.shelf.cases.position)
         quota = int(len(lots) * (KEPT if sample_only else SPREAD))
@@ -76,7 +77,7 @@ class WorkingSet:
         kept = np.sort(order[:count])
         number = np.full(len(lots), -1)
         number[kept] = np.arange(count)
-        self.shelf = CaseShelf()
+        self.shelf = CaseBuffer()
         self.shelf.extend_with(cases, kept)
         self._index()
         left = support._replace(example=number[support.example])
@@ -108,7 +109,7 @@ def _lot(position: Longs) -> Floats:
     return np.asarray(turns - np.floor(turns))
 
 
-@bare
+@noalloc_kernel
 def _keep_new(
     table: Floats, rows: Rows, labels: Ints, which: Longs, size: Longs, room: tuple[int, int]
 ) -> int:
@@ -121,9 +122,9 @@ def _keep_new(
         if count >= room[0] or used >= room[1]:
             break
         i, key = which[t], 0.0
-        for k in range(np.uint64(rows.bounds[i]), np.uint64(rows.bounds[i + 1])):
-            mixed = (np.int64(rows.feature[k]) + 1 + (np.int64(labels[i]) << 21)) * 1597334677 & 0xFFFFFFFF
-            key += rows.value[k] * ((mixed ^ mixed >> 15) * 1935289751 >> 20)
+        for k in range(np.uint64(rows.indptr[i]), np.uint64(rows.indptr[i + 1])):
+            mixed = (np.int64(rows.indices[k]) + 1 + (np.int64(labels[i]) << 21)) * 1597334677 & 0xFFFFFFFF
+            key += rows.data[k] * ((mixed ^ mixed >> 15) * 1935289751 >> 20)
         key = key or labels[i] + 1.0
         slot = int(math.frexp(key)[0] * 2.0**45) % _SLOTS
         while table[slot] != 0 and table[slot] != key:

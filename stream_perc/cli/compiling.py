@@ -8,9 +8,9 @@ from typing import Any
 
 from numba.core import event
 
-from stream_perc.log.kafka import compile_kernels
-from stream_perc.model.settings import ModelSettings
+from stream_perc.kafka.broker import compile_kernels
 from stream_perc.pipeline import warm
+from stream_perc.settings import ModelSettings
 
 
 class _NotCached(Exception):

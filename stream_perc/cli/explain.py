@@ -4,18 +4,18 @@ import contextlib
 from collections.abc import Iterator
 from pathlib import Path
 
-from stream_perc.cli.given import Given, named
+from stream_perc.cli.given import Options, named
 from stream_perc.cli.models import opened, read_saved, settings_over_saved
 from stream_perc.cli.terminal import print_json, tell
 from stream_perc.errors import UserError
-from stream_perc.output import STANDARD, check_apart, replacing
-from stream_perc.sources.chunk import Source
-from stream_perc.theory.explain import explain as explained
+from stream_perc.explain.explanation import explain as explained
+from stream_perc.files.chunk import Source
+from stream_perc.files.output import STANDARD, check_apart, replacing
 
 _PACKED = (".gz", ".bz2", ".xz")
 
 
-def explain(given: Given, path: Path) -> None:
+def explain(given: Options, path: Path) -> None:
     title = (
         "standard input"
         if path == STANDARD

@@ -6,26 +6,26 @@ from pathlib import Path
 
 import numpy as np
 
-from stream_perc.arrays import Spans
-from stream_perc.cli.given import Given
+from stream_perc.cli.given import Options
 from stream_perc.cli.reading import ahead, check_columns, where
 from stream_perc.cli.settings import event_settings, file_settings, kafka_settings, required
 from stream_perc.cli.terminal import progress, tell
+from stream_perc.core.arrays import Spans
+from stream_perc.core.records import Records
+from stream_perc.decode.decoder import Decoder
+from stream_perc.decode.rejections import MAX_BYTES, TOO_LARGE, rejection
+from stream_perc.decode.settings import EventSettings
+from stream_perc.decode.table_json import to_json
 from stream_perc.errors import UserError
-from stream_perc.events.decode import Decoder
-from stream_perc.events.encode import to_json
-from stream_perc.events.rejections import MAX_BYTES, TOO_LARGE, rejection
-from stream_perc.events.settings import EventSettings
-from stream_perc.log.feed import feed as send
-from stream_perc.records import Records
-from stream_perc.sources.chunk import Chunk
-from stream_perc.sources.file import EventFile
+from stream_perc.files.chunk import Chunk
+from stream_perc.files.event_file import EventFile
+from stream_perc.kafka.feed import feed as send
 
 _SHOWN = 10
 _log = logging.getLogger(__name__)
 
 
-def feed(given: Given, path: Path) -> None:
+def feed(given: Options, path: Path) -> None:
     topic, kafka = required(given, "topic"), kafka_settings(given)
     with EventFile(path, file_settings(given), event_settings(given)) as file, progress("Sending") as advance:
         for warning in file.warnings + check_columns(file.columns, labelled="label" in given):

@@ -16,7 +16,7 @@ from stream_perc.cli import values
 from stream_perc.cli.options import ALL, CONFIG, PREFIX, SECRETS, Option, variable
 from stream_perc.errors import UserError
 
-Given: TypeAlias = dict[str, Any]
+Options: TypeAlias = dict[str, Any]
 """Values by option, with underscores for dashes. An option that was not given is absent."""
 
 _log = logging.getLogger(__name__)
@@ -28,7 +28,7 @@ class _Entry(NamedTuple):
     """Where the user wrote it, for a message."""
 
 
-def gather(options: Sequence[Option], typed: Mapping[str, Any]) -> Given:
+def gather(options: Sequence[Option], typed: Mapping[str, Any]) -> Options:
     """`typed` is the command line, as click parsed it."""
     entries = _environment(options) | _command_line(options, typed)
     if CONFIG.name in entries:
@@ -36,7 +36,7 @@ def gather(options: Sequence[Option], typed: Mapping[str, Any]) -> Given:
     return {option.key: _value(option, entries[option.name]) for option in options if option.name in entries}
 
 
-def secret(name: str, given: Given) -> str | None:
+def secret(name: str, given: Options) -> str | None:
     """From the file that `--NAME-file` names, else from the environment."""
     if file := given.get(f"{name.replace('-', '_')}_file"):
         return read_text(file).rstrip("\r\n")
@@ -144,5 +144,5 @@ def _suggestion(word: str, known: Iterable[str]) -> str:
     return f"; did you mean {close[0]}?" if close else ""
 
 
-def named(given: Given, *options: str) -> dict[str, Path | None]:
+def named(given: Options, *options: str) -> dict[str, Path | None]:
     return {f"--{option}": given.get(option) for option in options}

@@ -5,27 +5,27 @@ import sys
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from stream_perc.arrays import Spans
-from stream_perc.cli.given import Given, named
+from stream_perc.cli.given import Options, named
 from stream_perc.cli.models import about, opened, read_saved, settings_over_saved
 from stream_perc.cli.reading import in_turns, where
 from stream_perc.cli.terminal import print_json, progress
+from stream_perc.core.arrays import Spans
+from stream_perc.decode.events import Events, Rejection
+from stream_perc.decode.rejections import quoted
 from stream_perc.errors import UserError
-from stream_perc.events.batch import Events, Rejection
-from stream_perc.events.rejections import quoted
-from stream_perc.model import snapshot
+from stream_perc.files.chunk import Chunk
+from stream_perc.files.event_file import EventFile
+from stream_perc.files.output import STANDARD, check_apart, replacing
 from stream_perc.model.model import Model
-from stream_perc.model.settings import ModelSettings
-from stream_perc.output import STANDARD, check_apart, replacing
+from stream_perc.persistence import snapshot
 from stream_perc.pipeline import Pipeline
-from stream_perc.sources.chunk import Chunk
-from stream_perc.sources.file import EventFile
+from stream_perc.settings import ModelSettings
 
 _SHOWN = 10
 _MANY = 10
 
 
-def learn(given: Given, path: Path) -> None:
+def learn(given: Options, path: Path) -> None:
     _check(given, path)
     saved, passes = read_saved(given), given.get("passes", 1)
     with contextlib.ExitStack() as stack:
@@ -54,7 +54,7 @@ def learn(given: Given, path: Path) -> None:
         show(report, sys.stderr if STANDARD in (given.get("predictions"), given.get("save")) else sys.stdout)
 
 
-def _check(given: Given, path: Path) -> None:
+def _check(given: Options, path: Path) -> None:
     if given.get("freeze") and "model" not in given:
         raise UserError("--freeze needs --model, or there is nothing to predict with")
     written = named(given, "save", "predictions")
@@ -67,12 +67,12 @@ def _check(given: Given, path: Path) -> None:
     check_apart(named(given, "predictions"), named(given, "model"))
 
 
-def _model(given: Given, settings: ModelSettings, saved: bytes | None) -> Model:
+def _model(given: Options, settings: ModelSettings, saved: bytes | None) -> Model:
     if saved is None:
         return Model(settings)
     with about(given["model"]):
         model = snapshot.load(saved, settings)
-    snapshot.fresh_counts(model)
+    model.reset_metrics()
     return model
 
 

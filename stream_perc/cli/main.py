@@ -12,7 +12,7 @@ import click
 
 from stream_perc import __version__
 from stream_perc.cli import options as o
-from stream_perc.cli.given import Given, gather
+from stream_perc.cli.given import Options, gather
 from stream_perc.cli.process import (
     exit_on_signals,
     importing_kernels,
@@ -88,7 +88,7 @@ _FILE = click.Argument(["file"], type=Path)
 
 
 @_command(None, Demo=(o.SCENARIO, o.ADDRESS))
-def demo(given: Given) -> None:
+def demo(given: Options) -> None:
     """Run the whole service with no broker, feeding itself."""
     exit_on_signals()
     with importing_kernels():
@@ -100,7 +100,7 @@ def demo(given: Given) -> None:
 @_command(
     None, Service=o.SERVICE, Events=o.EVENTS, Labels=(*o.LABELS, o.LABEL_TOPIC), Model=o.MODEL, Kafka=o.KAFKA
 )
-def run(given: Given) -> None:
+def run(given: Options) -> None:
     """Learn from a topic, and publish a prediction for each event."""
     exit_on_signals()
     _start_river(given)
@@ -111,7 +111,7 @@ def run(given: Given) -> None:
 
 
 @_command(_FILE, Learn=(*o.LEARN, o.JSON), Events=o.EVENTS, File=o.FILES, Labels=o.LABELS, Model=o.MODEL)
-def learn(given: Given, file: Path) -> None:
+def learn(given: Options, file: Path) -> None:
     """Run the same model over a file, and print its report.
 
     FILE is CSV, TSV, JSON Lines, JSON, Parquet or LIBSVM, compressed or not; - is standard input.
@@ -125,7 +125,7 @@ def learn(given: Given, file: Path) -> None:
 
 
 @_command(_FILE, Feed=o.FEED, Events=o.FIELDS, File=o.FILES, Kafka=o.KAFKA)
-def feed(given: Given, file: Path) -> None:
+def feed(given: Options, file: Path) -> None:
     """Send a file's rows to a topic as JSON events.
 
     They go in order to one partition, unless --key spreads them. A missing topic is made.
@@ -137,7 +137,7 @@ def feed(given: Given, file: Path) -> None:
 
 
 @_command(click.Argument(["url"], default=f"http://{o.LISTEN}"), General=(o.JSON,))
-def status(given: Given, url: str) -> None:
+def status(given: Options, url: str) -> None:
     """Print a running service's report.
 
     A service that asks for a token is sent the one in STREAM_PERC_TOKEN.
@@ -148,7 +148,7 @@ def status(given: Given, url: str) -> None:
 
 
 @_command(click.Argument(["model"]), General=(o.JSON,))
-def export(given: Given, model: str) -> None:
+def export(given: Options, model: str) -> None:
     """Print a model's weights by feature name, as JSON.
 
     MODEL is a saved file, or the URL of a running service.
@@ -159,7 +159,7 @@ def export(given: Given, model: str) -> None:
 
 
 @_command(_FILE, Service=(o.NAME, o.TOPIC, *o.REGISTRY), Kafka=o.KAFKA)
-def save(given: Given, file: Path) -> None:
+def save(given: Options, file: Path) -> None:
     """Write a service's stored model to a file, for --model."""
     with importing_kernels():
         from stream_perc.cli import admin
@@ -168,7 +168,7 @@ def save(given: Given, file: Path) -> None:
 
 
 @_command(None, Service=(o.NAME, o.TOPIC, o.SAVED, o.FROM, o.YES), Kafka=o.KAFKA)
-def reset(given: Given) -> None:
+def reset(given: Options) -> None:
     """Start a stopped service over, or roll it back to a saved model."""
     with importing_kernels():
         from stream_perc.cli import admin
@@ -177,7 +177,7 @@ def reset(given: Given) -> None:
 
 
 @_command(_FILE, Explain=(o.OUTPUT, o.JSON), Events=o.EVENTS, File=o.FILES, Labels=o.LABELS, Model=o.MODEL)
-def explain(given: Given, file: Path) -> None:
+def explain(given: Options, file: Path) -> None:
     """Write a page that shows the convergence theory on a file.
 
     With --json it prints the numbers, and writes the page only if --output is given.
@@ -210,10 +210,10 @@ def execute(arguments: Sequence[str]) -> int:
     return 0
 
 
-def _start_river(given: Given) -> None:
+def _start_river(given: Options) -> None:
     """Its process gets a head start, so that its import overlaps ours and not the first events."""
     if given.get("baselines") != "none":
-        from stream_perc.baselines.worker import shared_worker
+        from stream_perc.evaluation.baselines.worker import shared_worker
 
         shared_worker()
 

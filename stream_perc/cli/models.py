@@ -5,12 +5,12 @@ import dataclasses
 from collections.abc import Iterator
 from pathlib import Path
 
-from stream_perc.cli.given import Given
+from stream_perc.cli.given import Options
 from stream_perc.cli.reading import check_columns
 from stream_perc.cli.settings import check_fields, file_settings, model_settings
 from stream_perc.errors import UserError
-from stream_perc.model.settings import ModelSettings
-from stream_perc.sources.file import EventFile
+from stream_perc.files.event_file import EventFile
+from stream_perc.settings import ModelSettings
 
 
 @contextlib.contextmanager
@@ -22,23 +22,23 @@ def about(path: Path) -> Iterator[None]:
         raise UserError(f"{path}: {error}") from None
 
 
-def settings_over_saved(given: Given, saved: bytes | None) -> ModelSettings:
+def settings_over_saved(given: Options, saved: bytes | None) -> ModelSettings:
     if saved is None:
         return model_settings(given)
-    from stream_perc.model.snapshot import stored_settings
+    from stream_perc.persistence.snapshot import stored_settings
 
     with about(given["model"]):
         stored = stored_settings(saved)
     return model_settings(given, stored)
 
 
-def read_saved(given: Given) -> bytes | None:
+def read_saved(given: Options) -> bytes | None:
     return given["model"].read_bytes() if "model" in given else None
 
 
 @contextlib.contextmanager
 def opened(
-    path: Path, given: Given, settings: ModelSettings, reread: bool
+    path: Path, given: Options, settings: ModelSettings, reread: bool
 ) -> Iterator[tuple[EventFile, ModelSettings]]:
     """The file, and the settings with the fields as it names them."""
     if settings.label_wait is not None and settings.events.time is None:

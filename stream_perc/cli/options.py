@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from stream_perc.cli import values
-from stream_perc.log.settings import SASL_MECHANISMS, SECURITY_PROTOCOLS, KafkaSettings
-from stream_perc.model.settings import KERNELS, LEARNERS, SCALES, ModelSettings
+from stream_perc.files.settings import FORMATS
+from stream_perc.kafka.settings import SASL_MECHANISMS, SECURITY_PROTOCOLS, KafkaSettings
 from stream_perc.service.settings import DELIVERIES
-from stream_perc.sources.settings import FORMATS
+from stream_perc.settings import KERNELS, LEARNERS, SCALES, ModelSettings
 
 PREFIX = "STREAM_PERC_"
 LISTEN = "127.0.0.1:9464"

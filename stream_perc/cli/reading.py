@@ -6,9 +6,9 @@ import threading
 from collections.abc import Callable, Iterator
 from typing import TypeVar
 
+from stream_perc.decode.settings import EventSettings
 from stream_perc.errors import UserError
-from stream_perc.events.settings import EventSettings
-from stream_perc.sources.columns import Columns
+from stream_perc.files.column_roles import ColumnRoles
 
 T = TypeVar("T")
 U = TypeVar("U")
@@ -89,7 +89,7 @@ def in_turns(items: Iterator[T], prepare: Callable[[T], U], finish: Callable[[U]
         ended.set()
 
 
-def check_columns(columns: Columns | None, labelled: bool) -> list[str]:
+def check_columns(columns: ColumnRoles | None, labelled: bool) -> list[str]:
     """Refuse at once a table that lacks a column it needs, and warn of any others that it lacks."""
     if columns is None:
         return []

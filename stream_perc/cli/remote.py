@@ -6,17 +6,17 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from stream_perc.cli.given import Given, secret
+from stream_perc.cli.given import Options, secret
 from stream_perc.cli.process import announce_compiling
 from stream_perc.cli.terminal import print_json
 from stream_perc.errors import UserError
-from stream_perc.sources.http import Unreachable, get, split_url
+from stream_perc.kafka.http import Unreachable, get, split_url
 
 _TIMEOUT = 30.0
 _ADDRESS = re.compile(r"\w+://.*|[\w.\[\]:-]+:\d+/?")
 
 
-def status(given: Given, url: str) -> None:
+def status(given: Options, url: str) -> None:
     report = _fetch(url, "/api/status", "events", given)
     if given.get("json"):
         print_json(report)
@@ -26,20 +26,20 @@ def status(given: Given, url: str) -> None:
         show(report, sys.stdout)
 
 
-def export(given: Given, model: str) -> None:
+def export(given: Options, model: str) -> None:
     if _ADDRESS.fullmatch(model) and ("://" in model or not Path(model).exists()):
         print_json(_fetch(model, "/api/export", "weights", given))
         return
     saved = sys.stdin.buffer.read() if model == "-" else Path(model).read_bytes()
     announce_compiling()
     from stream_perc.cli.models import about
-    from stream_perc.model import snapshot
+    from stream_perc.persistence import snapshot
 
     with about(Path(model)):
         print_json(snapshot.load(saved).export())
 
 
-def _fetch(url: str, path: str, key: str, given: Given) -> dict[str, Any]:
+def _fetch(url: str, path: str, key: str, given: Options) -> dict[str, Any]:
     """The service's answer, known by having `key`."""
     base = split_url(url, "the service's address")[0].removesuffix(path)
     token = (secret("token", given) or "").strip()

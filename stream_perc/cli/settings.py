@@ -6,23 +6,23 @@ from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
-from stream_perc.cli.given import Given, read_text, secret
+from stream_perc.cli.given import Options, read_text, secret
 from stream_perc.cli.options import variable
+from stream_perc.decode.settings import EventSettings
 from stream_perc.errors import UserError
-from stream_perc.events.settings import EventSettings
-from stream_perc.log.settings import KafkaSettings
-from stream_perc.model.classes import identity
-from stream_perc.model.settings import ModelSettings
+from stream_perc.features.classes import identity
+from stream_perc.files.settings import FileSettings
+from stream_perc.kafka.http import tls_context
+from stream_perc.kafka.oauth import ClientCredentials
+from stream_perc.kafka.registry import Registry
+from stream_perc.kafka.settings import KafkaSettings
 from stream_perc.service.settings import ServiceSettings
-from stream_perc.sources.http import tls_context
-from stream_perc.sources.oauth import ClientCredentials
-from stream_perc.sources.registry import Registry
-from stream_perc.sources.settings import FileSettings
+from stream_perc.settings import ModelSettings
 
 S = TypeVar("S", EventSettings, FileSettings, KafkaSettings, ModelSettings, ServiceSettings)
 
 
-def _overlaid(base: S, given: Given, **others: Any) -> S:
+def _overlaid(base: S, given: Options, **others: Any) -> S:
     """`base` with each field that an option is named after; `--no-x` sets the field x."""
     given = given | {
         key.removeprefix("no_"): not value for key, value in given.items() if key.startswith("no_")
@@ -31,21 +31,21 @@ def _overlaid(base: S, given: Given, **others: Any) -> S:
     return dataclasses.replace(base, **changes | others)
 
 
-def required(given: Given, name: str) -> Any:
+def required(given: Options, name: str) -> Any:
     if name not in given:
         raise UserError(f"--{name.replace('_', '-')} is needed")
     return given[name]
 
 
-def file_settings(given: Given) -> FileSettings:
+def file_settings(given: Options) -> FileSettings:
     return _overlaid(FileSettings(), given)
 
 
-def event_settings(given: Given) -> EventSettings:
+def event_settings(given: Options) -> EventSettings:
     return _overlaid(EventSettings(), given)
 
 
-def model_settings(given: Given, stored: ModelSettings | None = None) -> ModelSettings:
+def model_settings(given: Options, stored: ModelSettings | None = None) -> ModelSettings:
     """`stored` is a saved model's settings, which stand in for options not given."""
     base = dataclasses.replace(stored, freeze=False) if stored else ModelSettings()
     others: dict[str, Any] = {"events": _overlaid(base.events, given)}
@@ -94,7 +94,7 @@ def _reference(path: Path) -> dict[str, Any]:
     return reference
 
 
-def kafka_settings(given: Given) -> KafkaSettings:
+def kafka_settings(given: Options) -> KafkaSettings:
     for option in ("ssl_cafile", "ssl_certfile", "ssl_keyfile"):
         if option in given and not given[option].is_file():
             raise UserError(f"--{option.replace('_', '-')} {given[option]} is not a file")
@@ -102,7 +102,7 @@ def kafka_settings(given: Given) -> KafkaSettings:
     return _overlaid(KafkaSettings(), given, **secrets, sasl_oauthbearer_tokens=_tokens(given))
 
 
-def _tokens(given: Given) -> ClientCredentials | None:
+def _tokens(given: Options) -> ClientCredentials | None:
     if given.get("sasl_mechanism") != "OAUTHBEARER":
         if stray := sorted(key for key in given if key.startswith("sasl_oauthbearer_")):
             raise UserError(f"--{stray[0].replace('_', '-')} needs --sasl-mechanism OAUTHBEARER")
@@ -115,7 +115,7 @@ def _tokens(given: Given) -> ClientCredentials | None:
     return ClientCredentials(url, client_id, client_secret, scope, cafile)
 
 
-def registry(given: Given) -> Registry | None:
+def registry(given: Options) -> Registry | None:
     if not (url := given.get("schema_registry")):
         return None
     cafile, certfile, keyfile = (given.get(f"schema_registry_{name}file") for name in ("ca", "cert", "key"))
@@ -127,7 +127,7 @@ def registry(given: Given) -> Registry | None:
     return Registry(url, secret("schema-registry-auth", given), token, tls)
 
 
-def service_settings(given: Given) -> ServiceSettings:
+def service_settings(given: Options) -> ServiceSettings:
     settings = _overlaid(ServiceSettings(required(given, "topic")), given, start=given.get("from"))
     own = settings.topics
     if settings.label_topic == settings.topic:
@@ -138,7 +138,7 @@ def service_settings(given: Given) -> ServiceSettings:
     return settings
 
 
-def service_name(given: Given) -> str:
+def service_name(given: Options) -> str:
     return (
         ServiceSettings(given["topic"], given.get("name", "")).name
         if "topic" in given

@@ -14,7 +14,7 @@ class _Wish(msgspec.Struct, forbid_unknown_fields=True):
     drift: bool = False
 
 
-class Controls:
+class DemoControls:
     def __init__(self, scenario: Scenario) -> None:
         self._scenario = scenario
         self.twist = scenario.twist()

@@ -6,12 +6,12 @@ import signal
 import threading
 import time
 
-from stream_perc.demo.controls import Controls
+from stream_perc.demo.controls import DemoControls
 from stream_perc.demo.scenarios import BLOCK, SCENARIOS, Scenario
-from stream_perc.log.memory import MemoryLog
+from stream_perc.kafka.memory import MemoryBroker
+from stream_perc.service.interface import ServiceUnavailable
 from stream_perc.service.service import Service
 from stream_perc.service.settings import ServiceSettings
-from stream_perc.web.port import Unavailable
 from stream_perc.web.server import serve
 
 TOPIC = "demo"
@@ -22,11 +22,11 @@ RETENTION_BYTES = 16 << 20
 
 class Demo:
     def __init__(self, scenario: Scenario, rate: float = RATE) -> None:
-        log = MemoryLog(RETENTION_BYTES)
+        log = MemoryBroker(RETENTION_BYTES)
         log.create(TOPIC)
         # At this pace river keeps up, so the baselines see every event.
         self.service = Service(log, ServiceSettings(TOPIC, baselines="all"), scenario.settings)
-        self.controls = Controls(scenario)
+        self.controls = DemoControls(scenario)
         self._events = scenario.events(twist=self.controls.twist)
         self._pause = BLOCK / rate
         self._ended = threading.Event()
@@ -45,7 +45,7 @@ class Demo:
         while not self._ended.wait(max(0, due - time.monotonic())):
             due = time.monotonic() + self._pause
             if self.service.ready():
-                with contextlib.suppress(Unavailable):
+                with contextlib.suppress(ServiceUnavailable):
                     self.service.append(list(itertools.islice(self._events, BLOCK)))
 
 

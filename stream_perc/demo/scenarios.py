@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from stream_perc.arrays import Flags
-from stream_perc.model.settings import ModelSettings
+from stream_perc.core.arrays import Flags
+from stream_perc.settings import ModelSettings
 
 Event = dict[str, Any]
 

@@ -1,37 +1,39 @@
 """Runs of events that are numbers in the same fields, whose rows need no gathering."""
 
-from stream_perc.arrays import Ints, Rows
-from stream_perc.events.cells import Cells
-from stream_perc.events.scan import unsigned
-from stream_perc.features.facts import ORDINARY, note_presences
-from stream_perc.features.lexicon import Lexicon, Task
-from stream_perc.jit import hot
+from stream_perc.core.arrays import Ints, Rows
+from stream_perc.core.jit import inline_subroutine
+from stream_perc.core.swar import unsigned
+from stream_perc.decode.cells import Cells
+from stream_perc.features.field_stats import ORDINARY, note_presences
+from stream_perc.features.vocabulary_arrays import VectorizerInput, VocabularyArrays
 
 
-@hot
-def like_the_last(lexicon: Lexicon, cells: Cells, task: Task, rows: Rows, first: int) -> int:
+@inline_subroutine
+def like_the_last(
+    lexicon: VocabularyArrays, cells: Cells, task: VectorizerInput, rows: Rows, first: int
+) -> int:
     """Make the rows from `first` on that differ from the one before only in their values. Says how far."""
     if first == 0 or not _same_fields(cells, task.which[first - 1], task.which[first]):
         return first
-    numbers, model, at = cells.numbers, task.which[first - 1], rows.bounds[first]
+    numbers, model, at = cells.numbers, task.which[first - 1], rows.indptr[first]
     fields = numbers.field[numbers.start[model] : numbers.end[model]]
-    features, i = rows.feature[rows.bounds[first - 1] : at], first
+    features, i = rows.indices[rows.indptr[first - 1] : at], first
     if len(features) != len(fields) or not _rank(lexicon, task, fields, features):
         return first
     while i < len(task.which) and _same_fields(cells, model, task.which[i]):
         start = numbers.start[task.which[i]]
         for k in range(len(fields)):
-            rows.feature[unsigned(at + k)] = features[k]
-            rows.value[unsigned(at + k)] = numbers.value[unsigned(start + task.order[k])]
+            rows.indices[unsigned(at + k)] = features[k]
+            rows.data[unsigned(at + k)] = numbers.value[unsigned(start + task.order[k])]
         i, at = i + 1, at + len(fields)
-        rows.bounds[i] = at
+        rows.indptr[i] = at
     task.votes[0]["lead"] = -1
     for k in range(len(fields) if task.grow else 0):
         note_presences(lexicon.facts[task.known[fields[k]]], task.labels[first:i], task.votes)
     return i
 
 
-@hot
+@inline_subroutine
 def _same_fields(cells: Cells, one: int, other: int) -> bool:
     """Whether the other event has no string, and numbers in the same fields in the same order."""
     numbers, differences = cells.numbers, 0
@@ -46,8 +48,8 @@ def _same_fields(cells: Cells, one: int, other: int) -> bool:
     return differences == 0
 
 
-@hot
-def _rank(lexicon: Lexicon, task: Task, fields: Ints, features: Ints) -> bool:
+@inline_subroutine
+def _rank(lexicon: VocabularyArrays, task: VectorizerInput, fields: Ints, features: Ints) -> bool:
     """Put in `task.order` which field each of the rising features is from, if all are of ordinary numbers."""
     for k in range(len(fields)):
         facts = lexicon.facts[task.known[fields[k]]]

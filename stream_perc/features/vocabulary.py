@@ -5,17 +5,19 @@ from typing import Any
 
 import numpy as np
 
-from stream_perc.arrays import LEVEL, NUMBER, WORD, Bytes, Ints, Longs, Rows, Spans, State, grown
-from stream_perc.events.batch import LATE_LABEL, Events
-from stream_perc.events.names import Names, spans_of
-from stream_perc.events.settings import EventSettings
-from stream_perc.features.encode import BUCKETS, LONGEST_FEATURE, encode
-from stream_perc.features.facts import CLOCK, DECIDING, FACTS, ORDINARY, note_presence
-from stream_perc.features.lexicon import NEW, SIGHTINGS, UNSEEN, Lexicon, Task
-from stream_perc.features.rows import Gather
-from stream_perc.features.survey import Survey
-from stream_perc.features.words import Speller, script
-from stream_perc.jit import bare
+from stream_perc.core.arrays import Bytes, Ints, Longs, Rows, Spans, grown
+from stream_perc.core.examples import LEVEL, NUMBER, WORD
+from stream_perc.core.jit import noalloc_kernel
+from stream_perc.core.state import State
+from stream_perc.decode.events import LATE_LABEL, Events
+from stream_perc.decode.name_table import NameTable, spans_of
+from stream_perc.decode.settings import EventSettings
+from stream_perc.features.field_profile import FieldProfile
+from stream_perc.features.field_stats import CLOCK, DECIDING, FACTS, ORDINARY, note_presence
+from stream_perc.features.sparse_accumulator import SparseAccumulator
+from stream_perc.features.tokenizer import Tokenizer, script
+from stream_perc.features.vectorizer import BUCKETS, LONGEST_FEATURE, encode
+from stream_perc.features.vocabulary_arrays import NEW, SIGHTINGS, UNSEEN, VectorizerInput, VocabularyArrays
 
 CAP = 1 << 20
 CAP_BYTES = 64 << 20
@@ -34,7 +36,7 @@ class Vocabulary:
         self._halvings = 0
         self._places = np.zeros(0, np.int32)
         """For each feature that `plain_numbers` has given, the place of its field's facts."""
-        self._adopt(_lexicon(Names.empty(), Names.empty()))
+        self._adopt(_lexicon(NameTable.empty(), NameTable.empty()))
 
     @property
     def size(self) -> int:
@@ -70,7 +72,7 @@ class Vocabulary:
         rows = Rows(np.zeros(len(which) + 1, np.int64), np.empty(total, np.int32), np.empty(total))
         table = script(ascii_only=bool(cells.text.max(initial=0) < 128))
         ends, order = np.zeros((2, widest + 2), np.int64)
-        speller = Speller(table, np.empty(widest + 2, np.int32), np.empty(8 * widest + 32, np.uint8), ends)
+        speller = Tokenizer(table, np.empty(widest + 2, np.int32), np.empty(8 * widest + 32, np.uint8), ends)
         known, levels = (np.full(size, UNSEEN, np.int32) for size in (cells.fields.size, len(cells.strings)))
         new, votes = np.empty(widest, NEW), np.empty(2, FACTS)
         which, labels = np.ascontiguousarray(which, np.int64), np.ascontiguousarray(labels, np.int32)
@@ -79,16 +81,18 @@ class Vocabulary:
             stops = self._make_room(widest, min(widest, len(known))) if grow else self._make_room(0, 0)
             stop = done + self._same_cap(labels[done:]) if grow else len(which)
             limits = self._cap >> self._halvings, CAP_BYTES, BUCKETS >> self._halvings, stops
-            task = Task(which[:stop], labels, bool(grow), *limits, known, levels, new, order, votes)
+            task = VectorizerInput(
+                which[:stop], labels, bool(grow), *limits, known, levels, new, order, votes
+            )
             done = encode(self._lexicon, cells, task, speller, self._row, rows, done)
             while grow and done == stop and labels[stop - 1] >= ROOMY_CLASSES << self._halvings:
                 self._halvings += 1
         if grow:
-            self._count(labels[events.fate[which] != LATE_LABEL])
+            self._count(labels[events.record_kind[which] != LATE_LABEL])
         # Long strings leave nearly all of the room unused, and a learner that keeps a view would hold it all.
-        used = rows.bounds[-1]
+        used = rows.indptr[-1]
         kept = np.copy if total > 32 * used else np.asarray
-        return Rows(rows.bounds, kept(rows.feature[:used]), kept(rows.value[:used]))
+        return Rows(rows.indptr, kept(rows.indices[:used]), kept(rows.data[:used]))
 
     def begin_pass(self) -> None:
         """The same events are about to come again, which does not make their ids levels that repeat."""
@@ -171,18 +175,18 @@ class Vocabulary:
         beyond = labels >= ROOMY_CLASSES << self._halvings
         return int(beyond.argmax()) + 1 if beyond.any() else len(labels)
 
-    def _survey(self) -> Survey:
+    def _survey(self) -> FieldProfile:
         fields = self._lexicon.fields
-        return Survey(
+        return FieldProfile(
             self._settings, fields, self._lexicon.facts[1 : fields.size + 1], self._labels, self.kinds
         )
 
-    def _adopt(self, lexicon: Lexicon) -> None:
+    def _adopt(self, lexicon: VocabularyArrays) -> None:
         """Take up tables of names, and size the arrays that go with them."""
         room = len(lexicon.features.hashes)
         facts = grown(lexicon.facts, len(lexicon.fields.hashes) + 1)
         self._lexicon = lexicon._replace(kinds=grown(lexicon.kinds, room), facts=facts)
-        self._row = Gather.empty(room + 1)
+        self._row = SparseAccumulator.empty(room + 1)
 
     def _make_room(self, features: int, fields: int) -> Longs:
         """Fit an event of so many new names, and say how far the tables may fill before it no longer does."""
@@ -194,14 +198,14 @@ class Vocabulary:
         return np.array(feature_stops + field_stops, np.int64)
 
 
-@bare
+@noalloc_kernel
 def _note(facts: Any, places: Ints, rows: Rows, labels: Ints) -> None:
     for i in range(len(labels)):
-        for k in range(np.uint64(rows.bounds[i]), np.uint64(rows.bounds[i + 1])):
-            note_presence(facts[np.uint32(places[np.uint32(rows.feature[k])])], labels[i])
+        for k in range(np.uint64(rows.indptr[i]), np.uint64(rows.indptr[i + 1])):
+            note_presence(facts[np.uint32(places[np.uint32(rows.indices[k])])], labels[i])
 
 
-def _with_room(names: Names, count: int, most: int) -> tuple[Names, int, int]:
+def _with_room(names: NameTable, count: int, most: int) -> tuple[NameTable, int, int]:
     """A table with room for `count` more names or for all it will ever hold, and where it must stop."""
     size, most_bytes = count * (LONGEST_FEATURE + 1), CAP_BYTES + _BUCKET_BYTES + 2 * LONGEST_FEATURE
     used, used_bytes = names.size, int(names.bounds[names.size])
@@ -212,19 +216,21 @@ def _with_room(names: Names, count: int, most: int) -> tuple[Names, int, int]:
     return names, room - (count if room < most else 0), room_bytes - (size if room_bytes < most_bytes else 0)
 
 
-def _lexicon(features: Names, fields: Names) -> Lexicon:
-    return Lexicon(features, np.zeros(0, np.uint8), fields, np.zeros(0, FACTS), np.zeros(SIGHTINGS, np.int32))
+def _lexicon(features: NameTable, fields: NameTable) -> VocabularyArrays:
+    return VocabularyArrays(
+        features, np.zeros(0, np.uint8), fields, np.zeros(0, FACTS), np.zeros(SIGHTINGS, np.int32)
+    )
 
 
 def _kind_of(name: str) -> int:
     return LEVEL if "=" in name else WORD if ":" in name else NUMBER
 
 
-def _stored(names: Names) -> State:
+def _stored(names: NameTable) -> State:
     bounds = names.bounds[: names.size + 1]
     return {"text": names.text[: bounds[-1]].copy(), "lengths": np.diff(bounds).astype(np.int32)}
 
 
-def _restored(state: State) -> Names:
+def _restored(state: State) -> NameTable:
     lengths = state["lengths"].astype(np.int64)
-    return Names.of(Spans(np.array(state["text"], np.uint8), np.cumsum(lengths) - lengths, lengths))
+    return NameTable.of(Spans(np.array(state["text"], np.uint8), np.cumsum(lengths) - lengths, lengths))

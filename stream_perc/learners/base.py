@@ -2,7 +2,9 @@
 
 from typing import NamedTuple, Protocol, runtime_checkable
 
-from stream_perc.arrays import Batch, Floats, State
+from stream_perc.core.arrays import Floats
+from stream_perc.core.examples import Examples
+from stream_perc.core.state import State
 
 
 class Linear(NamedTuple):
@@ -21,7 +23,7 @@ class Linear(NamedTuple):
 class Learner(Protocol):
     """An exact online learner: its state depends on the order of the labelled rows and on nothing else."""
 
-    def run(self, batch: Batch) -> Floats:
+    def run(self, batch: Examples) -> Floats:
         """Score each row, then learn from it if it has a label. A row without one changes nothing.
 
         Returns a finite score for each row and class; the highest, or the first of equals, is predicted.

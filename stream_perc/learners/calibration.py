@@ -4,9 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stream_perc.arrays import Floats, Ints, State, grown, trimmed
-from stream_perc.jit import bare, helper, hot
-from stream_perc.learners.elementary import exp
+from stream_perc.core.arrays import Floats, Ints, grown, trimmed
+from stream_perc.core.elementary import exp
+from stream_perc.core.jit import inline_subroutine, noalloc_kernel, subroutine
+from stream_perc.core.state import State
 
 CLASSES, SEEN, SCALE, STREAK, SLOPE, SLOPE_CURVATURE = range(6)
 OFFSET, CURVATURE, COUPLING = range(3)
@@ -64,7 +65,7 @@ class Calibrator:
         self.fit = Fit(state["shared"].copy(), state["by_class"].copy(), gradient, np.zeros((0, 0)))
 
 
-@bare
+@noalloc_kernel
 def calibrate(fit: Fit, scores: Floats, labels: Ints, out: Floats) -> None:
     start = 0
     while start < len(labels):
@@ -76,7 +77,7 @@ def calibrate(fit: Fit, scores: Floats, labels: Ints, out: Floats) -> None:
             start += _stretch(fit, scores[start:], labels[start:], out[start:], classes)
 
 
-@hot
+@inline_subroutine
 def _stretch(fit: Fit, scores: Floats, labels: Ints, out: Floats, classes: int) -> int:
     """Take rows up to the next step or new class, and return how many.
 
@@ -103,7 +104,7 @@ def _stretch(fit: Fit, scores: Floats, labels: Ints, out: Floats, classes: int) 
     return size
 
 
-@hot
+@inline_subroutine
 def _standing(scores: Floats, scale: float, u: Floats, classes: int) -> float:
     """Write u, and return the best class's lead."""
     top, second = -np.inf, -np.inf
@@ -117,7 +118,7 @@ def _standing(scores: Floats, scale: float, u: Floats, classes: int) -> float:
     return lead
 
 
-@hot
+@inline_subroutine
 def _follow(shared: Floats, lead: float) -> None:
     """Track the usual lead. A run of leads far from it shows that a wild one set it."""
     if lead == 0:
@@ -130,7 +131,7 @@ def _follow(shared: Floats, lead: float) -> None:
         shared[SCALE] += (min(lead, 8 * scale) - scale) * (1 / min(shared[SEEN], 256))
 
 
-@hot
+@inline_subroutine
 def _chances(fit: Fit, u: Floats, chances: Floats, classes: int) -> None:
     """The softmax, by each class's odds against the first."""
     chances[0] = total = 1.0
@@ -143,7 +144,7 @@ def _chances(fit: Fit, u: Floats, chances: Floats, classes: int) -> None:
         chances[c] = chances[c] * share + FLOOR
 
 
-@hot
+@inline_subroutine
 def _differentiate(fit: Fit, u: Floats, chances: Floats, label: int, classes: int) -> None:
     """Add one label's log likelihood to the gradient and the Hessian."""
     shared, by_class, gradient, _ = fit
@@ -161,7 +162,7 @@ def _differentiate(fit: Fit, u: Floats, chances: Floats, label: int, classes: in
     shared[SLOPE_CURVATURE] += spread
 
 
-@helper
+@subroutine
 def _step(fit: Fit, classes: int) -> None:
     """One Newton step. The Hessian is an arrow, so the offsets are eliminated and the slope found first."""
     shared, by_class, gradient, u = fit

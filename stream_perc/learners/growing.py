@@ -5,7 +5,9 @@ from typing import ClassVar
 
 import numpy as np
 
-from stream_perc.arrays import Batch, Floats, State, grown, trimmed
+from stream_perc.core.arrays import Floats, grown, trimmed
+from stream_perc.core.examples import Examples
+from stream_perc.core.state import State
 
 UNSEEN = -1e30
 """The score of a class that the learner has not met."""
@@ -35,13 +37,13 @@ class Stored:
                 setattr(self, name, state[name].copy() if isinstance(part, np.ndarray) else state[name])
 
 
-class Growing(Stored, ABC):
+class BaseLearner(Stored, ABC):
     """Cuts a batch where a class first comes, so that kernels see a fixed number of classes."""
 
     classes = 2
 
     @abstractmethod
-    def step(self, batch: Batch) -> Floats:
+    def step(self, batch: Examples) -> Floats:
         """As `run`, for labels below `self.classes`, and with that many columns."""
 
     @abstractmethod
@@ -53,7 +55,7 @@ class Growing(Stored, ABC):
             self.widen(classes)
             self.classes = classes
 
-    def run(self, batch: Batch) -> Floats:
+    def run(self, batch: Examples) -> Floats:
         if batch.classes == self.classes:
             return self.step(batch)
         scores = np.full((batch.rows.size, max(batch.classes, self.classes)), UNSEEN)

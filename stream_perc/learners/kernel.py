@@ -5,12 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stream_perc.arrays import Batch, Floats, Ints, grown
-from stream_perc.jit import bare, helper
-from stream_perc.learners.elementary import best_but, exp
-from stream_perc.learners.growing import Growing
-from stream_perc.learners.standard import REACH, Scale, Standardiser, standardise
-from stream_perc.learners.vector import ALL, Examples, Vector
+from stream_perc.core.arrays import Floats, Ints, grown
+from stream_perc.core.elementary import best_but, exp
+from stream_perc.core.examples import Examples
+from stream_perc.core.jit import noalloc_kernel, subroutine
+from stream_perc.core.kernel_types import ALL, LabelledRows, Vector
+from stream_perc.features.running_scaler import REACH, RunningScaler, ScalerArrays, standardise
+from stream_perc.learners.growing import BaseLearner
 
 NAMES = ("rbf", "polynomial", "ntk")
 RBF, POLYNOMIAL, NTK = range(3)
@@ -30,13 +31,13 @@ def gram(name: str, a: Floats, b: Floats) -> Floats:
     return products
 
 
-@bare
+@noalloc_kernel
 def _gram(kind: int, products: Floats, aa: Floats, bb: Floats) -> None:
     for i in range(len(aa)):
         _similarities(kind, products[i], aa[i], bb, 1.0)
 
 
-@helper
+@subroutine
 def _similarities(kind: int, ab: Floats, aa: float, bb: Floats, unit: float) -> None:
     """Turn a's inner product with each b into their kernel, which is 1 where a = b."""
     if kind == RBF:
@@ -50,7 +51,7 @@ def _similarities(kind: int, ab: Floats, aa: float, bb: Floats, unit: float) -> 
         ab[s] = ((1 + ab[s]) / 2) ** 6 if kind == POLYNOMIAL else _tangent(ab[s])
 
 
-@helper
+@subroutine
 def _tangent(cosine: float) -> float:
     """The neural tangent kernel of one hidden layer of ReLUs, for unit vectors, over its largest value."""
     return (2 * cosine * math.acos(-cosine) + math.sqrt(1 - cosine * cosine)) / (2 * math.pi)
@@ -66,13 +67,13 @@ class Support(NamedTuple):
     tally: Floats
 
 
-class Work(NamedTuple):
+class KernelScratch(NamedTuple):
     standard: Vector
     x: Floats
     products: Floats
 
 
-class Kernel(Growing):
+class KernelLearner(BaseLearner):
     """The passive-aggressive rule in a kernel's space. A new support vector replaces the oldest."""
 
     stored = ("classes", "standardiser", "squares", "steps", "sides", "tally")
@@ -80,19 +81,19 @@ class Kernel(Growing):
 
     def __init__(self, name: str = "rbf") -> None:
         self.kind = NAMES.index(name)
-        self.standardiser = Standardiser()
+        self.standardiser = RunningScaler()
         self.vectors = np.zeros((0, BUDGET))
         self.squares = np.zeros(BUDGET)
         self.steps = np.zeros(BUDGET)
         self.sides = np.zeros((BUDGET, 2), np.int32)
         self.tally = np.zeros(3)
 
-    def step(self, batch: Batch) -> Floats:
+    def step(self, batch: Examples) -> Floats:
         self.vectors = grown(self.vectors, min(len(batch.kinds), COLUMNS))
         support = Support(self.vectors, self.squares, self.steps, self.sides, self.tally)
         scores = np.zeros((batch.rows.size, self.classes))
-        examples = Examples.of(batch)
-        work = Work(Vector.empty(examples.longest()), np.zeros(COLUMNS), np.empty(BUDGET))
+        examples = LabelledRows.of(batch)
+        work = KernelScratch(Vector.empty(examples.longest()), np.zeros(COLUMNS), np.empty(BUDGET))
         _learn(self.kind, support, self.standardiser.view(len(batch.kinds)), examples, work, scores)
         return scores
 
@@ -103,8 +104,15 @@ class Kernel(Growing):
         return None
 
 
-@bare
-def _learn(kind: int, support: Support, scale: Scale, examples: Examples, work: Work, scores: Floats) -> None:
+@noalloc_kernel
+def _learn(
+    kind: int,
+    support: Support,
+    scale: ScalerArrays,
+    examples: LabelledRows,
+    work: KernelScratch,
+    scores: Floats,
+) -> None:
     vectors, squares, steps, sides, tally = support
     standard, x, products = work
     for i in range(len(scores)):
@@ -133,7 +141,7 @@ def _learn(kind: int, support: Support, scale: Scale, examples: Examples, work: 
             x[max(standard.feature[k], ~standard.feature[k]) % COLUMNS] = 0.0
 
 
-@helper
+@subroutine
 def _vote(support: Support, similarities: Floats, scores: Floats) -> None:
     steps, sides = support.steps, support.sides
     if len(scores) == 2:
@@ -148,7 +156,7 @@ def _vote(support: Support, similarities: Floats, scores: Floats) -> None:
         scores[np.uint32(sides[s, 1])] -= steps[s] * similarities[s]
 
 
-@helper
+@subroutine
 def _fold(standard: Vector, x: Floats, met: np.bool_) -> float:
     """Add to x the features that have been met, or the others. Returns the growth of its squared length."""
     square = 0.0
@@ -161,7 +169,7 @@ def _fold(standard: Vector, x: Floats, met: np.bool_) -> float:
     return square
 
 
-@helper
+@subroutine
 def _project(vectors: Floats, size: int, standard: Vector, products: Floats) -> None:
     """The row's product with each support vector."""
     for s in range(size):

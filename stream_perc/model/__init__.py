@@ -1,1 +1,1 @@
-"""Features, learners and certificate put together. No I/O and no clock."""
+"""The step that joins features, late labels, learners, certificate and metrics. No I/O and no clock."""

@@ -3,26 +3,28 @@
 import itertools
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from stream_perc.arrays import Batch, Bytes, Flags, Ints, Longs, Origins, Rows, State
-from stream_perc.events.batch import EVENT, SKIPPED, Events, Rejection
+from stream_perc.certificate.bound_monitor import BoundMonitor
+from stream_perc.core.arrays import Bytes, Flags, Ints, Longs, Rows
+from stream_perc.core.examples import Examples, Origins
+from stream_perc.core.records import NO_TIME
+from stream_perc.core.state import Part, Stateful, Value
+from stream_perc.decode.events import EVENT, SKIPPED, Events, Rejection
+from stream_perc.evaluation.prequential import PrequentialMetrics
+from stream_perc.features.classes import Classes
+from stream_perc.features.label_validation import ValidatedLabels, validate_labels
 from stream_perc.features.vocabulary import Vocabulary
-from stream_perc.model.answers import Answers, Decisions, Rule, decide
-from stream_perc.model.certified import Certified
-from stream_perc.model.classes import Classes
-from stream_perc.model.export import export
-from stream_perc.model.intake import Intake, take_in
-from stream_perc.model.join import Arrivals, Join, Plan
-from stream_perc.model.packing import digest
-from stream_perc.model.promptness import Promptness
-from stream_perc.model.quality import Quality
-from stream_perc.model.serving import Serving
-from stream_perc.model.settings import ModelSettings
-from stream_perc.records import NO_TIME
+from stream_perc.join.label_delay import LabelDelay
+from stream_perc.join.label_join import Arrivals, LabelJoin, Plan
+from stream_perc.learners.export import export
+from stream_perc.learners.serving import Serving
+from stream_perc.persistence.packing import digest
+from stream_perc.predictions.decisions import DecisionRule, Decisions, Predictions, decide
+from stream_perc.settings import ModelSettings
 
 SLICE = 4096
 """Records go through this many at a time: few enough to stay in cache and to let a request in between."""
@@ -39,29 +41,42 @@ class Counts:
 
 
 class Progress(NamedTuple):
-    answers: list[Answers]
-    lessons: list[tuple[Batch, Flags]]
+    answers: list[Predictions]
+    lessons: list[tuple[Examples, Flags]]
     """The examples that met their labels, and which of them had been predicted wrongly."""
 
 
 class _Stretch(NamedTuple):
     """Steps during which no class was added."""
 
-    batch: Batch
+    batch: Examples
     steps: slice
     known: int
 
 
-class Model:
+class Model(Stateful):
+    schema = {
+        "features": Part(at="vocabulary"),
+        "classes": Part(),
+        "join": Part(),
+        "label_delay": Part(at="promptness"),
+        "learners": Part(at="serving"),
+        "certificate": Part(at="certified", hashed=False),
+        "metrics": Part(at="quality", hashed=False),
+        "counts": Value(Counts, hashed=False),
+        "version": Value(int),
+        "peer_versions": Value(dict[str, int], at="mixed", hashed=False),
+    }
+
     def __init__(self, settings: ModelSettings) -> None:
         self.settings = settings
         self.vocabulary = Vocabulary(settings.events)
         self.classes = Classes(settings, self.vocabulary)
-        self.join = Join(settings, self.classes.default)
-        self.certified = Certified(settings, self.vocabulary, self.classes)
+        self.join = LabelJoin(settings, self.classes.default)
+        self.certified = BoundMonitor(settings, self.vocabulary, self.classes)
         self.serving = Serving(settings, self.certified)
-        self.promptness = Promptness()
-        self.quality = Quality()
+        self.promptness = LabelDelay()
+        self.quality = PrequentialMetrics()
         self.counts = Counts()
         self.version = 0
         """How many labelled events have been learned."""
@@ -71,34 +86,34 @@ class Model:
 
     def step(self, events: Events) -> tuple[dict[int, Rejection], Iterator[Progress]]:
         """The batch's rejections, and an iterator that takes in the rest of it a slice at a time."""
-        intake = take_in(events, self.classes, self.settings, 0)
+        intake = validate_labels(events, self.classes, self.settings, 0)
         rejections, done = events.rejections | intake.rejections, list[Progress]()
         while intake.stop < events.size:
             done += self._slices(events, intake)
-            intake = take_in(events, self.classes, self.settings, intake.stop)
+            intake = validate_labels(events, self.classes, self.settings, intake.stop)
             rejections |= intake.rejections
         reasons = Counter(rejection.reason for rejection in rejections.values())
         self.counts.rejected = dict(reasons + Counter(self.counts.rejected))
-        self.counts.skipped += int(np.count_nonzero(events.fate == SKIPPED))
+        self.counts.skipped += int(np.count_nonzero(events.record_kind == SKIPPED))
         return dict(sorted(rejections.items())), itertools.chain(done, self._slices(events, intake))
 
-    def predict(self, events: Events) -> Answers:
+    def predict(self, events: Events) -> Predictions:
         """Answers for a batch of accepted events. Nothing changes."""
         decisions, _ = self._decide(self.question(events))
-        return Answers(
+        return Predictions(
             np.arange(events.size), decisions, np.full(events.size, self.version), self.classes.names
         )
 
-    def question(self, events: Events) -> Batch:
+    def question(self, events: Events) -> Examples:
         """Accepted events as a batch that only asks for predictions."""
         no_labels = np.full(events.size, -1, np.int32)
         rows = self.vocabulary.encode(events, np.arange(events.size), no_labels, grow=False)
         return self.asking(rows)
 
-    def asking(self, rows: Rows) -> Batch:
+    def asking(self, rows: Rows) -> Examples:
         no_labels, origins = np.full(rows.size, -1, np.int32), Origins.numbered(rows.size)
         lapsed = np.ones(rows.size, np.bool_) if self.settings.freeze or self.promptness.lapsed else None
-        return Batch(rows, no_labels, max(self.classes.size, 2), self.vocabulary.kinds, origins, lapsed)
+        return Examples(rows, no_labels, max(self.classes.size, 2), self.vocabulary.kinds, origins, lapsed)
 
     def learn(self, rows: Rows, code: Ints) -> list[Progress]:
         """Take in labelled events that have no id and are vectors already."""
@@ -109,9 +124,9 @@ class Model:
         return list(self._arrive(arrivals, np.arange(rows.size)))
 
     @property
-    def rule(self) -> Rule:
+    def rule(self) -> DecisionRule:
         threshold = -1.0 if self.settings.threshold is None else float(self.settings.threshold)
-        return Rule(self.classes.size, self.classes.positive, threshold)
+        return DecisionRule(self.classes.size, self.classes.positive, threshold)
 
     def begin_pass(self) -> None:
         if self._passes:
@@ -128,26 +143,14 @@ class Model:
 
     def fingerprint(self) -> str:
         """A hash of all that decides future predictions."""
-        parts = {name: part.state()["decides"] for name, part in self._deciding().items()}
         chosen = self.settings.learner, self.settings.scale, self.settings.bias, self.settings.threshold
-        return digest({**parts, "settings": chosen, "version": self.version})
+        return digest({"state": self.state(hashed_only=True), "settings": chosen})
 
-    def state(self) -> State:
-        own = {"counts": asdict(self.counts), "version": self.version, "mixed": self.mixed}
-        return {name: part.state() for name, part in self._stored().items()} | own
-
-    def restore(self, state: State) -> None:
-        for name, part in self._stored().items():
-            part.restore(state[name])
-        self.counts, self.version, self.mixed = Counts(**state["counts"]), state["version"], state["mixed"]
-
-    def _deciding(self) -> dict[str, Any]:
-        return {
-            name: getattr(self, name) for name in ("vocabulary", "classes", "join", "promptness", "serving")
-        }
-
-    def _stored(self) -> dict[str, Any]:
-        return {**self._deciding(), "certified": self.certified, "quality": self.quality}
+    def reset_metrics(self) -> None:
+        """Have the report count from now. What has been learned, and its certificate, stay."""
+        self.counts = Counts(member_mistakes_before=self.serving.members())
+        self.quality = PrequentialMetrics()
+        self.join.fresh_counts()
 
     @property
     def _slice(self) -> int:
@@ -158,18 +161,18 @@ class Model:
             return 4 * SLICE
         return 2 * SLICE if self.join.waiting else SLICE
 
-    def _slices(self, events: Events, intake: Intake) -> Iterator[Progress]:
+    def _slices(self, events: Events, intake: ValidatedLabels) -> Iterator[Progress]:
         for part in np.split(intake.accepted, [intake.renaming]):
             for start in range(0, len(part), size := self._slice):
                 yield from self._take(events, intake, part[start : start + size])
             self.classes.name_rest()
 
-    def _take(self, events: Events, intake: Intake, which: Longs) -> Iterator[Progress]:
+    def _take(self, events: Events, intake: ValidatedLabels, which: Longs) -> Iterator[Progress]:
         code = intake.code[which]
         rows = self.vocabulary.encode(events, which, code, grow=not self.settings.freeze)
         before = None if intake.code_before is None else intake.code_before[which]
         origins = events.origins.take(which)
-        arrivals = Arrivals(events.fate[which], rows, code, before, origins, events.time[which])
+        arrivals = Arrivals(events.record_kind[which], rows, code, before, origins, events.time[which])
         return self._arrive(arrivals, which)
 
     def _arrive(self, arrivals: Arrivals, which: Longs) -> Iterator[Progress]:
@@ -181,7 +184,7 @@ class Model:
     def _follow(self, plan: Plan, which: Longs) -> Progress:
         progress, stretches, notes = Progress([], []), [], []
         lapsed = np.ones(len(plan.code), np.bool_) if self.settings.freeze else self.promptness.follow(plan)
-        steps = Batch(plan.rows, plan.code, 2, self.vocabulary.kinds, plan.origins, lapsed)
+        steps = Examples(plan.rows, plan.code, 2, self.vocabulary.kinds, plan.origins, lapsed)
         start = 0
         while start < len(plan.code):
             stretch, answers, noted = self._advance(steps, plan.arrival, start, which)
@@ -194,8 +197,8 @@ class Model:
         return progress
 
     def _advance(
-        self, coded: Batch, arrival: Longs, start: int, which: Longs
-    ) -> tuple[_Stretch, Answers, Bytes]:
+        self, coded: Examples, arrival: Longs, start: int, which: Longs
+    ) -> tuple[_Stretch, Predictions, Bytes]:
         """Run the learners from this step on, as far as the first step that brings a new class."""
         learning, known, names = not self.settings.freeze, self.classes.size, self.classes.names
         code = coded.labels[start : start + self._slice]
@@ -218,7 +221,11 @@ class Model:
             own = np.flatnonzero(arrival >= 0)
             arrival, versions = arrival[own], versions[own]
             decisions = Decisions(*(column[own] for column in decisions))  # type: ignore[arg-type]
-        return _Stretch(batch, steps, known), Answers(which.take(arrival), decisions, versions, names), notes
+        return (
+            _Stretch(batch, steps, known),
+            Predictions(which.take(arrival), decisions, versions, names),
+            notes,
+        )
 
     def _versions(self, learned: Flags) -> Longs:
         """Count the steps that were learned, and return the version before each step."""
@@ -228,11 +235,11 @@ class Model:
             return np.arange(before, self.version)
         return before + np.cumsum(learned) - learned
 
-    def _decide(self, batch: Batch) -> tuple[Decisions, Bytes]:
+    def _decide(self, batch: Examples) -> tuple[Decisions, Bytes]:
         shown = np.full_like(batch.labels, -1) if self.settings.freeze else batch.labels
         return decide(self.rule, *self.serving.run(batch._replace(labels=shown)), batch.labels)
 
-    def _score(self, plan: Plan, stretch: _Stretch, published: Bytes) -> tuple[Batch, Flags]:
+    def _score(self, plan: Plan, stretch: _Stretch, published: Bytes) -> tuple[Examples, Flags]:
         """Score the steps that have labels against what was published for their events."""
         batch, notes, labelled = stretch.batch, published[stretch.steps], plan.code[stretch.steps] >= 0
         if not labelled.all():

@@ -6,16 +6,16 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 
 from stream_perc.errors import UserError
-from stream_perc.log.protocol import Edge, Log, LogError, MissingTopic, Partition
-from stream_perc.model import snapshot
-from stream_perc.service import formats
+from stream_perc.kafka.interface import Broker, BrokerError, Edge, MissingTopic, Partition
+from stream_perc.persistence import snapshot
+from stream_perc.service import state_records
+from stream_perc.service.checkpoint_reader import CheckpointReader
+from stream_perc.service.checkpoint_writer import CheckpointWriter
 from stream_perc.service.context import Check, Context, Schemas
-from stream_perc.service.formats import JOURNAL, MANIFEST, SEED, Damaged, Entry, Key, Manifest
-from stream_perc.service.ledger import Ledger
-from stream_perc.service.meter import logger
-from stream_perc.service.replica import Follower
+from stream_perc.service.metrics import logger
+from stream_perc.service.replica import Restorer
 from stream_perc.service.settings import ServiceSettings, Start, Topics
-from stream_perc.service.store import Store
+from stream_perc.service.state_records import JOURNAL, MANIFEST, SEED, Damaged, Entry, Key, Manifest
 
 _PATIENCE_SECONDS = 120
 """Longer than a dead process's transaction stays open."""
@@ -23,17 +23,17 @@ _LEAVING_SECONDS = 8
 """Longer than a dead process stays in its group."""
 
 
-def save(log: Log, name: str, schemas: Schemas | None = None) -> bytes:
+def save(log: Broker, name: str, schemas: Schemas | None = None) -> bytes:
     """The model as of the last commit, running or not. Of a parallel service, the first partition's."""
     with _errors_for_users(name):
-        store = _read(log, Partition(Topics(name).state, 0), Edge.END)
+        store = _read(log, Partition(Topics(name).state, 0), Edge.LAST_STABLE)
         lanes = sorted(store.lanes() - {SEED}, key=lambda lane: (len(lane), lane))
         if not lanes:
             return _seeded_model(store, name)
         topic = _place(store, lanes[0]).topic
         context = Context(log, ServiceSettings(topic, name, baselines="none"), None, schemas)
-        with closing(Follower(context, lanes[0])) as follower:
-            follower.catch_up(Edge.END, lambda: None)
+        with closing(Restorer(context, lanes[0])) as follower:
+            follower.catch_up(Edge.LAST_STABLE, lambda: None)
     if follower.replica is None:
         raise UserError(f"{name} was reset while its model was being read")
     if follower.inexact:
@@ -41,7 +41,7 @@ def save(log: Log, name: str, schemas: Schemas | None = None) -> bytes:
     return snapshot.dump(follower.replica.pipeline.model)
 
 
-def reset(log: Log, name: str, model: bytes | None = None, start: Start | None = None) -> None:
+def reset(log: Broker, name: str, model: bytes | None = None, start: Start | None = None) -> None:
     """Replace the state of a stopped service with a seed, from which its next start begins.
 
     With a model and no start, it goes on where it stopped. With neither, the next start is like a first one.
@@ -53,13 +53,13 @@ def reset(log: Log, name: str, model: bytes | None = None, start: Start | None =
         _await_stop(log, name)
         partitions = [Partition(state.name, number) for number in range(state.partitions)]
         _abort_leftovers(log, name, partitions)
-        stores = [_read(log, partition, Edge.UNCOMMITTED_END) for partition in partitions]
+        stores = [_read(log, partition, Edge.HIGH_WATERMARK) for partition in partitions]
         seed = _seed(log, stores, model is not None, start)
         _await_stop(log, name)
         with closing(log.writer()) as writer:
             for store in stores:
                 key = Key(SEED, max((key.epoch for key in store.values), default=0) + 1, 0, MANIFEST)
-                ledger = Ledger(log, writer, store.partition, store.values)
+                ledger = CheckpointWriter(log, writer, store.partition, store.values)
                 ledger.begin_snapshot(key, seed, model or b"")
                 while ledger.uploading:
                     ledger.send_snapshot()
@@ -72,11 +72,11 @@ def _errors_for_users(name: str) -> Iterator[None]:
         yield
     except MissingTopic as error:
         raise UserError(f"no state is stored under --name {name}: {error}") from error
-    except (LogError, Damaged) as error:
+    except (BrokerError, Damaged) as error:
         raise UserError(f"cannot use the state of {name}: {error}") from error
 
 
-def _await_stop(log: Log, name: str) -> None:
+def _await_stop(log: Broker, name: str) -> None:
     deadline = time.monotonic() + _LEAVING_SECONDS
     while count := log.members(name):
         if time.monotonic() > deadline:
@@ -84,13 +84,13 @@ def _await_stop(log: Log, name: str) -> None:
         time.sleep(0.25)
 
 
-def _abort_leftovers(log: Log, name: str, partitions: list[Partition]) -> None:
+def _abort_leftovers(log: Broker, name: str, partitions: list[Partition]) -> None:
     """A killed process's open transaction would hide the seed until it timed out."""
-    stable, ends = (log.offsets(partitions, edge) for edge in (Edge.END, Edge.UNCOMMITTED_END))
+    stable, ends = (log.offsets(partitions, edge) for edge in (Edge.LAST_STABLE, Edge.HIGH_WATERMARK))
     for partition in partitions:
         if stable[partition] < ends[partition]:
-            for lane in _read(log, partition, Edge.END).lanes() - {SEED}:
-                log.writer(formats.transactional_id(name, lane)).close()
+            for lane in _read(log, partition, Edge.LAST_STABLE).lanes() - {SEED}:
+                log.writer(state_records.transactional_id(name, lane)).close()
 
 
 def _patience() -> Check:
@@ -98,31 +98,33 @@ def _patience() -> Check:
 
     def check() -> None:
         if time.monotonic() > deadline:
-            raise LogError(f"its topic could not be read to the end in {_PATIENCE_SECONDS} s")
+            raise BrokerError(f"its topic could not be read to the end in {_PATIENCE_SECONDS} s")
 
     return check
 
 
-def _read(log: Log, partition: Partition, edge: Edge) -> Store:
-    with closing(Store(log, partition, lambda key: True)) as store:
+def _read(log: Broker, partition: Partition, edge: Edge) -> CheckpointReader:
+    with closing(CheckpointReader(log, partition, lambda key: True)) as store:
         store.read_to(edge, _patience())
     return store
 
 
-def _seeded_model(store: Store, name: str) -> bytes:
+def _seeded_model(store: CheckpointReader, name: str) -> bytes:
     seeds = store.keys(SEED, MANIFEST)
     if not seeds or not (data := store.snapshot(seeds[-1], lambda: None)[1]):
         raise UserError(f"{name} has not stored a model yet")
     return bytes(data)
 
 
-def _place(store: Store, lane: str) -> Manifest:
+def _place(store: CheckpointReader, lane: str) -> Manifest:
     """A lane's newest sound manifest, with the positions that its journal has reached."""
     for key in reversed(store.keys(lane, MANIFEST)):
         try:
-            manifest = formats.decode(store.values[key], Manifest)
+            manifest = state_records.decode(store.values[key], Manifest)
             later = [entry for entry in store.keys(lane, JOURNAL) if entry.sequence > key.sequence]
-            spans = [span for entry in later for span in formats.decode(store.values[entry], Entry).ranges]
+            spans = [
+                span for entry in later for span in state_records.decode(store.values[entry], Entry).ranges
+            ]
         except Damaged:
             continue
         reached = dict(manifest.positions) | {span.partition: span.stop for span in spans}
@@ -131,7 +133,7 @@ def _place(store: Store, lane: str) -> Manifest:
     raise Damaged(f"its records in {store.partition} are damaged")
 
 
-def _seed(log: Log, stores: list[Store], has_model: bool, start: Start | None) -> Manifest:
+def _seed(log: Broker, stores: list[CheckpointReader], has_model: bool, start: Start | None) -> Manifest:
     seed = Manifest(era=uuid.uuid4().hex, topic="", positions=[], start=start)
     places = _places(stores)
     for place in places:
@@ -148,7 +150,7 @@ def _seed(log: Log, stores: list[Store], has_model: bool, start: Start | None) -
     return seed
 
 
-def _places(stores: list[Store]) -> list[Manifest]:
+def _places(stores: list[CheckpointReader]) -> list[Manifest]:
     """Seeds come first, for lanes that have moved on to override. What cannot be read is left out."""
     places = []
     for store, lane in sorted(
@@ -161,7 +163,7 @@ def _places(stores: list[Store]) -> list[Manifest]:
     return places
 
 
-def _pin_ends(log: Log, seed: Manifest) -> None:
+def _pin_ends(log: Broker, seed: Manifest) -> None:
     """`latest` means the end at the reset, not at the next start. Offsets say that better than a time."""
     try:
         topics = [log.describe(topic) for topic in seed.topic_ids]
@@ -169,4 +171,4 @@ def _pin_ends(log: Log, seed: Manifest) -> None:
         return
     partitions = [Partition(topic.name, number) for topic in topics for number in range(topic.partitions)]
     seed.topic_ids = {topic.name: topic.id for topic in topics}
-    seed.positions = sorted(log.offsets(partitions, Edge.END).items()) if partitions else []
+    seed.positions = sorted(log.offsets(partitions, Edge.LAST_STABLE).items()) if partitions else []

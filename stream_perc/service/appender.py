@@ -7,15 +7,15 @@ from collections.abc import Sequence
 import msgspec
 import numpy as np
 
-from stream_perc.arrays import Spans
+from stream_perc.core.arrays import Spans
 from stream_perc.errors import BadEvent
-from stream_perc.log.partitioner import partitions_of
-from stream_perc.log.protocol import Log, LogError, Refused, TooLarge, Writer
-from stream_perc.web.port import Unavailable
+from stream_perc.kafka.interface import Broker, BrokerError, Refused, TooLarge, Writer
+from stream_perc.kafka.partitioner import partitions_of
+from stream_perc.service.interface import ServiceUnavailable
 
 
 class Appender:
-    def __init__(self, log: Log, topic: str) -> None:
+    def __init__(self, log: Broker, topic: str) -> None:
         self._log, self._topic = log, topic
         self._lock = threading.Lock()
         self._writer: Writer | None = None
@@ -25,7 +25,7 @@ class Appender:
         """Events go where a Java producer would put their ids. Those with none stay together."""
         data, keys = Spans.of([msgspec.json.encode(value) for value in values]), Spans.of(ids)
         if not self._lock.acquire(timeout=10):
-            raise Unavailable("the input topic is not taking events")
+            raise ServiceUnavailable("the input topic is not taking events")
         try:
             count = self._log.describe(self._topic).partitions
             partitions = np.where(keys.length < 0, next(self._turn) % count, partitions_of(keys, count))
@@ -34,9 +34,9 @@ class Appender:
             self._writer.flush()
         except TooLarge as error:
             raise BadEvent(str(error)) from error
-        except (LogError, Refused) as error:
+        except (BrokerError, Refused) as error:
             self.close()
-            raise Unavailable(str(error)) from error
+            raise ServiceUnavailable(str(error)) from error
         finally:
             self._lock.release()
 

@@ -6,19 +6,19 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from stream_perc.arrays import Longs
-from stream_perc.log.congestion import SLOW_SECONDS, CongestionWindow
-from stream_perc.log.protocol import Fenced, Member, Partition, Writer
+from stream_perc.core.arrays import Longs
+from stream_perc.core.records import Records
+from stream_perc.kafka.congestion import SLOW_SECONDS, CongestionWindow
+from stream_perc.kafka.interface import Fenced, Member, Partition, Writer
 from stream_perc.pipeline import Outcome
-from stream_perc.records import Records
-from stream_perc.service import board
+from stream_perc.service import sync_topic
+from stream_perc.service.checkpoint_writer import CheckpointWriter
 from stream_perc.service.context import Context
-from stream_perc.service.formats import JOURNAL, MANIFEST, SEED, SINGLE, Key, Manifest, Range
-from stream_perc.service.intake import FetchProgress
+from stream_perc.service.fetcher import FetchProgress
 from stream_perc.service.journal import Draft, after
-from stream_perc.service.ledger import Ledger
 from stream_perc.service.outputs import Outputs, Results
-from stream_perc.service.replica import Follower, Replica
+from stream_perc.service.replica import Replica, Restorer
+from stream_perc.service.state_records import JOURNAL, MANIFEST, SEED, SINGLE, Key, Manifest, Range
 
 _LARGEST_BYTES = 48 << 20
 """The input of one commit, which a replay holds in memory."""
@@ -51,7 +51,7 @@ class Committer:
         writer: Writer,
         member: Member,
         claims: Mapping[Partition, int],
-        follower: Follower,
+        follower: Restorer,
         replica: Replica,
         window: CongestionWindow,
     ) -> None:
@@ -65,7 +65,9 @@ class Committer:
         store = follower.store
         own = [key for key in store.values if key.lane == lane or (key.lane, lane) == (SEED, SINGLE)]
         whole = [key for key in store.keys(lane, MANIFEST) if key not in follower.damaged]
-        self._ledger = Ledger(context.log, writer, store.partition, own, whole[-1] if whole else None)
+        self._ledger = CheckpointWriter(
+            context.log, writer, store.partition, own, whole[-1] if whole else None
+        )
         replica.epoch = max((key.epoch for key in own), default=0) + 1
         self._stored = whole[-1].sequence if whole else -1
         self._draft = Draft(context.settings.topic, replica.positions)
@@ -113,7 +115,7 @@ class Committer:
         self._draft.mixed = shares
 
     def share(self, partition: Partition, limit: int, message: bytes) -> None:
-        self._writer.send(*partition, *board.framed(self._lane, message, limit))
+        self._writer.send(*partition, *sync_topic.framed(self._lane, message, limit))
         self._sent += len(message)
         self.commit()
 

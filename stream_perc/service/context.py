@@ -6,12 +6,12 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
-from stream_perc.events.schemas import Schema
-from stream_perc.log.protocol import Log, MissingTopic, Partition
-from stream_perc.model.settings import ModelSettings
-from stream_perc.service.formats import SINGLE
-from stream_perc.service.meter import Meter
+from stream_perc.decode.schemas import Schema
+from stream_perc.kafka.interface import Broker, MissingTopic, Partition
+from stream_perc.service.metrics import ServiceMetrics
 from stream_perc.service.settings import ServiceSettings
+from stream_perc.service.state_records import SINGLE
+from stream_perc.settings import ModelSettings
 
 Schemas: TypeAlias = Callable[[int], Schema | None]
 
@@ -25,13 +25,13 @@ class Interrupted(Exception):
 
 @dataclass(frozen=True)
 class Context:
-    log: Log
+    log: Broker
     settings: ServiceSettings
     model_settings: ModelSettings | None
     """None takes the stored model as it is."""
     schemas: Schemas | None = None
     first_model: Callable[[], bytes] | None = None
-    meter: Meter = field(default_factory=Meter)
+    meter: ServiceMetrics = field(default_factory=ServiceMetrics)
     _topic_ids: dict[str, tuple[float, str | None]] = field(default_factory=dict)
 
     def topic_id(self, topic: str) -> str | None:

@@ -6,11 +6,11 @@ import numpy as np
 import xxhash
 import zstandard
 
-from stream_perc.arrays import Longs, Spans
-from stream_perc.log.protocol import Partition
-from stream_perc.records import Records
-from stream_perc.service.buffers import joined, weight
-from stream_perc.service.formats import Entry, Positions, Range
+from stream_perc.core.arrays import Longs, Spans
+from stream_perc.core.records import Records
+from stream_perc.kafka.interface import Partition
+from stream_perc.service.record_buffers import joined, weight
+from stream_perc.service.state_records import Entry, Positions, Range
 
 
 def sources(records: Records) -> Longs:

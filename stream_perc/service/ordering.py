@@ -5,12 +5,12 @@ from collections.abc import Callable
 
 import numpy as np
 
-from stream_perc.arrays import Longs
-from stream_perc.log.protocol import Fetched, Partition
-from stream_perc.model.late.clock import MAX_TIME, MAX_WAIT
-from stream_perc.records import NO_TIME, Records
-from stream_perc.service.buffers import Buffer, joined
-from stream_perc.service.formats import Positions
+from stream_perc.core.arrays import Longs
+from stream_perc.core.records import NO_TIME, Records
+from stream_perc.join.clock import MAX_TIME, MAX_WAIT
+from stream_perc.kafka.interface import Fetched, Partition
+from stream_perc.service.record_buffers import Buffer, joined
+from stream_perc.service.state_records import Positions
 
 _AHEAD = 31
 """A record's date is judged against this many after it, so half as many odd ones in a row do no harm."""

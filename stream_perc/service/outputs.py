@@ -4,14 +4,14 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from stream_perc.arrays import Flags, Ints, Longs, Spans
-from stream_perc.events.batch import Rejection
-from stream_perc.log.protocol import Writer
+from stream_perc.core.arrays import Flags, Ints, Longs, Spans
+from stream_perc.core.records import Records
+from stream_perc.decode.events import Rejection
+from stream_perc.kafka.interface import Writer
 from stream_perc.pipeline import Outcome
-from stream_perc.records import Records
 from stream_perc.service.context import Context
-from stream_perc.service.formats import Positions
 from stream_perc.service.journal import source, sources
+from stream_perc.service.state_records import Positions
 
 _UNPUBLISHABLE = Rejection("too_large", "it was predicted, but the prediction is too large for its topic")
 _FRAMING, _MESSAGE_BYTES = 10, 400

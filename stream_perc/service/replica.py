@@ -6,17 +6,19 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 
+from stream_perc.averaging import updates
+from stream_perc.core.records import Records
 from stream_perc.errors import UserError
-from stream_perc.log.protocol import Edge, MissingTopic, Partition, ids_differ
-from stream_perc.model import mixing, snapshot
+from stream_perc.kafka.interface import Edge, MissingTopic, Partition, ids_differ
 from stream_perc.model.model import Model
+from stream_perc.persistence import snapshot
 from stream_perc.pipeline import Pipeline
-from stream_perc.records import Records
-from stream_perc.service import formats
-from stream_perc.service.board import share_in
-from stream_perc.service.buffers import NOTHING, Rereader
+from stream_perc.service import state_records
+from stream_perc.service.checkpoint_reader import CheckpointReader
 from stream_perc.service.context import Check, Context
-from stream_perc.service.formats import (
+from stream_perc.service.journal import Checksums, in_order
+from stream_perc.service.record_buffers import NOTHING, Rereader
+from stream_perc.service.state_records import (
     JOURNAL,
     MANIFEST,
     SEED,
@@ -27,8 +29,7 @@ from stream_perc.service.formats import (
     Positions,
     Range,
 )
-from stream_perc.service.journal import Checksums, in_order
-from stream_perc.service.store import Store
+from stream_perc.service.sync_topic import share_in
 
 _FAR_BEHIND = 10
 """Journal entries beyond which loading a snapshot is taken to be quicker than replaying up to it."""
@@ -84,7 +85,7 @@ def _advising(context: Context) -> Iterator[None]:
         raise UserError(f"{error}: go back to those settings, {way_out(context)}") from error
 
 
-class Follower:
+class Restorer:
     """Keeps a replica up with the state topic. A standby does so for ever, and a new holder until the end."""
 
     def __init__(
@@ -105,7 +106,7 @@ class Follower:
         self._context, self._lane, self._unloading = context, lane, unloading
         self._loaded = -1
         home = context.home(context.settings.topics.state, lane)
-        self.store = Store(context.log, home, lambda key: key.lane in (lane, SEED))
+        self.store = CheckpointReader(context.log, home, lambda key: key.lane in (lane, SEED))
         self._rereader = Rereader(context.log)
 
     def catch_up(self, edge: Edge, check: Check) -> None:
@@ -206,7 +207,7 @@ class Follower:
     def _apply(self, replica: Replica, key: Key, check: Check) -> None:
         began = time.perf_counter()
         try:
-            entry = formats.decode(self.store.values[key], Entry)
+            entry = state_records.decode(self.store.values[key], Entry)
         except Damaged:
             self._lose(key.sequence)
         else:
@@ -233,7 +234,7 @@ class Follower:
             self._differ("a share that was mixed in is no longer in the mix topic")
         if any(shares.values()):
             with pipeline.lock:
-                mixing.mix(pipeline.model, {lane: share for lane, share in shares.items() if share})
+                updates.mix(pipeline.model, {lane: share for lane, share in shares.items() if share})
         checksums = Checksums()
         if records.size:
             checksums.add(records, pipeline.step(events, replay=True).predictions)
@@ -272,7 +273,7 @@ class Follower:
                 continue
             if self._remade(replica, span.partition.topic):
                 return f"the records of {where} went with their topic"
-            if self._context.log.offsets([span.partition], Edge.UNCOMMITTED_END)[span.partition] < span.stop:
+            if self._context.log.offsets([span.partition], Edge.HIGH_WATERMARK)[span.partition] < span.stop:
                 return f"records of {where} have been truncated"
             if self._context.log.offsets([span.partition], Edge.START)[span.partition] > span.start:
                 fault, cause = "aged_out", f"records of {where} have aged out"

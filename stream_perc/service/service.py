@@ -8,24 +8,24 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
-from stream_perc.log.protocol import Edge, Log, LogError, Member, Partition
-from stream_perc.model.settings import ModelSettings
+from stream_perc.kafka.interface import Broker, BrokerError, Edge, Member, Partition
 from stream_perc.pipeline import warm
 from stream_perc.service.appender import Appender
-from stream_perc.service.board import Board
 from stream_perc.service.context import Context, Schemas
-from stream_perc.service.crew import Crew
-from stream_perc.service.formats import SINGLE, Positions
+from stream_perc.service.group_view import GroupView
 from stream_perc.service.health import STALL_SECONDS, STANDBY_LAG_SECONDS, Watchdog
-from stream_perc.service.lane import Charge, Lane
-from stream_perc.service.meter import logger
-from stream_perc.service.opening import first_model
+from stream_perc.service.interface import ServiceUnavailable
+from stream_perc.service.metrics import logger
+from stream_perc.service.recovery import first_model
 from stream_perc.service.replica import Replica
 from stream_perc.service.settings import ServiceSettings
+from stream_perc.service.state_records import SINGLE, Positions
 from stream_perc.service.status import INPUT_FAULTS, Role, Status
+from stream_perc.service.sync_topic import SyncTopic
+from stream_perc.service.task import Assignment, Task
+from stream_perc.service.thread_group import ThreadGroup
 from stream_perc.service.topics import check_topics, create_topics
-from stream_perc.service.view import GroupView
-from stream_perc.web.port import Unavailable
+from stream_perc.settings import ModelSettings
 
 _STOP_SECONDS = 3.0
 _WATCH_SECONDS = 2.0
@@ -38,7 +38,7 @@ class Service:
 
     def __init__(
         self,
-        log: Log,
+        log: Broker,
         settings: ServiceSettings,
         model_settings: ModelSettings,
         schemas: Schemas | None = None,
@@ -47,13 +47,13 @@ class Service:
         self._context = Context(log, settings, model_settings, schemas, first_model(settings, model_settings))
         self._load_kernels = partial(load_kernels, model_settings)
         self._stopping = threading.Event()
-        self._crew = Crew()
+        self._crew = ThreadGroup()
         self._member: Member | None = None
-        self._board = Board(self._context) if settings.parallel else None
+        self._board = SyncTopic(self._context) if settings.parallel else None
         self._view = GroupView(self._board) if self._board else None
-        self._lanes: dict[str, Lane] = {}
+        self._lanes: dict[str, Task] = {}
         self._threads: list[threading.Thread] = []
-        self._shown: Lane | None = None
+        self._shown: Task | None = None
         self._appender = Appender(log, settings.topic)
         self._topic_ids: dict[str, str] = {}
         self._ends: Positions = {}
@@ -174,7 +174,7 @@ class Service:
         }:
             self._shown = max(versions, key=versions.__getitem__)
         if not (replica := self._shown and self._shown.shown):
-            raise Unavailable(self._problem() or "the model is not restored yet")
+            raise ServiceUnavailable(self._problem() or "the model is not restored yet")
         return replica
 
     def _assign(self, member: Member) -> None:
@@ -185,15 +185,15 @@ class Service:
             shares[str(partition.number) if parallel else SINGLE][partition] = claim
         lanes = {}
         for name, claims in (shares or {"0" if parallel else SINGLE: {}}).items():
-            charge = Charge(claims, self._topic_ids)
+            charge = Assignment(claims, self._topic_ids)
             lanes[name] = self._lanes.get(name) or self._start_lane(name, member, charge)
             lanes[name].charge = charge
         for name in self._lanes.keys() - lanes.keys():
             self._lanes[name].retired.set()
         self._lanes = lanes
 
-    def _start_lane(self, name: str, member: Member, charge: Charge) -> Lane:
-        lane = Lane(self._context, name, member, self._board, charge)
+    def _start_lane(self, name: str, member: Member, charge: Assignment) -> Task:
+        lane = Task(self._context, name, member, self._board, charge)
         self._threads = [
             *filter(threading.Thread.is_alive, self._threads),
             self._crew.start(f"lane-{name}", lane.run),
@@ -210,7 +210,7 @@ class Service:
                 self._survey()
                 self._observe()
                 self._context.meter.wait_out("watch", None)
-            except LogError as error:
+            except BrokerError as error:
                 for watchdog in self._watchdogs():
                     watchdog.reset()
                 self._context.meter.wait_out("watch", str(error))
@@ -234,7 +234,7 @@ class Service:
         topics = [log.describe(topic) for topic in self._context.settings.inputs]
         self._topic_ids = {topic.name: topic.id or self._topic_ids.get(topic.name, "") for topic in topics}
         partitions = [Partition(topic.name, number) for topic in topics for number in range(topic.partitions)]
-        self._ends = log.offsets(partitions, Edge.END)
+        self._ends = log.offsets(partitions, Edge.LAST_STABLE)
 
     def _observe(self) -> None:
         stalled = self._stalled()
@@ -250,7 +250,7 @@ class Service:
     def _await_labels(self) -> None:
         """Say once that no event has a label. Unlike the watching thread, this one may wait for the model."""
         while not self._crew.dismissed.wait(_WATCH_SECONDS):
-            with contextlib.suppress(Unavailable):
+            with contextlib.suppress(ServiceUnavailable):
                 if message := self._replica().pipeline.missing_label():
                     logger.warning("%s", message)
                     return

@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 from typing import TypeAlias
 
 from stream_perc.errors import UserError
-from stream_perc.log.protocol import Log, Refused
+from stream_perc.kafka.interface import Broker, Refused
 from stream_perc.service.context import Context
-from stream_perc.service.meter import logger
+from stream_perc.service.metrics import logger
 
 Preferences: TypeAlias = Sequence[Sequence[Mapping[str, float]]]
 """Settings that a topic can do without, the most important first. Each lists its best value first."""
@@ -41,7 +41,7 @@ def create_topics(context: Context) -> None:
         logger.warning("the cluster refuses some topic settings, so %s", "; ".join(filter(None, changes)))
 
 
-def _create(log: Log, topic: str, partitions: int, policy: str, preferences: Preferences) -> str | None:
+def _create(log: Broker, topic: str, partitions: int, policy: str, preferences: Preferences) -> str | None:
     """Make the topic with the best settings that the cluster accepts, and say how they fall short.
 
     A policy words its refusal as it likes, so the combinations are tried in order of preference.

@@ -22,9 +22,9 @@ from prometheus_client.registry import Collector
 
 from stream_perc import __version__
 from stream_perc.certificate.verdict import VERDICTS
-from stream_perc.events.batch import REASONS
+from stream_perc.decode.events import REASONS
+from stream_perc.service.interface import ServiceInterface
 from stream_perc.service.status import Histogram, Role, Status
-from stream_perc.web.port import Port
 
 Report = dict[str, Any]
 
@@ -85,7 +85,7 @@ LATENCY = {
 
 
 class Metrics(Collector):
-    def __init__(self, port: Port) -> None:
+    def __init__(self, port: ServiceInterface) -> None:
         self._port = port
         self._report: Report | None = None
         self._highest: dict[tuple[str, str], float] = {}

@@ -11,13 +11,13 @@ import msgspec
 from aiohttp import web
 from prometheus_client.exposition import CONTENT_TYPE_PLAIN_0_0_4
 
+from stream_perc.service.interface import Controls, ServiceInterface, ServiceUnavailable
 from stream_perc.web import assets
 from stream_perc.web.bodies import Bodies, listed
 from stream_perc.web.cached import Cached
 from stream_perc.web.guard import STATIC, Refusal
 from stream_perc.web.history import History
 from stream_perc.web.metrics import Metrics, Report
-from stream_perc.web.port import Controls, Port, Unavailable
 
 logger = logging.getLogger(__name__)
 
@@ -26,7 +26,7 @@ SCRAPE_SECONDS = 3
 
 
 class Routes:
-    def __init__(self, port: Port, controls: Controls | None) -> None:
+    def __init__(self, port: ServiceInterface, controls: Controls | None) -> None:
         self._port, self._controls = port, controls
         self._bodies, self._history, self._metrics = Bodies(), History(), Metrics(port)
         self._report = Cached(functools.partial(port.report, fingerprint=False), share=0.01, least=0.5)
@@ -57,7 +57,7 @@ class Routes:
         """Add a point to the history."""
         try:
             self._history.add(time.time(), await self._report.get())
-        except Unavailable:
+        except ServiceUnavailable:
             pass
         except Exception:
             logger.exception("could not make the report")
@@ -95,7 +95,7 @@ class Routes:
 
     async def metrics(self, _request: web.Request) -> web.Response:
         report = None
-        with contextlib.suppress(Unavailable, TimeoutError):
+        with contextlib.suppress(ServiceUnavailable, TimeoutError):
             report = await asyncio.wait_for(self._report.get(), SCRAPE_SECONDS)
         if report is None or report is not self._scraped[0]:
             self._scraped = report, self._metrics.render(report)
@@ -135,7 +135,7 @@ class Routes:
 
 def _probe(good: bool, otherwise: str) -> web.Response:
     if not good:
-        raise Unavailable(otherwise)
+        raise ServiceUnavailable(otherwise)
     return _json(b'{"ok":true}')
 
 

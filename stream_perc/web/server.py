@@ -13,9 +13,9 @@ from aiohttp import web
 from aiohttp.typedefs import Handler, Middleware
 
 from stream_perc.errors import UserError
+from stream_perc.service.interface import Controls, ServiceInterface, ServiceUnavailable
 from stream_perc.web import assets
 from stream_perc.web.guard import Guard, Refusal
-from stream_perc.web.port import Controls, Port, Unavailable
 from stream_perc.web.routes import Routes
 
 logger = logging.getLogger(__name__)
@@ -39,7 +39,11 @@ HEADERS = {
 
 @contextlib.contextmanager
 def serve(
-    port: Port, listen: str, token: str | None, controls: Controls | None = None, hosts: Collection[str] = ()
+    port: ServiceInterface,
+    listen: str,
+    token: str | None,
+    controls: Controls | None = None,
+    hosts: Collection[str] = (),
 ) -> Iterator[str]:
     """Answer at `listen` (HOST:PORT) until the block ends. Gives the URL."""
     with _bind(listen) as listener:
@@ -134,7 +138,7 @@ async def _refuse(request: web.Request, error: Exception) -> web.Response:
             status, message = error.status, str(error)
         case UserError():
             status, message = 400, str(error)
-        case Unavailable():
+        case ServiceUnavailable():
             status, message = 503, str(error)
         case web.HTTPException():
             status, message = error.status, f"{error.reason.lower()}: see /openapi.json"

@@ -3,7 +3,7 @@ from dataclasses import replace
 import pytest
 
 from stream_perc.errors import UserError
-from stream_perc.model import snapshot
+from stream_perc.persistence import snapshot
 from tests.certificate import exact
 from tests.certificate.trials import Run
 from tests.streams import as_events, planted

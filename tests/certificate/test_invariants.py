@@ -5,8 +5,8 @@ import json
 import numpy as np
 import pytest
 
-from stream_perc.model import snapshot
-from stream_perc.model.packing import pack
+from stream_perc.persistence import snapshot
+from stream_perc.persistence.packing import pack
 from tests.certificate import exact
 from tests.certificate.trials import Run
 from tests.streams import as_events, cuts, planted

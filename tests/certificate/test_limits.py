@@ -2,11 +2,12 @@
 
 import numpy as np
 
-from stream_perc.arrays import HASHED, NUMBER, Rows
-from stream_perc.certificate import windows, working_set
+from stream_perc.certificate import hinge_windows, working_set
 from stream_perc.certificate.certificate import Certificate
-from stream_perc.certificate.evidence import Evidence
-from stream_perc.model.packing import pack
+from stream_perc.core.arrays import Rows
+from stream_perc.core.examples import HASHED, NUMBER
+from stream_perc.learners.linear.trace import UpdateTrace
+from stream_perc.persistence.packing import pack
 from tests.certificate.trials import Run
 from tests.streams import as_batch, as_events, planted
 
@@ -20,7 +21,7 @@ def documents(seed, count, words):
 
 def test_wide_text_fills_the_limits_and_no_more(monkeypatch):
     monkeypatch.setattr(working_set, "MAX_BYTES", 1_000_000)
-    monkeypatch.setattr(windows, "MAX_ENTRIES", 50_000)
+    monkeypatch.setattr(hinge_windows, "MAX_ENTRIES", 50_000)
     run, sizes = Run(), []
     for report in run.reports(documents(0, 4000, 300), 500):
         sizes.append(len(pack(run.model.certified.state())))
@@ -36,7 +37,7 @@ def test_long_ids_count_against_the_limit(monkeypatch):
 
 
 def test_a_window_of_too_many_entries_ends_early(monkeypatch):
-    monkeypatch.setattr(windows, "MAX_ENTRIES", 3000)
+    monkeypatch.setattr(hinge_windows, "MAX_ENTRIES", 3000)
     report = Run(as_events(*planted(0, 1000, 5, noise=0.1))).report()
     assert report["examples"] == 3000 // 6
     assert 0 < report["updates"] <= report["bound"]
@@ -54,7 +55,7 @@ def test_hashed_features_prove_nothing():
         raw = as_batch(np.ones((2, 1)), np.array([0, 1]))._replace(kinds=np.array([kind], np.uint8))
         certificate = Certificate(2000)
         certificate.observe(
-            Evidence(
+            UpdateTrace(
                 raw, Rows.dense(np.ones((2, 2))), np.ones(2), np.full(2, 2.0), np.array([1, 0], np.int32)
             )
         )

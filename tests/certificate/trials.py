@@ -5,12 +5,12 @@ from itertools import islice
 import numpy as np
 import orjson
 
-from stream_perc.arrays import Spans
+from stream_perc.core.arrays import Spans
+from stream_perc.core.records import Records
 from stream_perc.demo.scenarios import SCENARIOS
 from stream_perc.model.model import Model
-from stream_perc.model.settings import ModelSettings
 from stream_perc.pipeline import Pipeline
-from stream_perc.records import Records
+from stream_perc.settings import ModelSettings
 from tests.certificate import exact
 from tests.streams import as_events, planted
 

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from stream_perc.sources import stream
+from stream_perc.files import stream
 
 
 def write_lines(name, events):

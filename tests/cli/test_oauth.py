@@ -10,13 +10,13 @@ from kafka.net.sasl.oauth import SaslMechanismOAuth
 from stream_perc.cli.given import gather
 from stream_perc.cli.options import KAFKA
 from stream_perc.cli.settings import kafka_settings
-from stream_perc.log.kafka import KafkaLog
-from stream_perc.log.protocol import Refused
-from stream_perc.log.wire.options import connection_options
+from stream_perc.kafka.broker import KafkaBroker
+from stream_perc.kafka.interface import Refused
+from stream_perc.kafka.wire.options import connection_options
 from tests.cli.test_kafka import MODEL, running, status_once
+from tests.files.token_endpoint import SECRET, TokenEndpoint
 from tests.kafka_broker import USER
 from tests.service import harness
-from tests.sources.token_endpoint import SECRET, TokenEndpoint
 
 
 @pytest.fixture
@@ -41,8 +41,8 @@ def endpoint(secure_broker, monkeypatch):
 def service_on(topic, secure_broker, **typed):
     """A stage that needs no token, and a service that does."""
     with (
-        contextlib.closing(KafkaLog(secure_broker.plaintext)) as plain,
-        contextlib.closing(KafkaLog(kafka_settings(gather(KAFKA, typed)))) as log,
+        contextlib.closing(KafkaBroker(secure_broker.plaintext)) as plain,
+        contextlib.closing(KafkaBroker(kafka_settings(gather(KAFKA, typed)))) as log,
     ):
         stage = harness.Stage(plain, topic)
         stage.send(harness.events(20))

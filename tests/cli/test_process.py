@@ -14,10 +14,10 @@ from pathlib import Path
 
 import pytest
 
-from stream_perc import jit
 from stream_perc.cli.compiling import load_kernels
 from stream_perc.cli.reading import ahead, in_turns
-from stream_perc.model.settings import ModelSettings
+from stream_perc.core import jit
+from stream_perc.settings import ModelSettings
 
 LEARN = [sys.executable, "-m", "stream_perc", "learn", "--learner", "perceptron", "--baselines", "none"]
 PIPES = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
@@ -76,7 +76,7 @@ while True:
 def test_only_a_run_that_compiles_says_so_or_imports_the_compiler(tmp_path):
     script = (
         "import sys; from stream_perc.cli.process import importing_kernels\n"
-        "with importing_kernels(): from stream_perc.sources.document import read_document\n"
+        "with importing_kernels(): from stream_perc.files.json_document import read_document\n"
         "list(read_document([b'[]'])); print('numba.np.arraymath' in sys.modules)"
     )
     environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
@@ -100,7 +100,7 @@ def test_the_service_compiles_in_another_process_if_it_can(tmp_path, python, loa
     script = f"""
 import sys
 from stream_perc.cli.compiling import ModelSettings, load_kernels
-from stream_perc.log.partitioner import _murmur2
+from stream_perc.kafka.partitioner import _murmur2
 sys.executable = {python!r}
 load_kernels(ModelSettings(learner="perceptron"))
 print(len(_murmur2.signatures), sum(_murmur2.stats.cache_hits.values()))

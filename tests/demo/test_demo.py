@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from stream_perc.cli import options
-from stream_perc.demo.controls import Controls
+from stream_perc.demo.controls import DemoControls
 from stream_perc.demo.scenarios import DEFAULT, SCENARIOS, Twist
 from stream_perc.errors import UserError
 from stream_perc.model.model import Model
@@ -68,7 +68,7 @@ def test_a_seed_decides_the_stream():
 @pytest.mark.parametrize("wish", [{"noise": 2}, {"bend": "yes"}, {"nois": 0.1}])
 def test_a_wrong_control_is_named(wish):
     with pytest.raises(UserError, match=next(iter(wish))):
-        Controls(SCENARIOS[DEFAULT]).change(wish)
+        DemoControls(SCENARIOS[DEFAULT]).change(wish)
 
 
 def test_the_command_offers_every_scenario():

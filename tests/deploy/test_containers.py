@@ -13,8 +13,8 @@ import pytest
 import yaml
 
 from scripts.broker import free_port
-from stream_perc.jit import _CACHE
-from stream_perc.log.kafka import KafkaLog
+from stream_perc.core.jit import _CACHE
+from stream_perc.kafka.broker import KafkaBroker
 from tests.programs import program
 from tests.web.support import Client, eventually
 
@@ -111,7 +111,7 @@ def test_the_manifests_validate(name):
 
 @pytest.mark.parametrize("name", ["base", "parallel"])
 def test_the_pod_passes_its_probes_and_learns(name, container, kafka_settings, topic):
-    with contextlib.closing(KafkaLog(kafka_settings)) as log:
+    with contextlib.closing(KafkaBroker(kafka_settings)) as log:
         log.create(topic, 2)
     found = manifests(name)
     [pod] = found["Deployment"]["spec"]["template"]["spec"]["containers"]

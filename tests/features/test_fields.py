@@ -7,9 +7,9 @@ from datetime import datetime, timedelta
 
 import pytest
 
-from stream_perc.features.facts import WARY_LEVELS, WARY_STREAK
-from stream_perc.features.survey import MOST_FIELDS
-from tests.events.reading import decode, features, named, vocabulary_of
+from stream_perc.features.field_profile import MOST_FIELDS
+from stream_perc.features.field_stats import WARY_LEVELS, WARY_STREAK
+from tests.decode.reading import decode, features, named, vocabulary_of
 from tests.streams import as_events, pipeline_for, planted, predictions
 
 NOISE = {

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from stream_perc.events.settings import EventSettings
+from stream_perc.decode.settings import EventSettings
 from tests.streams import pipeline_for, predictions
 
 PAGE = Path(__file__).parents[2] / "docs" / "events.md"

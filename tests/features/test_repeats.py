@@ -4,10 +4,10 @@ import random
 
 import pytest
 
-from stream_perc.events.decode import largest
-from stream_perc.events.settings import EventSettings
+from stream_perc.decode.decoder import largest
+from stream_perc.decode.settings import EventSettings
 from stream_perc.features.vocabulary import Vocabulary
-from tests.events.reading import comparable, decode, labels_of, reasons_of, rows_of
+from tests.decode.reading import comparable, decode, labels_of, reasons_of, rows_of
 
 STRINGS = ["red", " red", "NA", "12", "007", "true", "é", "e\u0301", "2024-01-05", "a@b.org", "", "x" * 70]
 STRINGS += ["one two three", "abcdefgh", "abcdefghi", "abcdefgh" * 2, "abcdefgh" * 2 + "\0"]

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from stream_perc.model import snapshot
+from stream_perc.persistence import snapshot
 from stream_perc.pipeline import Pipeline
 from tests.streams import cuts, pipeline_for, predictions
 

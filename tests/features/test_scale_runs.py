@@ -3,10 +3,11 @@
 import numpy as np
 import pytest
 
-from stream_perc.arrays import LEVEL, NUMBER, Batch, Origins, Rows
-from stream_perc.certificate.vectors import squares_of
-from stream_perc.features.scale import Scale
-from stream_perc.model.packing import pack
+from stream_perc.certificate.constraints import squares_of
+from stream_perc.core.arrays import Rows
+from stream_perc.core.examples import LEVEL, NUMBER, Examples, Origins
+from stream_perc.features.fixed_scaler import FixedScaler
+from stream_perc.persistence.packing import pack
 
 
 def awkward(rng, count):
@@ -21,14 +22,18 @@ def awkward(rng, count):
     bounds = np.append(0, np.cumsum(present.sum(axis=1)))
     rows = Rows(bounds, np.nonzero(present)[1].astype(np.int32), values[present])
     kinds = np.array([NUMBER] * 3 + [LEVEL] + [NUMBER] * 3, np.uint8)
-    return Batch(rows, rng.integers(-1, 2, count, np.int32), 2, kinds, Origins.numbered(count))
+    return Examples(rows, rng.integers(-1, 2, count, np.int32), 2, kinds, Origins.numbered(count))
 
 
 @pytest.mark.parametrize("seed", range(3))
 @pytest.mark.parametrize("bias", [True, False])
 @pytest.mark.parametrize("mode", ["standard", "none", "unit"])
 def test_a_batch_is_scaled_as_its_rows_are(mode, bias, seed):
-    batch, whole, single = awkward(np.random.default_rng(seed), 900), Scale(mode, bias), Scale(mode, bias)
+    batch, whole, single = (
+        awkward(np.random.default_rng(seed), 900),
+        FixedScaler(mode, bias),
+        FixedScaler(mode, bias),
+    )
     for scale in (whole, single) if mode == "standard" else ():
         scale.fit(batch.take(slice(64)))
     rows, *rest = zip(*(single.apply(batch.take(slice(i, i + 1))) for i in range(900)), strict=True)

@@ -4,12 +4,12 @@ import random
 
 import numpy as np
 
-from stream_perc.arrays import HASHED, LEVEL, NUMBER, WORD
-from stream_perc.events.settings import EventSettings
+from stream_perc.core.examples import HASHED, LEVEL, NUMBER, WORD
+from stream_perc.decode.settings import EventSettings
 from stream_perc.features import vocabulary as vocabulary_module
-from stream_perc.features.encode import BUCKETS
+from stream_perc.features.vectorizer import BUCKETS
 from stream_perc.features.vocabulary import Vocabulary
-from tests.events.reading import comparable, decode, named, rows_of, vocabulary_of
+from tests.decode.reading import comparable, decode, named, rows_of, vocabulary_of
 
 
 def test_features_are_numbered_as_they_first_come():

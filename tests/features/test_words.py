@@ -6,8 +6,8 @@ import unicodedata
 
 import pytest
 
-from stream_perc.features.words import UNSPACED_RANGES
-from tests.events.reading import features
+from stream_perc.features.tokenizer import UNSPACED_RANGES
+from tests.decode.reading import features
 
 
 def words(text):

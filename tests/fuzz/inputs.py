@@ -4,7 +4,7 @@ import base64
 import itertools
 import struct
 
-from tests.events.test_framing import avro, record_of
+from tests.decode.test_framing import avro, record_of
 
 KEYS = "id", "label", "at", "x", "y", "x.y", "c", "", "op", "before", "after", "source", "é", "k" * 1020
 STRINGS = (

@@ -11,25 +11,25 @@ import fastavro
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from stream_perc.core.records import Records
+from stream_perc.decode.avro import avro_of
+from stream_perc.decode.decoder import Decoder
+from stream_perc.decode.python_objects import json_of
+from stream_perc.decode.schemas import Schema
+from stream_perc.decode.settings import EventSettings
+from stream_perc.decode.table_json import to_json
 from stream_perc.errors import UserError
-from stream_perc.events.avro import avro_of
-from stream_perc.events.decode import Decoder
-from stream_perc.events.encode import to_json
-from stream_perc.events.objects import json_of
-from stream_perc.events.schemas import Schema
-from stream_perc.events.settings import EventSettings
 from stream_perc.features.vocabulary import Vocabulary
-from stream_perc.log.protocol import Unreadable
-from stream_perc.log.wire.codecs import Expander
-from stream_perc.log.wire.layout import HEADER_SIZE
-from stream_perc.log.wire.splitting import Batches
-from stream_perc.records import Records
-from stream_perc.sources.file import EventFile
-from stream_perc.sources.settings import FileSettings
-from tests.events.reading import ids_of, labels_of, named, records
-from tests.events.test_framing import framed
+from stream_perc.files.event_file import EventFile
+from stream_perc.files.settings import FileSettings
+from stream_perc.kafka.interface import Unreadable
+from stream_perc.kafka.wire.batch_decoder import Batches
+from stream_perc.kafka.wire.batch_header import HEADER_SIZE
+from stream_perc.kafka.wire.codecs import Expander
+from tests.decode.reading import ids_of, labels_of, named, records
+from tests.decode.test_framing import framed
 from tests.fuzz.inputs import KEYS, NUMBERS, STRINGS, avro_type, damaged, event, row, value
-from tests.log.test_batches import FIRST, altered, stored
+from tests.kafka.test_batches import FIRST, altered, stored
 
 SETTINGS = (
     EventSettings(),
@@ -46,7 +46,13 @@ def _meanings(decoder, sources):
         assert not [why for why in rejections if why and "could not be decoded" in why.message]
         copied = events.copied.tolist() if events.copied else [None] * events.size
         found += zip(
-            events.fate, events.time, rejections, ids_of(events), labels_of(events), copied, strict=True
+            events.record_kind,
+            events.time,
+            rejections,
+            ids_of(events),
+            labels_of(events),
+            copied,
+            strict=True,
         )
         rows += named(events, vocabulary)
     return found, rows

@@ -5,11 +5,12 @@ from itertools import pairwise, starmap
 import numpy as np
 import pytest
 
-from stream_perc.arrays import LEVEL, NUMBER, WORD, Batch, Origins, Rows
+from stream_perc.core.arrays import Rows
+from stream_perc.core.examples import LEVEL, NUMBER, WORD, Examples, Origins
 from stream_perc.learners.base import Linear, Mixable
-from stream_perc.model.learners import make_learner
-from stream_perc.model.packing import digest, pack, unpack
-from stream_perc.model.settings import LEARNERS, ModelSettings
+from stream_perc.learners.factory import make_learner
+from stream_perc.persistence.packing import digest, pack, unpack
+from stream_perc.settings import LEARNERS, ModelSettings
 from tests.streams import as_batch, cuts, planted
 
 LINEAR = [name for name in LEARNERS if name not in ("auto", "voted", "kernel")]
@@ -40,14 +41,14 @@ def untidy(seed, count=2600):
         bounds.append(len(entries))
     feature, value = zip(*entries, strict=True)
     rows = Rows(np.array(bounds), np.array(feature, np.int32), np.array(value, np.float64))
-    return Batch(
+    return Examples(
         rows, labels, 3, np.array([kind for kind, _ in numbering], np.uint8), Origins.numbered(count)
     )
 
 
 def as_it_came(batch, cut):
     """A slice that tells of no feature or class that comes after it."""
-    features = batch.rows.feature[: batch.rows.bounds[cut.stop]].max(initial=0) + 1
+    features = batch.rows.indices[: batch.rows.indptr[cut.stop]].max(initial=0) + 1
     classes = max(2, int(batch.labels[: cut.stop].max()) + 1)
     return batch.take(cut)._replace(kinds=batch.kinds[:features], classes=classes)
 
@@ -62,10 +63,10 @@ def error(scores, labels, last):
 
 def apply(rule, rows):
     features = len(rule.weights)
-    values = np.full((rows.size, max(features, rows.feature.max() + 1)), np.nan)
+    values = np.full((rows.size, max(features, rows.indices.max() + 1)), np.nan)
     for i in range(rows.size):
-        entries = slice(rows.bounds[i], rows.bounds[i + 1])
-        values[i, rows.feature[entries]] = rows.value[entries]
+        entries = slice(rows.indptr[i], rows.indptr[i + 1])
+        values[i, rows.indices[entries]] = rows.data[entries]
     values = values[:, :features]
     return rule.bias + np.nan_to_num(values) @ rule.weights + np.isnan(values) @ rule.missing
 
@@ -109,10 +110,10 @@ def test_features_that_no_label_has_taught_change_no_score(name):
     taught = as_it_came(batch, slice(0, 1200))
     learner.run(taught)
     later = unlabelled(batch.take(np.arange(1400, 1700)))
-    kept = later.rows.feature < len(taught.kinds)
+    kept = later.rows.indices < len(taught.kinds)
     assert not kept.all()
-    bounds = np.concatenate([[0], np.cumsum(kept)])[later.rows.bounds]
-    known = later._replace(rows=Rows(bounds, later.rows.feature[kept], later.rows.value[kept]))
+    bounds = np.concatenate([[0], np.cumsum(kept)])[later.rows.indptr]
+    known = later._replace(rows=Rows(bounds, later.rows.indices[kept], later.rows.data[kept]))
     np.testing.assert_array_equal(learner.run(later), learner.run(known))
 
 
@@ -182,9 +183,9 @@ def test_the_rest_of_a_row_is_used_when_a_number_is_missing(name):
     labels = np.append(0, rng.integers(2, size=2999))
     points = labels + rng.normal(0, 0.1, 3000)
     batch = as_batch(np.column_stack([points, 1e6 + rng.normal(size=3000)]), labels)
-    kept = (batch.rows.feature == 0) | (rng.random(6000) < 0.75)
-    bounds = np.concatenate([[0], np.cumsum(kept)])[batch.rows.bounds]
-    batch = batch._replace(rows=Rows(bounds, batch.rows.feature[kept], batch.rows.value[kept]))
+    kept = (batch.rows.indices == 0) | (rng.random(6000) < 0.75)
+    bounds = np.concatenate([[0], np.cumsum(kept)])[batch.rows.indptr]
+    batch = batch._replace(rows=Rows(bounds, batch.rows.indices[kept], batch.rows.data[kept]))
     assert error(make(name).run(batch), labels, 1000) < 0.03
 
 
@@ -193,7 +194,7 @@ def test_the_linear_rule_gives_the_learners_predictions(name):
     batch, learner = untidy(11), make(name)
     learner.run(batch.take(slice(1500)))
     later = unlabelled(batch.take(np.arange(1500, 2600)))
-    later.rows.value[::50] *= np.where(batch.kinds[later.rows.feature[::50]] == NUMBER, 1e9, 1)
+    later.rows.data[::50] *= np.where(batch.kinds[later.rows.indices[::50]] == NUMBER, 1e9, 1)
     expected = learner.run(later).argmax(axis=1)
     assert set(expected) == {0, 1, 2}
     np.testing.assert_array_equal(apply(learner.linear(), later.rows).argmax(axis=1), expected)

@@ -3,14 +3,14 @@
 import numpy as np
 import pytest
 
-from stream_perc.arrays import LEVEL
-from stream_perc.jit import bare
-from stream_perc.learners import elementary
-from stream_perc.learners.arow import Arow
-from stream_perc.learners.kernel import BUDGET, NAMES, Kernel, gram
-from stream_perc.learners.logistic import Logistic
-from stream_perc.learners.members.gaussian import observe
-from stream_perc.learners.passive_aggressive import PassiveAggressive
+from stream_perc.core import elementary
+from stream_perc.core.examples import LEVEL
+from stream_perc.core.jit import noalloc_kernel
+from stream_perc.learners.ensemble.kalman import observe
+from stream_perc.learners.kernel import BUDGET, NAMES, KernelLearner, gram
+from stream_perc.learners.linear.arow import Arow
+from stream_perc.learners.linear.logistic import Logistic
+from stream_perc.learners.linear.passive_aggressive import PassiveAggressive
 from tests.learners import naive
 from tests.streams import as_batch, planted
 
@@ -23,14 +23,14 @@ def unscaled(learner, points, labels, classes):
     return learner.run(batch._replace(kinds=batch.kinds + LEVEL))
 
 
-@bare
+@noalloc_kernel
 def exps_and_logs(values, out):
     for k in range(len(values)):
         out[0, k] = elementary.exp(values[k])
         out[1, k] = elementary.log(out[0, k])
 
 
-@bare
+@noalloc_kernel
 def observe_all(mean, covariance, points, signs, stray, work):
     for i in range(len(points)):
         score = 0.0
@@ -62,12 +62,12 @@ def test_linear_learners(make, oracle, classes):
 def test_kernel_learner(name, classes):
     points, labels = planted(2, 80, classes=classes, noise=0.05)
     expected = list(naive.kernel(name, points, labels, classes, BUDGET))
-    np.testing.assert_allclose(unscaled(Kernel(name), points, labels, classes), expected, atol=1e-7)
+    np.testing.assert_allclose(unscaled(KernelLearner(name), points, labels, classes), expected, atol=1e-7)
 
 
 def test_kernel_learner_forgets_the_oldest_past_its_budget():
     points, labels = planted(3, BUDGET + 90, noise=0.5)
-    learner = Kernel()
+    learner = KernelLearner()
     scores = unscaled(learner, points, labels, 2)
     np.testing.assert_allclose(scores, list(naive.kernel("rbf", points, labels, 2, BUDGET)), atol=1e-7)
     assert np.count_nonzero(learner.steps) == BUDGET
@@ -88,7 +88,9 @@ def test_gram_matrices_are_the_kernels_and_positive(name):
 def test_kernels_learn_xor(name, blur):
     corners = np.tile([[0, 0], [0, 1], [1, 0], [1, 1]], (100, 1))
     labels = corners.sum(axis=1) % 2
-    scores = Kernel(name).run(as_batch(corners + np.random.default_rng(5).normal(0, blur, (400, 2)), labels))
+    scores = KernelLearner(name).run(
+        as_batch(corners + np.random.default_rng(5).normal(0, blur, (400, 2)), labels)
+    )
     np.testing.assert_array_equal(scores[100:].argmax(axis=1), labels[100:])
 
 

@@ -3,11 +3,11 @@
 import numpy as np
 import pytest
 
-from stream_perc.arrays import grown
-from stream_perc.learners import pocket, voted
-from stream_perc.learners.averaged import Averaged
-from stream_perc.learners.perceptron import Perceptron
-from stream_perc.model.scaled import Scaled
+from stream_perc.core.arrays import grown
+from stream_perc.learners.linear import pocket, voted
+from stream_perc.learners.linear.averaged import Averaged
+from stream_perc.learners.linear.perceptron import Perceptron
+from stream_perc.learners.linear.scaled import Scaled
 from tests.streams import as_batch, cuts, planted
 
 

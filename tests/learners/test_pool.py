@@ -3,18 +3,19 @@
 import numpy as np
 import pytest
 
-from stream_perc.arrays import LEVEL, WORD, Batch, Origins, Rows
-from stream_perc.jit import bare
-from stream_perc.learners.logistic import Logistic
-from stream_perc.learners.members import roster
-from stream_perc.learners.members.neighbours import poll
-from stream_perc.learners.pool import Pool
-from stream_perc.model.packing import digest, pack, unpack
+from stream_perc.core.arrays import Rows
+from stream_perc.core.examples import LEVEL, WORD, Examples, Origins
+from stream_perc.core.jit import noalloc_kernel
+from stream_perc.learners.ensemble import schedule
+from stream_perc.learners.ensemble.members.neighbours import poll
+from stream_perc.learners.ensemble.stacked import StackedEnsemble
+from stream_perc.learners.linear.logistic import Logistic
+from stream_perc.persistence.packing import digest, pack, unpack
 from tests.streams import as_batch, cuts, planted
 
 
 def wrong(points, labels, learner=None):
-    return (learner or Pool()).run(as_batch(points, labels)).argmax(axis=1) != labels
+    return (learner or StackedEnsemble()).run(as_batch(points, labels)).argmax(axis=1) != labels
 
 
 def asking(points, classes):
@@ -25,7 +26,7 @@ def sparse(features, labels, kind):
     count, width = features.shape
     rows = Rows(np.arange(count + 1) * width, features.astype(np.int32).ravel(), np.ones(features.size))
     kinds = np.full(features.max() + 1, kind, np.uint8)
-    return Batch(rows, labels.astype(np.int32), int(labels.max()) + 1, kinds, Origins.numbered(count))
+    return Examples(rows, labels.astype(np.int32), int(labels.max()) + 1, kinds, Origins.numbered(count))
 
 
 def test_a_noisy_linear_rule_is_learned_almost_to_its_floor():
@@ -54,14 +55,16 @@ def test_topics_are_told_from_words():
     words = rng.integers(120, size=(2000, 12))
     words[:, :4] = words[:, :4] // 6 * 6 + labels[:, None]
     batch = sparse(words + 120 * np.arange(12), labels, WORD)
-    assert np.mean(Pool().run(batch).argmax(axis=1)[1000:] != labels[1000:]) < 0.15
+    assert np.mean(StackedEnsemble().run(batch).argmax(axis=1)[1000:] != labels[1000:]) < 0.15
 
 
 def test_runs_of_labels_are_followed_unless_they_have_lapsed():
     rng = np.random.default_rng(5)
     labels = np.cumsum(rng.random(4000) < 0.1) % 2
     batch = as_batch(rng.normal(size=(4000, 2)), labels)
-    prompt, lapsed = (Pool().run(batch._replace(lapsed=mask)) for mask in (None, np.ones(4000, bool)))
+    prompt, lapsed = (
+        StackedEnsemble().run(batch._replace(lapsed=mask)) for mask in (None, np.ones(4000, bool))
+    )
     assert np.mean(prompt.argmax(axis=1) != labels) < 0.12 < np.mean(lapsed.argmax(axis=1) != labels)
 
 
@@ -70,7 +73,7 @@ def test_probabilities_are_calibrated_for_a_rare_class():
     points = rng.normal(size=(40_000, 4))
     truth = 1 / (1 + np.exp(6.5 - 1.5 * points[:, 0]))
     labels = rng.random(40_000) < truth
-    scores = Pool().run(as_batch(points, labels))
+    scores = StackedEnsemble().run(as_batch(points, labels))
     chances = 1 / (1 + np.exp(scores[:, 0] - scores[:, 1]))
     ours, best = (-np.log(np.where(labels, p, 1 - p))[10_000:].mean() for p in (chances, truth))
     assert ours < 1.08 * best
@@ -93,9 +96,9 @@ def test_a_burst_of_inverted_labels_costs_nothing_learned_before():
 def test_idle_members_sleep_and_wake_for_a_new_rule():
     points, labels = planted(10, 34_000, noise=0.05)
     labels[31_000:] = points[31_000:, 0] * points[31_000:, 1] > 0
-    pool = Pool()
+    pool = StackedEnsemble()
     pool.run(as_batch(points[:31_000], labels[:31_000]))
-    assert not pool.team.stack.uses(roster.NEAREST) and not pool.team.stack.uses(roster.FOREST)
+    assert not pool.team.stack.uses(schedule.NEAREST) and not pool.team.stack.uses(schedule.FOREST)
     assert wrong(points[31_000:], labels[31_000:], pool)[2000:].mean() < 0.04
 
 
@@ -103,10 +106,10 @@ def test_a_long_life_is_the_same_however_it_is_cut_and_restored():
     """Past the window's first turn, sleep, a trial, and an elder that comes and goes."""
     points, labels = planted(11, 48_000, noise=0.02)
     labels[40_000:40_300] ^= 1
-    batch, whole, pieces, elders = as_batch(points, labels), Pool(), Pool(), set()
+    batch, whole, pieces, elders = as_batch(points, labels), StackedEnsemble(), StackedEnsemble(), set()
     expected = whole.run(batch)
     for cut in cuts(11, 48_000, 40):
-        state, pieces = unpack(pack(pieces.state())), Pool()
+        state, pieces = unpack(pack(pieces.state())), StackedEnsemble()
         pieces.restore(state)
         np.testing.assert_array_equal(pieces.run(batch.take(cut)), expected[cut])
         elders.add(pieces.elder is not None)
@@ -118,7 +121,7 @@ def test_memory_is_bounded_with_many_classes_and_features():
     rng = np.random.default_rng(12)
     labels = rng.integers(1000, size=2500)
     batch = sparse(np.column_stack([labels, np.linspace(1000, 1 << 20, 2500, dtype=int)]), labels, LEVEL)
-    pool = Pool()
+    pool = StackedEnsemble()
     pool.admit(1000)
     assert np.isfinite(pool.run(batch._replace(classes=1000))).all()
     assert len(pack(pool.state())) < 350e6
@@ -126,7 +129,7 @@ def test_memory_is_bounded_with_many_classes_and_features():
 
 def test_its_linear_rule_and_mistakes_are_the_logistic_members():
     points, labels = planted(13, 500, noise=0.05)
-    pool, alone = Pool(), Logistic()
+    pool, alone = StackedEnsemble(), Logistic()
     pool.run(as_batch(points, labels))
     mistakes = wrong(points, labels, alone)
     mistakes[np.unique(labels, return_index=True)[1]] = True
@@ -138,7 +141,7 @@ def test_its_linear_rule_and_mistakes_are_the_logistic_members():
 @pytest.mark.parametrize("classes", [2, 3])
 def test_adopting_its_own_rule_changes_no_score(name, classes):
     points, labels = planted(14, 600, classes=classes)
-    pool = Pool()
+    pool = StackedEnsemble()
     pool.run(as_batch(points * 100 + 7, labels))
     before = pool.run(asking(points, classes))
     pool.mixable()[name].adopt(pool.mixable()[name].linear())
@@ -148,7 +151,7 @@ def test_adopting_its_own_rule_changes_no_score(name, classes):
 @pytest.mark.parametrize("each", [1, 2])
 def test_overhearing_teaches_classes_that_a_pool_has_never_seen(each):
     rng = np.random.default_rng(15)
-    centres, pools = rng.normal(0, 4, (4, 5)), [Pool() for _ in range(4)]
+    centres, pools = rng.normal(0, 4, (4, 5)), [StackedEnsemble() for _ in range(4)]
     for first, pool in enumerate(pools):
         labels = (first + rng.integers(each, size=2000)) % 4
         pool.run(as_batch(centres[labels] + rng.normal(size=(2000, 5)), labels))
@@ -165,7 +168,7 @@ def test_a_young_pool_learns_from_partitions_like_its_own_and_not_again_from_its
     points = np.random.default_rng(16).normal(size=(3000, 2))
     labels = ((points[:, 0] > 0) != (points[:, 1] > 0)).astype(np.int32)
     labels ^= labels[0]
-    pool, heard = Pool(), as_batch(points[30:2000], labels[30:2000])
+    pool, heard = StackedEnsemble(), as_batch(points[30:2000], labels[30:2000])
     pool.run(as_batch(points[:30], labels[:30]))
     before, mistakes = pool.run(asking(points[2000:], 2)), pool.members()
     pool.overhear(heard, np.ones(1970, np.bool_))
@@ -189,7 +192,7 @@ def test_classes_that_differ_only_in_spread():
 def test_the_nearest_neighbour_gets_the_largest_vote():
     rng = np.random.default_rng(18)
     points, labels = rng.uniform(size=(300, 7)), rng.integers(40, size=300)
-    pool = Pool()
+    pool = StackedEnsemble()
     pool.admit(40)
     pool.run(as_batch(points, labels, 40))
     columns, memory = pool.team.columns, pool.team.neighbours.memory
@@ -201,14 +204,14 @@ def test_the_nearest_neighbour_gets_the_largest_vote():
         assert votes[0].argmax() == labels[distances.argmin()]
 
 
-@bare
+@noalloc_kernel
 def poll_once(memory, x, votes):
     poll(memory, x, np.int64(-1), votes[0], votes[1])
 
 
 def test_the_leaves_count_the_examples_that_reach_them():
     points, labels = planted(19, 500, classes=3, noise=0.1)
-    pool = Pool()
+    pool = StackedEnsemble()
     pool.run(as_batch(points, labels))
     forest, columns = pool.team.forest, pool.team.columns
     forest.regrow(columns, 16)

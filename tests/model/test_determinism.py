@@ -7,9 +7,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from stream_perc.model import snapshot
-from stream_perc.model.settings import LEARNERS, SCALES
+from stream_perc.persistence import snapshot
 from stream_perc.pipeline import Pipeline
+from stream_perc.settings import LEARNERS, SCALES
 from tests.streams import cuts, messy, pipeline_for, predictions
 
 

@@ -8,13 +8,15 @@ import msgspec
 import numpy as np
 import pytest
 
-from stream_perc.events.settings import EventSettings
-from stream_perc.learners import pocket
-from stream_perc.model import classes, mixing, scaled, snapshot
+from stream_perc.averaging import updates
+from stream_perc.decode.settings import EventSettings
+from stream_perc.evaluation.report import report as model_report
+from stream_perc.features import classes
+from stream_perc.learners.linear import pocket, scaled
 from stream_perc.model.model import Model
-from stream_perc.model.report import report as model_report
-from stream_perc.model.settings import LEARNERS, ModelSettings
+from stream_perc.persistence import snapshot
 from stream_perc.pipeline import Pipeline
+from stream_perc.settings import LEARNERS, ModelSettings
 from tests.extremes import extreme_records, settings_for
 from tests.streams import as_events, as_records, cuts, pipeline_for, planted, predictions
 
@@ -45,7 +47,7 @@ def check(settings, records, slices):
         assert msgspec.json.decode(msgspec.json.encode(answer)) == json.loads(
             json.dumps(answer, allow_nan=False)
         )
-    mixing.mix(restarted.model, {1: mixing.share(whole.model)})
+    updates.mix(restarted.model, {1: updates.share(whole.model)})
     assert outputs(restarted, records.take(slice(20))).keys() <= set(records.offset[:20].tolist())
     json.dumps(restarted.report(), allow_nan=False)
 
@@ -128,7 +130,7 @@ def test_partitions_whose_scales_are_far_apart_stay_finite_when_mixed(learner):
             unit = [1e-150, 1e139, 1e-90, 1e300][(turn + partition) % 4]
             published = predictions(pipeline, as_events(points * unit, labels))
             assert all(prediction["score"] is not None for prediction in published)
-        shares = [mixing.share(pipeline.model) for pipeline in pipelines]
+        shares = [updates.share(pipeline.model) for pipeline in pipelines]
         for partition, pipeline in enumerate(pipelines):
-            mixing.mix(pipeline.model, {1 - partition: shares[1 - partition]})
+            updates.mix(pipeline.model, {1 - partition: shares[1 - partition]})
             json.dumps([pipeline.report(), pipeline.export()], allow_nan=False)

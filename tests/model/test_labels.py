@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from stream_perc.model.classes import MAX_CLASSES
+from stream_perc.features.classes import MAX_CLASSES
 from tests.streams import as_events, cuts, pipeline_for, planted, predictions
 
 

@@ -5,19 +5,20 @@ import json
 import numpy as np
 import pytest
 
-from stream_perc.model import mixing, snapshot
-from stream_perc.model.group import group_report
+from stream_perc.averaging import updates
+from stream_perc.averaging.report import group_report
+from stream_perc.persistence import snapshot
 from tests.streams import as_events, pipeline_for, planted, predictions
 
 
 def shares_of(group):
-    return {number: mixing.share(pipeline.model) for number, pipeline in enumerate(group)}
+    return {number: updates.share(pipeline.model) for number, pipeline in enumerate(group)}
 
 
 def mix_all(group):
     shares = shares_of(group)
     for number, pipeline in enumerate(group):
-        mixing.mix(pipeline.model, {other: share for other, share in shares.items() if other != number})
+        updates.mix(pipeline.model, {other: share for other, share in shares.items() if other != number})
 
 
 def report_of(group):

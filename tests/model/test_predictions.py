@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 from sklearn import metrics
 
+from stream_perc.decode.settings import EventSettings
 from stream_perc.errors import BadEvent
-from stream_perc.events.settings import EventSettings
-from stream_perc.model.settings import LEARNERS
+from stream_perc.settings import LEARNERS
 from tests.streams import as_events, as_records, pipeline_for, planted, predictions
 
 

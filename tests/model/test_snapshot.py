@@ -7,10 +7,10 @@ from pathlib import Path
 
 import pytest
 
-from stream_perc.events.settings import EventSettings
-from stream_perc.model import snapshot
-from stream_perc.model.settings import LEARNERS
+from stream_perc.decode.settings import EventSettings
+from stream_perc.persistence import snapshot
 from stream_perc.pipeline import Pipeline
+from stream_perc.settings import LEARNERS
 from tests.streams import messy, pipeline_for, predictions
 
 STORED = Path(__file__).parent / "stored"
@@ -77,7 +77,7 @@ def test_settings_that_would_change_its_meaning_are_named(saved, change, named):
 
 def test_a_frozen_model_is_scored_and_learns_nothing(saved):
     model = snapshot.load(saved, replace(snapshot.stored_settings(saved), freeze=True))
-    snapshot.fresh_counts(model)
+    model.reset_metrics()
     pipeline, before = Pipeline(model, baselines="none"), model.fingerprint()
     events = [
         {"x00": i - 5, "new": f"level {i}", "label": ["c0", "c1", "stranger"][i % 3]} for i in range(12)

@@ -2,20 +2,20 @@ import contextlib
 
 import pytest
 
-from stream_perc.log.kafka import KafkaLog
-from stream_perc.log.memory import MemoryLog
-from stream_perc.service import tenure
+from stream_perc.kafka.broker import KafkaBroker
+from stream_perc.kafka.memory import MemoryBroker
+from stream_perc.service import active_task
 from tests.service.harness import Stage
 
 
 @pytest.fixture
 def stage():
-    return Stage(MemoryLog(), "events")
+    return Stage(MemoryBroker(), "events")
 
 
 @pytest.fixture
 def kafka_stage(kafka_settings, topic):
-    with contextlib.closing(KafkaLog(kafka_settings)) as log:
+    with contextlib.closing(KafkaBroker(kafka_settings)) as log:
         yield Stage(log, topic)
 
 
@@ -26,4 +26,4 @@ def either_stage(request):
 
 @pytest.fixture
 def eager_snapshots(monkeypatch):
-    monkeypatch.setattr(tenure, "REPLAY_SECONDS", 0.0)
+    monkeypatch.setattr(active_task, "REPLAY_SECONDS", 0.0)

@@ -1,7 +1,7 @@
 """A log that fails when told to, by wrapping the protocol."""
 
-from stream_perc.log.protocol import Unavailable, WriteFailed
-from stream_perc.service.formats import Key
+from stream_perc.kafka.interface import BrokerUnavailable, WriteFailed
+from stream_perc.service.state_records import Key
 
 
 class Wrapper:
@@ -84,7 +84,7 @@ class DownLog(Wrapper):
 
     def describe(self, topic):
         if not self.up:
-            raise Unavailable("no broker answers")
+            raise BrokerUnavailable("no broker answers")
         return self.inner.describe(topic)
 
 

@@ -8,16 +8,16 @@ from dataclasses import replace
 
 import numpy as np
 
-from stream_perc.arrays import Spans
-from stream_perc.log.protocol import Edge, LogError, Partition
+from stream_perc.core.arrays import Spans
+from stream_perc.core.records import Records
+from stream_perc.kafka.interface import BrokerError, Edge, Partition
 from stream_perc.model.model import Model
-from stream_perc.model.settings import ModelSettings
 from stream_perc.pipeline import Pipeline
-from stream_perc.records import Records
-from stream_perc.service.formats import Key
+from stream_perc.service.interface import ServiceUnavailable
 from stream_perc.service.service import Service
 from stream_perc.service.settings import ServiceSettings
-from stream_perc.web.port import Unavailable
+from stream_perc.service.state_records import Key
+from stream_perc.settings import ModelSettings
 from tests.streams import as_events, planted
 
 PERCEPTRON = ModelSettings(learner="perceptron")
@@ -30,7 +30,7 @@ def events(count, seed=0, **options):
 def until(condition, seconds=120):
     deadline = time.monotonic() + seconds
     while time.monotonic() < deadline:
-        with contextlib.suppress(Unavailable, LogError):
+        with contextlib.suppress(ServiceUnavailable, BrokerError):
             if result := condition():
                 return result
         time.sleep(0.02)
@@ -108,7 +108,7 @@ class Stage:
             for topic in filter(None, (self.topic, service.status()["label_topic"]))
             for p in self.partitions(topic)
         ]
-        ends = until(lambda: self.log.offsets(inputs, Edge.END))
+        ends = until(lambda: self.log.offsets(inputs, Edge.LAST_STABLE))
         service.until(lambda: self.log.committed(self.settings.name, inputs) == ends)
 
     def read(self, topic):
@@ -116,7 +116,7 @@ class Stage:
         partitions = self.partitions(topic)
         at, ends = (
             self.log.offsets(partitions, Edge.START),
-            self.log.offsets(partitions, Edge.UNCOMMITTED_END),
+            self.log.offsets(partitions, Edge.HIGH_WATERMARK),
         )
         parts, deadline = [], time.monotonic() + 60
         with contextlib.closing(self.log.reader()) as reader:

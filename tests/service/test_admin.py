@@ -2,9 +2,9 @@ from dataclasses import replace
 
 import pytest
 
-from stream_perc.arrays import Spans
+from stream_perc.core.arrays import Spans
 from stream_perc.errors import UserError
-from stream_perc.model import snapshot
+from stream_perc.persistence import snapshot
 from stream_perc.service import admin
 from tests.service.faults import crash
 from tests.service.harness import PERCEPTRON, events

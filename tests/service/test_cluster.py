@@ -4,13 +4,13 @@ import contextlib
 
 import pytest
 
-from stream_perc.arrays import Spans
-from stream_perc.log.feed import feed
-from stream_perc.log.protocol import Edge, OutOfRange, Partition, Unavailable
-from stream_perc.model import snapshot
+from stream_perc.core.arrays import Spans
+from stream_perc.kafka.feed import feed
+from stream_perc.kafka.interface import BrokerUnavailable, Edge, OutOfRange, Partition
+from stream_perc.persistence import snapshot
 from stream_perc.service import admin
 from tests.clusters import connected, running, settings_for
-from tests.log.helpers import fetches, values
+from tests.kafka.helpers import fetches, values
 from tests.service.harness import events, until
 
 
@@ -74,11 +74,11 @@ def test_records_that_take_the_offsets_of_lost_ones_are_predicted(cluster, obser
     brokers[behind].start()
     until(lambda: leader(cluster, stage.topic) == behind)
     stage.send(stream[150:])
-    assert stage.log.offsets([first], Edge.END) == {first: 250}
+    assert stage.log.offsets([first], Edge.LAST_STABLE) == {first: 250}
 
     with pytest.raises(OutOfRange):
         for _ in range(60):
-            with contextlib.suppress(Unavailable):
+            with contextlib.suppress(BrokerUnavailable):
                 assert not reader.poll(1)
     report = stage.run(log=linked)
     assert report["service"]["input_faults"]["truncated"] == 1

@@ -6,13 +6,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from stream_perc.arrays import Spans
-from stream_perc.log.protocol import Edge, Partition
-from stream_perc.records import Records
-from stream_perc.service import board, formats
-from stream_perc.service.formats import JOURNAL, MANIFEST, SEED, Entry, Key, Range
+from stream_perc.core.arrays import Spans
+from stream_perc.core.records import Records
+from stream_perc.kafka.interface import Edge, Partition
+from stream_perc.service import state_records, sync_topic
+from stream_perc.service.checkpoint_reader import CheckpointReader
 from stream_perc.service.journal import Checksums, in_order
-from stream_perc.service.store import Store
+from stream_perc.service.state_records import JOURNAL, MANIFEST, SEED, Entry, Key, Range
 
 EXAMPLE = json.loads(Path(__file__).with_name("format-1.json").read_text())
 EVENTS, LABELS = Partition("events", 0), Partition("labels", 0)
@@ -26,8 +26,8 @@ def put(stage, topic):
 @pytest.fixture
 def store(stage):
     put(stage, "state")
-    store = Store(stage.log, Partition("state", 0), lambda key: True)
-    store.read_to(Edge.END, lambda: None)
+    store = CheckpointReader(stage.log, Partition("state", 0), lambda key: True)
+    store.read_to(Edge.LAST_STABLE, lambda: None)
     return store
 
 
@@ -57,7 +57,7 @@ def fetched(values, offsets, timestamps):
 
 def test_its_journal_gives_the_order_and_the_checksums(store):
     (key,) = store.keys("0", JOURNAL)
-    entry = formats.decode(store.values[key], Entry)
+    entry = state_records.decode(store.values[key], Entry)
     assert entry.ranges == [Range(EVENTS, 10, 14, 2), Range(LABELS, 3, 4, 1)]
     assert entry.mixed == {"1": Range(Partition("events-perc.mix", 1), 4, 5, 1)}
     records = in_order(
@@ -71,4 +71,4 @@ def test_its_journal_gives_the_order_and_the_checksums(store):
 
 def test_its_post_opens(stage):
     put(stage, "mix")
-    assert board.share_in(stage.read("mix"), "1") == b"share\nbytes"
+    assert sync_topic.share_in(stage.read("mix"), "1") == b"share\nbytes"

@@ -2,7 +2,7 @@
 
 from confluent_kafka.admin import AdminClient
 
-from stream_perc.log.protocol import Partition, Unreadable
+from stream_perc.kafka.interface import Partition, Unreadable
 from tests.service.faults import Wrapper, crash
 from tests.service.harness import events
 

@@ -7,8 +7,8 @@ from dataclasses import replace
 
 import pytest
 
-from stream_perc.model import snapshot
-from stream_perc.model.late import store
+from stream_perc.join import store
+from stream_perc.persistence import snapshot
 from stream_perc.service import replica
 from tests.service.faults import FaultyLog
 from tests.service.harness import PERCEPTRON, events

@@ -3,10 +3,10 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from stream_perc.arrays import Spans
-from stream_perc.events.settings import EventSettings
-from stream_perc.log.protocol import Fetched, Partition
-from stream_perc.records import Records
+from stream_perc.core.arrays import Spans
+from stream_perc.core.records import Records
+from stream_perc.decode.settings import EventSettings
+from stream_perc.kafka.interface import Fetched, Partition
 from stream_perc.service.ordering import TimeOrder
 from tests.service.faults import MortalLog, Wrapper
 from tests.service.harness import PERCEPTRON

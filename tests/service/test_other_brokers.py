@@ -10,7 +10,7 @@ from kafka.protocol.metadata import ApiVersionsResponse
 
 from scripts.broker import SINGLE_NODE, Broker, NoBroker, Server, free_port, jars
 from scripts.link import Link
-from stream_perc.log.protocol import Refused
+from stream_perc.kafka.interface import Refused
 from tests.clusters import connected
 from tests.programs import missing
 from tests.service.faults import MortalLog

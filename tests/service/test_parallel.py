@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 
 from stream_perc.errors import UserError
-from stream_perc.model import snapshot
-from stream_perc.model.settings import ModelSettings
+from stream_perc.persistence import snapshot
 from stream_perc.service import admin
+from stream_perc.settings import ModelSettings
 from tests.service.faults import FaultyLog, MortalLog
 from tests.service.harness import events
 

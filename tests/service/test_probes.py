@@ -6,7 +6,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from stream_perc.log.protocol import Unavailable, WriteFailed
+from stream_perc.kafka.interface import BrokerUnavailable, WriteFailed
 from stream_perc.service import health
 from stream_perc.service import service as service_module
 from tests.service.faults import DownLog, Wrapper
@@ -54,7 +54,7 @@ def stays(condition, seconds=2.0):
 
 
 @pytest.mark.parametrize(
-    "fault", [("poll",), ("commit",), ("poll", Unavailable("never")), ("commit", WriteFailed("never"))]
+    "fault", [("poll",), ("commit",), ("poll", BrokerUnavailable("never")), ("commit", WriteFailed("never"))]
 )
 def test_work_that_makes_no_progress_fails_liveness_until_it_does(stage, fault):
     log, stream = Gated(stage.log, *fault), events(60)

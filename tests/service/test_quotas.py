@@ -4,8 +4,8 @@ import time
 
 import pytest
 
-from stream_perc.model.settings import ModelSettings
-from stream_perc.service import tenure
+from stream_perc.service import active_task
+from stream_perc.settings import ModelSettings
 from tests.clusters import connected, running
 from tests.service.harness import events
 
@@ -91,7 +91,7 @@ def test_predictions_go_before_a_large_snapshot(cluster, observer, linked, monke
         else:
             cluster.links[0].rate = 100_000
         time.sleep(0.5)
-        monkeypatch.setattr(tenure, "REPLAY_SECONDS", 0.0)
+        monkeypatch.setattr(active_task, "REPLAY_SECONDS", 0.0)
         before = service.status()["snapshots"]
         for at in range(200, 400, 20):
             observer.send(stream[at : at + 20])

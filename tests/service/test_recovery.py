@@ -3,12 +3,12 @@ from dataclasses import replace
 
 import pytest
 
+from stream_perc.decode.settings import EventSettings
 from stream_perc.errors import UserError
-from stream_perc.events.settings import EventSettings
-from stream_perc.log.protocol import Partition
-from stream_perc.model.settings import ModelSettings
-from stream_perc.service import ledger, tenure
-from stream_perc.service.formats import CHUNK, JOURNAL, MANIFEST
+from stream_perc.kafka.interface import Partition
+from stream_perc.service import active_task, checkpoint_writer
+from stream_perc.service.state_records import CHUNK, JOURNAL, MANIFEST
+from stream_perc.settings import ModelSettings
 from tests.service.faults import FaultyLog, MortalLog, crash
 from tests.service.harness import PERCEPTRON, events
 
@@ -35,7 +35,7 @@ FAULTS = [
 @pytest.fixture
 def small_chunks(monkeypatch, eager_snapshots):
     """Snapshots are frequent, and each takes several chunks and transactions."""
-    monkeypatch.setattr(ledger, "_BYTES_A_COMMIT", 30_000)
+    monkeypatch.setattr(checkpoint_writer, "_BYTES_A_COMMIT", 30_000)
     return {"cleanup.policy": "compact", "max.message.bytes": "20000"}
 
 
@@ -112,7 +112,7 @@ def test_the_state_topic_holds_two_snapshots_and_the_journal_since_the_older(sta
 
 
 def test_a_slow_stream_is_stored_before_its_input_ages_out(stage, monkeypatch):
-    monkeypatch.setattr(tenure, "UNSTORED_SECONDS", 0.1)
+    monkeypatch.setattr(active_task, "UNSTORED_SECONDS", 0.1)
     log = MortalLog(stage.log)
     stage.send(events(3), 1)
     with stage.service(log=log) as service:

@@ -4,10 +4,10 @@ import logging
 import pytest
 
 from stream_perc.errors import BadEvent, UserError
-from stream_perc.log.protocol import MissingTopic
-from stream_perc.model.settings import ModelSettings
+from stream_perc.kafka.interface import MissingTopic
+from stream_perc.service.interface import ServiceUnavailable
 from stream_perc.service.settings import ServiceSettings
-from stream_perc.web.port import Unavailable
+from stream_perc.settings import ModelSettings
 from tests.service.faults import DownLog, MortalLog
 from tests.service.harness import events
 
@@ -73,7 +73,7 @@ def test_a_broker_that_is_down_fails_readiness_but_not_liveness(stage, caplog):
     stage.send(events(10))
     with stage.service(log=log) as service:
         service.until(lambda: service.status()["problem"] == "no broker answers")
-        with pytest.raises(Unavailable, match="no broker answers"):
+        with pytest.raises(ServiceUnavailable, match="no broker answers"):
             service.predict([{"x00": 1}])
         log.up = True
         service.until(service.ready)

@@ -6,8 +6,8 @@ from dataclasses import replace
 import pytest
 
 from stream_perc.errors import UserError
-from stream_perc.log.kafka import KafkaLog
-from stream_perc.log.settings import KafkaSettings
+from stream_perc.kafka.broker import KafkaBroker
+from stream_perc.kafka.settings import KafkaSettings
 from stream_perc.service.context import Context
 from stream_perc.service.topics import create_topics
 from tests.service.harness import Stage, events
@@ -31,7 +31,7 @@ WEEK = 604_800_000
 
 @pytest.fixture(scope="module")
 def log(policy_broker):
-    with contextlib.closing(KafkaLog(KafkaSettings((policy_broker.address,)))) as log:
+    with contextlib.closing(KafkaBroker(KafkaSettings((policy_broker.address,)))) as log:
         yield log
 
 

@@ -4,9 +4,9 @@ import contextlib
 import threading
 from dataclasses import replace
 
-from stream_perc.log.kafka import KafkaLog
-from stream_perc.log.protocol import Edge
-from stream_perc.log.settings import KafkaSettings
+from stream_perc.kafka.broker import KafkaBroker
+from stream_perc.kafka.interface import Edge
+from stream_perc.kafka.settings import KafkaSettings
 from tests.service.faults import Wrapper
 from tests.service.harness import Stage, events, until
 
@@ -57,10 +57,13 @@ def test_a_transaction_that_the_broker_timed_out_is_done_again(kafka_stage, kafk
     def wait_for_the_abort():
         outputs = stage.partitions(stage.topics.predictions)
         until(
-            lambda: stage.log.offsets(outputs, Edge.END) == stage.log.offsets(outputs, Edge.UNCOMMITTED_END)
+            lambda: (
+                stage.log.offsets(outputs, Edge.LAST_STABLE)
+                == stage.log.offsets(outputs, Edge.HIGH_WATERMARK)
+            )
         )
 
-    with contextlib.closing(KafkaLog(replace(kafka_settings, transaction_timeout=2))) as log:
+    with contextlib.closing(KafkaBroker(replace(kafka_settings, transaction_timeout=2))) as log:
         assert run_through(stage, Interrupting(log, wait_for_the_abort))["recoveries"] >= 1
 
 
@@ -69,5 +72,5 @@ def test_a_broker_killed_in_mid_transaction_changes_nothing(private_broker):
         private_broker.kill()
         private_broker.start()
 
-    with contextlib.closing(KafkaLog(KafkaSettings((private_broker.address,)))) as log:
+    with contextlib.closing(KafkaBroker(KafkaSettings((private_broker.address,)))) as log:
         run_through(Stage(log, "events"), Interrupting(log, restart))

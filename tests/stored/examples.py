@@ -7,11 +7,11 @@ from pathlib import Path
 
 import numpy as np
 
-from stream_perc.arrays import Spans
-from stream_perc.log.memory import MemoryLog
-from stream_perc.log.memory_partition import Transaction
-from stream_perc.log.outgoing import Outgoing
-from stream_perc.log.protocol import Partition
+from stream_perc.core.arrays import Spans
+from stream_perc.kafka.interface import Partition
+from stream_perc.kafka.memory import MemoryBroker
+from stream_perc.kafka.memory_partition import Transaction
+from stream_perc.kafka.outgoing import Outgoing
 from tests.service.harness import Stage
 
 FOLDER = Path(__file__).parent / "format-1"
@@ -27,7 +27,7 @@ def recorded(name):
 
 def stopped_service(name):
     """An in-process log with the topics, ids and offsets that a service left on Kafka."""
-    stage, dump = Stage(MemoryLog(), name), recorded(f"{name}.topics")
+    stage, dump = Stage(MemoryBroker(), name), recorded(f"{name}.topics")
     for topic, content in dump["topics"].items():
         stage.log.create(topic, len(content["partitions"]), content["config"])
         stage.log._topics[topic] = stage.log._topics[topic]._replace(id=content["id"])

@@ -6,19 +6,20 @@ from contextlib import closing
 
 import pytest
 
-from stream_perc.log.protocol import Edge
-from stream_perc.model import snapshot
-from stream_perc.model.settings import ModelSettings
+from stream_perc.kafka.interface import Edge
+from stream_perc.persistence import snapshot
 from stream_perc.pipeline import Pipeline
 from stream_perc.service.context import Context
-from stream_perc.service.formats import MANIFEST
-from stream_perc.service.replica import Follower
+from stream_perc.service.replica import Restorer
+from stream_perc.service.state_records import MANIFEST
+from stream_perc.settings import ModelSettings
 from tests.stored.examples import recorded, stopped_service, stored
 from tests.streams import as_records
 
 
 def assert_reports(report, expected):
     report = json.loads(json.dumps(report))
+    expected = {key: value for key, value in expected.items() if key != "fingerprint"}
     assert {key: report[key] for key in expected} == expected
 
 
@@ -54,8 +55,8 @@ def test_a_state_topic(name, source):
             last = max(key for key in stage.state() if (key.lane, key.kind) == (lane, MANIFEST))
             home = context.home(stage.topics.state, lane)
             stage.send([None], topic=home.topic, to=home.number, keys=[last.encode()])
-        with closing(Follower(context, lane)) as follower:
-            follower.catch_up(Edge.END, lambda: None)
+        with closing(Restorer(context, lane)) as follower:
+            follower.catch_up(Edge.LAST_STABLE, lambda: None)
         assert follower.inexact is None and not follower.damaged
         assert_goes_on(snapshot.dump(follower.replica.pipeline.model), expected)
 

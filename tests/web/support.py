@@ -12,13 +12,13 @@ from urllib.parse import urlsplit
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from stream_perc.arrays import Spans
+from stream_perc.core.arrays import Spans
 from stream_perc.demo.run import Demo
 from stream_perc.demo.scenarios import SCENARIOS
-from stream_perc.log.memory import MemoryLog
-from stream_perc.model.settings import ModelSettings
+from stream_perc.kafka.memory import MemoryBroker
 from stream_perc.service.service import Service
 from stream_perc.service.settings import ServiceSettings
+from stream_perc.settings import ModelSettings
 from stream_perc.web.server import serve
 
 TOPIC = "events"
@@ -87,7 +87,7 @@ class Client:
 
 
 def make_log(partitions=1):
-    log = MemoryLog()
+    log = MemoryBroker()
     log.create(TOPIC, partitions)
     return log
 

@@ -7,7 +7,7 @@ import jsonschema
 import pytest
 
 from stream_perc.errors import UserError
-from stream_perc.log.protocol import Partition
+from stream_perc.kafka.interface import Partition
 from stream_perc.model.model import Model
 from stream_perc.pipeline import SLICE
 from stream_perc.service.service import Service

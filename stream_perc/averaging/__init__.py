@@ -1,0 +1,1 @@
+"""How the learners of a parallel group pool their weights and reports."""

@@ -1,0 +1,128 @@
+"""One report for a parallel group, from those of its partitions."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any
+
+from stream_perc.averaging.witness import pooled_witness
+from stream_perc.certificate.verdict import VERDICTS
+from stream_perc.evaluation.prequential import of_class, share
+from stream_perc.features.classes import identity, text_of
+from stream_perc.persistence.packing import digest
+
+Report = dict[str, Any]
+
+_SUMMED = ("events", "labelled", "rejected", "skipped", "waiting", "version", "mistakes")
+_LISTED = 20
+_URGENCY = [
+    *(verdict for verdict in VERDICTS if verdict not in ("warming_up", "converged")),
+    "converged",
+    "warming_up",
+]
+
+
+def group_report(reports: Mapping[int, Report], shares: Mapping[int, bytes]) -> Report:
+    """Counts are sums and rates are weighted means. AUC and average precision do not add, and are null."""
+    parts = list(reports.values())
+    total = {key: sum(part[key] for part in parts) for key in _SUMMED}
+    classes = list({identity(name): name for part in parts for name in part["classes"]}.values())
+    return {
+        **max(parts, key=lambda part: part["version"]),
+        **total,
+        "rejected_by_reason": dict(sum((Counter(part["rejected_by_reason"]) for part in parts), Counter())),
+        "classes": classes,
+        "error_rate": share(total["mistakes"], total["labelled"]),
+        **{key: _mean(parts, key, "labelled") for key in ("recent_error", "log_loss")},
+        **dict.fromkeys(("auc", "average_precision")),
+        "per_class": {text_of(name): _of_class(name, parts) for name in classes},
+        "learners": {
+            name: {
+                "mistakes": (count := _sum(rows, "mistakes")),
+                "error_rate": share(count, total["labelled"]),
+            }
+            for name, rows in _by_name(part["learners"] for part in parts).items()
+        },
+        "baselines": {
+            name: _merged(rows, "events") for name, rows in _by_name(p["baselines"] for p in parts).items()
+        },
+        "join": _merged([part["join"] for part in parts], "joined"),
+        "certificate": _certificate(reports, shares),
+        "partitions": {str(partition): report["certificate"] for partition, report in reports.items()},
+        "fields": {name: reading for part in parts for name, reading in part["fields"].items()},
+        "warnings": list(dict.fromkeys(warning for part in parts for warning in part["warnings"]))[:_LISTED],
+        "rejections": [rejection for part in parts for rejection in part["rejections"]][-_LISTED:],
+        "fingerprint": digest({str(number): report["fingerprint"] for number, report in reports.items()}),
+    }
+
+
+def _certificate(reports: Mapping[int, Report], shares: Mapping[int, bytes]) -> Report:
+    """Each partition's updates are within its bound, so their sum is within the sum of the bounds."""
+    parts = [report["certificate"] for report in reports.values()]
+    partition = min(reports, key=lambda number: _URGENCY.index(reports[number]["certificate"]["verdict"]))
+    worst = reports[partition]["certificate"]
+    updates, bound = _sum(parts, "updates"), _sum(parts, "bound")
+    bounded = all(part["bound"] is not None or not part["updates"] for part in parts)
+    witnessed = next((part for part in [worst, *parts] if part["witness"]), worst)
+    whole: Report = {
+        **worst,
+        **{key: _sum(parts, key) for key in ("examples", "updates", "updates_total")},
+        **{key: witnessed[key] for key in ("kind", "witness", "witness_age")},
+        **{
+            key: _pick(max, parts, key)
+            for key in ("radius", "expected_ratio", "belief_refuted")
+            if key in worst
+        },
+        "margin": _pick(min, parts, "margin"),
+        "hinge_loss": _pick(sum, parts, "hinge_loss"),
+        "bound": bound if bounded and bound else None,
+        "ratio": (share(updates, bound) or 0.0) if bounded else None,
+        "explanation": f"Partition {partition}: {worst['explanation']}",
+    }
+    if worst["verdict"] in ("drifting", "nonlinear", "noisy"):
+        return whole
+    if not (witness := pooled_witness([updates.read(data) for data in shares.values()])):
+        return whole
+    return whole | {
+        "verdict": "noisy",
+        "witness": witness,
+        "witness_age": 0,
+        "explanation": f"No linear classifier gets all {len(witness)} records of the witness right, though "
+        "no partition has lately contradicted itself.",
+        "advice": "Compare how the witness's partitions are labelled. If the labels are right, add the field "
+        "that the records are keyed by, or another that tells them apart, as a feature.",
+    }
+
+
+def _of_class(name: Any, parts: Sequence[Report]) -> Report:
+    rows = [
+        row for part in parts for key, row in part["per_class"].items() if identity(key) == identity(name)
+    ]
+    return of_class(*(_sum(rows, key) for key in ("support", "predicted", "hits")))
+
+
+def _by_name(tables: Iterable[Report]) -> dict[str, list[Report]]:
+    rows = defaultdict(list)
+    for table in tables:
+        for name, row in table.items():
+            rows[name].append(row)
+    return rows
+
+
+def _merged(rows: Sequence[Report], weight: str) -> Report:
+    """Whole numbers are counts, and add; the rest are rates."""
+    counts = {key for key in rows[0] if all(isinstance(row[key], int) for row in rows)}
+    return {key: _sum(rows, key) if key in counts else _mean(rows, key, weight) for key in rows[0]}
+
+
+def _sum(rows: Sequence[Report], key: str) -> Any:
+    return sum(row[key] or 0 for row in rows)
+
+
+def _mean(rows: Sequence[Report], key: str, weight: str) -> float | None:
+    defined = [row for row in rows if row[key] is not None]
+    return share(sum(row[key] * row[weight] for row in defined), _sum(defined, weight))
+
+
+def _pick(choose: Callable[[list[Any]], Any], rows: Sequence[Report], key: str) -> Any:
+    values = [row[key] for row in rows if row[key] is not None]
+    return choose(values) if values else None

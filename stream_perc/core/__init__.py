@@ -1,0 +1,1 @@
+"""Arrays, sparse rows, examples, hashing and the decorators that compile kernels."""

@@ -1,0 +1,71 @@
+"""Kafka Connect's decimals, which its JSON holds as base64, with their scales in the envelope's schema."""
+
+import base64
+import functools
+import json
+from typing import Any
+
+from stream_perc.core.arrays import Longs, Spans
+from stream_perc.decode.events import Rejection
+from stream_perc.decode.rejections import LONG_DECIMAL, MAX_BYTES, MAX_DECIMAL, rejection
+from stream_perc.decode.rewritten_records import replaced
+
+_FIXED, _VARIABLE = "org.apache.kafka.connect.data.Decimal", "io.debezium.data.VariableScaleDecimal"
+_MARKS = _FIXED.encode(), _VARIABLE.encode()
+_LARGEST_SCALE = 10_000
+"""Past this, any decimal within the limit is 0 or infinite as a float."""
+
+
+class _LongDecimal(Exception):
+    pass
+
+
+def with_plain_decimals(values: Spans, enveloped: Longs) -> tuple[Spans, dict[int, Rejection]]:
+    """The same values, in which these envelopes spell their decimals as numbers; `values` if none has any."""
+    if b"Decimal" not in values.data[values.start.min() : (values.start + values.length).max()].tobytes():
+        return values, {}
+    done = {i: plain for i in enveloped.tolist() if (plain := _rewritten(values.at(i) or b""))}
+    rejections = {i: text for i, text in done.items() if isinstance(text, Rejection)}
+    texts = {i: None if isinstance(text, Rejection) else text for i, text in done.items()}
+    return replaced(values, texts), rejections
+
+
+def _rewritten(record: bytes) -> bytes | Rejection | None:
+    if len(record) > MAX_BYTES or not any(mark in record for mark in _MARKS):
+        return None
+    try:
+        envelope = json.loads(record)
+        return json.dumps(
+            {"schema": None, "payload": _plain(envelope["payload"], envelope["schema"])}
+        ).encode()
+    except _LongDecimal:
+        return rejection(LONG_DECIMAL)
+    except (ValueError, LookupError, TypeError, AttributeError, OverflowError, RecursionError):
+        return None  # its payload does not fit its schema, so it is read as it stands
+
+
+def _plain(value: Any, schema: dict[str, Any]) -> Any:
+    if isinstance(value, str) and schema.get("name") == _FIXED:
+        return _number(value, _scale(schema["parameters"]["scale"]))
+    if isinstance(value, dict) and schema.get("name") == _VARIABLE:
+        return _number(value["value"], _scale(value["scale"]))
+    if isinstance(value, dict):
+        if not isinstance(fields := schema.get("fields", ()), dict):  # once for all the items of a list
+            fields = schema["fields"] = {field["field"]: field for field in fields}
+        return {key: _plain(item, fields.get(key, schema.get("values", {}))) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_plain(item, schema.get("items", {})) for item in value]
+    return value
+
+
+@functools.lru_cache(64)
+def _scale(given: str | int) -> int:
+    return max(-_LARGEST_SCALE, min(int(given), _LARGEST_SCALE))
+
+
+def _number(text: str, scale: int) -> int | float:
+    """A whole one stays exact, since it may be an id."""
+    if len(binary := base64.b64decode(text, validate=True)) > MAX_DECIMAL:
+        raise _LongDecimal
+    unscaled = int.from_bytes(binary, signed=True)
+    return float(f"{unscaled}e{-scale}") if scale else unscaled

@@ -1,0 +1,79 @@
+"""A batch of decoded events."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias
+
+from stream_perc.core.arrays import Bytes, Ints, Longs, Spans
+from stream_perc.core.examples import Origins
+
+if TYPE_CHECKING:
+    from stream_perc.decode.cells import Cells
+
+Label: TypeAlias = str | int | float | bool
+
+EVENT, LATE_LABEL, CHANGE, SKIPPED, REJECTED = range(5)
+"""What a record is. A CHANGE is an update in a change feed: an event, and perhaps a late label too."""
+
+
+REASONS = (
+    "malformed",
+    "encoding",
+    "schema",
+    "protobuf",
+    "too_large",
+    "too_deep",
+    "too_wide",
+    "id",
+    "time",
+    "label",
+    "too_many_classes",
+    "overflow",
+)
+
+
+class Rejection(NamedTuple):
+    reason: str
+    """One of REASONS, and so fit to be a metric's label."""
+    message: str
+    """One line that names the cause and the field, and quotes no feature's value."""
+
+
+@dataclass(frozen=True)
+class Events:
+    """One entry for each record, whatever became of it."""
+
+    record_kind: Bytes
+    rejections: dict[int, Rejection]
+    origins: Origins
+    label: Ints
+    """A position in `labels`, or -1 for none."""
+    labels: list[Label]
+    """The distinct labels of each part as they were spelled: 1, 1.0, "1" and true are four."""
+    label_before: Ints | None
+    """For a CHANGE, the row's label before it, as `label`; -2 where the feed does not tell."""
+    time: Longs
+    """Milliseconds since 1970 from the time field, else the record's timestamp, else NO_TIME."""
+    timestamp: Longs
+    """The record's own timestamp."""
+    copied: Spans | None
+    """The copied fields as members of a JSON object, each with a comma before it."""
+    cells: "Cells"
+    """The values of all other fields. A batch that is in parts has only their `width`: see `split`."""
+    parts: Mapping[range, Callable[[], Iterable["Events"]]] = field(default_factory=dict)
+    """For a batch that is too large to hold at once, how to get each run of its records with their cells."""
+
+    @property
+    def size(self) -> int:
+        return len(self.record_kind)
+
+    def split(self, first: int = 0, last: int | None = None) -> Iterator[tuple[int, "Events"]]:
+        """The parts that hold these positions, each with its own first position."""
+        if not self.parts:
+            yield 0, self
+        for span, read in self.parts.items():
+            if first < span.stop and (last is None or span.start <= last):
+                start = span.start
+                for part in read():
+                    yield start, part
+                    start += part.size

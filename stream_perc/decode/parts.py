@@ -1,0 +1,124 @@
+"""A batch that is decoded in parts, which bounds its memory and confines an exception to one record."""
+
+import itertools
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+from functools import partial
+from typing import TypeAlias
+
+import numpy as np
+from numba.core.errors import NumbaError
+
+from stream_perc.core.arrays import Spans
+from stream_perc.core.examples import Origins
+from stream_perc.core.records import Records
+from stream_perc.decode.cells import Cells
+from stream_perc.decode.events import Events, Label, Rejection
+from stream_perc.decode.rejections import PART_BYTES
+from stream_perc.decode.tables import SparseTable, Table
+from stream_perc.errors import UserError
+
+Source: TypeAlias = Records | Table | SparseTable
+
+KEPT_BYTES = 128 << 20
+"""A batch keeps about this much of its parts. Later ones are decoded again when their turn comes."""
+_RECORD_BYTES = 64
+"""What even an empty record counts for."""
+_ENVIRONMENTAL = MemoryError, OSError, ImportError, NumbaError, UserError
+
+
+def is_about_a_record(error: Exception) -> bool:
+    """False for what the same record might not meet at another time, or in another process."""
+    return not isinstance(error, _ENVIRONMENTAL) and not hasattr(error, "from_registry")
+
+
+def in_parts(
+    source: Source, decode: Callable[[Source], Events], reject: Callable[[Source, Rejection], Events]
+) -> Events:
+    """What `decode` would give for the whole source. `reject` gives the events of a single record."""
+
+    def halved(some: Source) -> list[Events] | Iterator[Events]:
+        """Records that are too much at once, or that raise an exception, are tried in halves."""
+        try:
+            return [decode(some)]
+        except Exception as error:
+            if not is_about_a_record(error) or not some.size:
+                raise
+            cause = type(error).__name__  # its message may quote a value
+        if some.size == 1:
+            return [reject(some, Rejection("malformed", f"the record could not be decoded ({cause})"))]
+        return between(some, 0, some.size // 2, some.size)
+
+    def between(some: Source, *cuts: int) -> Iterator[Events]:
+        for start, stop in itertools.pairwise(cuts):
+            yield from halved(_taken(some, start, stop))
+
+    parts = between(source, 0, *cuts, source.size) if (cuts := _cuts(source)) else halved(source)
+    return parts[0] if isinstance(parts, list) else _gathered(parts, partial(between, source))
+
+
+def _gathered(parts: Iterable[Events], again: Callable[[int, int], Iterable[Events]]) -> Events:
+    outlines: list[Events] = []
+    readers: dict[range, Callable[[], Iterable[Events]]] = {}
+    start = held = 0
+    for part in parts:
+        span, held = range(start, start + part.size), held + part.cells.nbytes
+        readers[span] = [part].copy if held <= KEPT_BYTES else partial(again, span.start, span.stop)
+        outlines.append(_outline(part))
+        start = span.stop
+    return replace(_joined(outlines), parts=readers)
+
+
+def _cuts(source: Source) -> list[int]:
+    """A table is left whole: it comes from a file in runs of a bounded size, or from the caller's memory."""
+    if not isinstance(source, Records):
+        return []
+    values, keys = source.values, source.keys
+    if len(values.data) + len(keys.data) + _RECORD_BYTES * source.size <= PART_BYTES:
+        return []
+    shares = np.cumsum(values.length + keys.length + _RECORD_BYTES) // PART_BYTES
+    return (np.flatnonzero(np.diff(shares)) + 1).tolist()
+
+
+def _taken(source: Source, start: int, stop: int) -> Source:
+    """A few records leave their large buffer behind, since some steps copy all of it."""
+    some = source.take(slice(start, stop))
+    if isinstance(some, Records):
+        spans = some.values, some.keys
+        if 64 * sum(np.abs(one.length).sum() for one in spans) < len(some.values.data):
+            return some._replace(values=some.values.compact(), keys=some.keys.compact())
+    return some
+
+
+def _outline(part: Events) -> Events:
+    """All but the cells, and with no hold on their text."""
+    origins = part.origins._replace(ids=part.origins.ids.compact())
+    copied = part.copied and part.copied.compact()
+    return replace(part, origins=origins, copied=copied, cells=Cells.outline(part.cells.width))
+
+
+def _joined(parts: list[Events]) -> Events:
+    rejections: dict[int, Rejection] = {}
+    labels: list[Label] = []
+    now, before, start = [], [], 0
+    for part in parts:
+        rejections |= {start + i: rejection for i, rejection in part.rejections.items()}
+        earlier = np.full_like(part.label, -2) if part.label_before is None else part.label_before
+        now.append(np.where(part.label < 0, part.label, part.label + len(labels)))
+        before.append(np.where(earlier < 0, earlier, earlier + len(labels)))
+        labels += part.labels
+        start += part.size
+    ids, *columns = zip(*(part.origins for part in parts), strict=True)
+    copied = [part.copied for part in parts if part.copied is not None]
+    return Events(
+        np.concatenate([part.record_kind for part in parts]),
+        rejections,
+        Origins(Spans.concat(ids), *map(np.concatenate, columns)),
+        np.concatenate(now),
+        labels,
+        np.concatenate(before) if any(part.label_before is not None for part in parts) else None,
+        np.concatenate([part.time for part in parts]),
+        np.concatenate([part.timestamp for part in parts]),
+        Spans.concat(copied) if copied else None,
+        Cells.outline(np.concatenate([part.cells.width for part in parts])),
+    )

@@ -1,0 +1,1 @@
+"""What `Classifier` runs on."""

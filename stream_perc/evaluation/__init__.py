@@ -1,0 +1,1 @@
+"""Prequential metrics, baselines and the report."""

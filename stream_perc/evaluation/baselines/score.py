@@ -1,0 +1,37 @@
+"""A baseline's mistakes, beside ours on the same events."""
+
+from typing import Any
+
+import numpy as np
+
+from stream_perc.core.arrays import Flags
+from stream_perc.evaluation.prequential import RECENT, share
+
+
+class BaselineScore:
+    def __init__(self) -> None:
+        self.events = self.mistakes = 0
+        self._recent = np.zeros(0, np.bool_)
+
+    def add(self, wrong: Flags) -> None:
+        self.events += len(wrong)
+        self.mistakes += int(np.count_nonzero(wrong))
+        self._recent = np.concatenate([self._recent, wrong[-RECENT:]])[-RECENT:]
+
+    @property
+    def error_rate(self) -> float | None:
+        return share(self.mistakes, self.events)
+
+    @property
+    def recent_error(self) -> float | None:
+        return share(int(np.count_nonzero(self._recent)), len(self._recent))
+
+    def beside(self, twin: "BaselineScore") -> dict[str, Any]:
+        return {
+            "events": self.events,
+            "mistakes": self.mistakes,
+            "error_rate": self.error_rate,
+            "recent_error": self.recent_error,
+            "twin_error_rate": twin.error_rate,
+            "twin_recent_error": twin.recent_error,
+        }

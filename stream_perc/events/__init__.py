@@ -1,1 +1,0 @@
-"""Bytes to columns, labels and rejections. No I/O and no state."""

@@ -1,0 +1,139 @@
+"""A file's labelled records, or an even sample of them, as the certified perceptron sees them."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import TypeAlias
+
+import numpy as np
+
+from stream_perc.certificate.constraints import Constraints, weakest
+from stream_perc.core.arrays import Floats, Rows, grown
+from stream_perc.core.examples import Examples, Origins
+from stream_perc.core.records import Records
+from stream_perc.decode.decoder import Decoder
+from stream_perc.decode.tables import SparseTable, Table
+from stream_perc.errors import UserError
+from stream_perc.evaluation.report import missing_label
+from stream_perc.features.classes import text_of
+from stream_perc.features.fixed_scaler import FixedScaler
+from stream_perc.learners.base import Linear
+from stream_perc.learners.export import fitted
+from stream_perc.learners.linear.perceptron import Weights
+from stream_perc.model.model import Model
+from stream_perc.settings import ModelSettings
+
+Source: TypeAlias = Records | Table | SparseTable
+
+MAX_RECORDS = 20_000
+MAX_VALUES = 1_000_000
+MAX_PRODUCTS = 12_000_000
+"""Limits on the records kept, on their values, and on their values times the classes."""
+
+
+@dataclass(frozen=True)
+class FileSample:
+    """Weights, here, are a matrix on the features of `examples`, with one column for two classes."""
+
+    model: Model
+    """Has learned the whole file."""
+    raw: Examples
+    scaled: Rows
+    shrink: Floats
+    examples: Constraints
+
+    @property
+    def size(self) -> int:
+        return self.raw.rows.size
+
+    @property
+    def radius(self) -> float:
+        return float(np.sqrt(self.examples.squares.max()))
+
+    @property
+    def batch(self) -> Examples:
+        """The examples, for the perceptron and its forms."""
+        examples = self.examples
+        kinds = np.zeros(len(examples.features), np.uint8)
+        return Examples(examples.rows, examples.labels, examples.classes, kinds, Origins.numbered(self.size))
+
+    def leads(self, weights: Floats) -> Floats:
+        """Each example's lowest w·z."""
+        return weakest(weights, self.examples.rows, self.examples.labels)[0]
+
+    def error(self, weights: Floats) -> float:
+        return float(np.mean(self.leads(weights) <= 0))
+
+    def weights_of(self, columns: Floats) -> Floats:
+        """From a column for each class, which may lack the last features."""
+        return Weights.by_class(
+            grown(columns, len(self.examples.features))[: len(self.examples.features)]
+        ).array
+
+    def from_raw(self, rule: Linear) -> Floats:
+        whole = fitted(rule, len(self.raw.kinds), self.raw.classes)
+        return self.weights_of(self._scale.from_raw(*whole, self.raw.kinds)[self.examples.features])
+
+    def to_raw(self, weights: Floats) -> Linear:
+        columns = np.zeros((2 * len(self.raw.kinds) + 1, self.raw.classes))
+        columns[self.examples.features, -weights.shape[1] :] = weights
+        return Linear(*self._scale.to_raw(columns))
+
+    @property
+    def _scale(self) -> FixedScaler:
+        return self.model.serving.perceptron.scale
+
+
+def read(sources: Iterable[Source], settings: ModelSettings) -> FileSample:
+    model = Model(replace(settings, learner="perceptron", freeze=False))
+    decoder, reservoir = Decoder(settings.events), _Reservoir()
+    for source in sources:
+        for progress in model.step(decoder.decode(source))[1]:
+            for lessons, _ in progress.lessons:
+                reservoir.offer(lessons)
+    if model.classes.size < 2:
+        seen = (
+            f"every label is {text_of(model.classes.names[0])!r}" if model.version else "no event met a label"
+        )
+        raise UserError(missing_label(model) or f"explain needs two classes or more, but {seen}")
+    raw = reservoir.trimmed()._replace(classes=model.classes.size, kinds=model.vocabulary.kinds)
+    scaled, shrink, _ = model.serving.perceptron.scale.apply(
+        raw._replace(labels=np.full_like(raw.labels, -1))
+    )
+    if not raw.rows.data.any():
+        raise UserError("explain needs features, but the labelled events have none that is not zero")
+    return FileSample(model, raw, scaled, shrink, Constraints.of(scaled, raw.labels, raw.classes))
+
+
+class _Reservoir:
+    """Keeps, in their order, the records that draw the lowest lots, and the first of each class."""
+
+    def __init__(self) -> None:
+        self._rng = np.random.default_rng(0)
+        self._parts: list[Examples] = []
+        self._lots: list[Floats] = []
+        self._bar, self._classes, self._values = 1.0, 0, 0
+
+    def offer(self, batch: Examples) -> None:
+        lots = self._rng.random(batch.rows.size)
+        met = np.maximum.accumulate(np.append(self._classes, batch.labels + 1))
+        lots[np.diff(met) > 0], self._classes = -1, int(met[-1])
+        chosen = np.flatnonzero(lots < self._bar)
+        if len(chosen):
+            self._parts.append(Examples.concat([batch.take(chosen)]))
+            self._lots.append(lots[chosen])
+            self._values += len(self._parts[-1].rows.data) + len(chosen)
+        if self._values > 2 * MAX_VALUES:
+            self.trimmed()
+
+    def trimmed(self) -> Examples:
+        batch, lots = Examples.concat(self._parts), np.concatenate(self._lots)
+        order = np.argsort(lots, kind="stable")
+        values = np.cumsum(np.diff(batch.rows.indptr)[order] + 1)
+        room = min(MAX_VALUES, MAX_PRODUCTS // self._classes)
+        count = max(min(int(np.searchsorted(values, room, side="right")), MAX_RECORDS), self._classes)
+        if count < len(order):
+            self._bar = lots[order[count]]
+        kept = np.sort(order[:count])
+        self._parts, self._lots = [Examples.concat([batch.take(kept)])], [lots[kept]]
+        self._values = int(values[count - 1])
+        return self._parts[0]

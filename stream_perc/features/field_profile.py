@@ -1,0 +1,153 @@
+"""What the report says about the fields: how each is read, and which look wrong."""
+
+import shlex
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from stream_perc.core.arrays import Bytes, Flags, Longs
+from stream_perc.core.examples import HASHED
+from stream_perc.decode.name_table import NameTable
+from stream_perc.decode.rejections import quoted
+from stream_perc.decode.scalars import MISSING_MARKERS
+from stream_perc.decode.settings import EventSettings
+from stream_perc.features.field_stats import (
+    CLOCK,
+    DATED,
+    FELL,
+    LEVELS,
+    NO_COUNTER,
+    NO_EPOCH,
+    NUMERIC,
+    TEXT,
+    WARY,
+)
+
+MOST_FIELDS = 300
+MOST_WARNINGS = 5
+"""Of each kind."""
+_EVIDENCE = 20
+"""The fewest events on which a warning rests."""
+
+
+@dataclass(frozen=True)
+class FieldProfile:
+    settings: EventSettings
+    names: NameTable
+    facts: NDArray[np.void]
+    labels: Longs
+    """The count of events with no label, and then with each label code."""
+    kinds: Bytes
+
+    def fields(self) -> dict[str, str]:
+        """Past MOST_FIELDS, those that are left out and then the commonest."""
+        clocks, ids = self._clocks(), self._ids()
+        shown = np.arange(len(self.facts))
+        if len(shown) > MOST_FIELDS:
+            seen = (self.facts["labelled"] + self.facts["unlabelled"]).astype(np.float64)
+            seen[clocks | ids | self._has(DATED)] = np.inf
+            shown = np.argsort(-seen, kind="stable")[:MOST_FIELDS]
+        flags = self.facts["flags"]
+        fields = dict(sorted((self.names.at(int(j)), _reading(flags[j], clocks[j], ids[j])) for j in shown))
+        fields |= dict.fromkeys(self.settings.ignore, "left out: --ignore")
+        fields |= dict.fromkeys(self.settings.copy, "left out: --copy passes it on")
+        if len(shown) < len(self.facts):
+            fields["…"] = f"{len(self.facts) - len(shown):,} more fields"
+        return fields
+
+    def warnings(self) -> list[str]:
+        counters = self._has(NO_EPOCH) & ~self._has(NO_COUNTER) & (self.facts["watched"] >= 5 * _EVIDENCE)
+        findings = [
+            (
+                self._tells_label(),
+                "is a likely leak: whether it is present gives the label away. If so, use {}.",
+            ),
+            (self._only_labelled(), "is a likely leak: only labelled events carry it. If so, use {}."),
+            (
+                self._ids(),
+                "looks like an id, so values that do not repeat are left out. Use {} to confirm it.",
+            ),
+            (
+                self._clocks() | self._has(DATED),
+                "holds times, which are left out. Use {} or --time to confirm it.",
+            ),
+            (counters, "rises by 1 with every event. If it only numbers them, use {}."),
+        ]
+        warnings = [
+            f"The field {quoted(name)} {finding.format(_ignore(name))}"
+            for found, finding in findings
+            for name in map(self.names.at, np.flatnonzero(found)[:MOST_WARNINGS].tolist())
+        ]
+        if HASHED in self.kinds[-1:]:
+            warnings.append(
+                "The vocabulary is full, so new features are hashed and share weights. "
+                "Use --ignore on any field whose names or values seldom repeat."
+            )
+        return warnings
+
+    def rules(self) -> dict[str, Any]:
+        def named(found: Flags) -> list[str]:
+            return sorted(map(self.names.at, np.flatnonzero(found).tolist()))
+
+        settings = self.settings
+        time = [] if settings.time is None else [settings.time]
+        return {
+            "left_out": [settings.label, *settings.id, *time, *settings.ignore, *settings.copy],
+            "clocks": named(self._clocks()),
+            "categorical": list(settings.categorical),
+            "text": named(self._has(TEXT)),
+            "mixed": named(self._has(NUMERIC) & self._has(LEVELS | TEXT)),
+            "missing_markers": list(MISSING_MARKERS),
+            "hashed": bool(HASHED in self.kinds[-1:]),
+        }
+
+    def _has(self, flags: int) -> Flags:
+        return self.facts["flags"] & flags != 0  # type: ignore[no-any-return]
+
+    def _clocks(self) -> Flags:
+        return self._has(CLOCK) | (self._has(NUMERIC) & ~self._has(NO_EPOCH | FELL))
+
+    def _ids(self) -> Flags:
+        """Fields whose levels have nearly all been new, and are being kept from the vocabulary."""
+        fresh, strings = self.facts["fresh"], self.facts["strings"]
+        held_back = self._has(WARY) | (fresh > self.facts["levels"] + _EVIDENCE)
+        return held_back & (fresh >= 0.9 * strings)  # type: ignore[no-any-return]
+
+    def _tells_label(self) -> Flags:
+        """Present in much of one class and next to none of the rest, beyond what chance would do."""
+        present, lead = self.facts["labelled"], self.facts["lead"]
+        by_label = np.append(self.labels[1:], 0)
+        ours = by_label[np.minimum(self.facts["favourite"], len(by_label) - 1)]
+        others = by_label.sum() - ours
+        # The vote's lead shows that at most this many of the events that held the field had another label.
+        strays = (present - lead) / 2
+        share = np.minimum((present - strays) / np.maximum(ours, 1), 1)
+        # Among hundreds of sparse fields, some honest ones belong to one class.
+        least_share = 0.25 if len(self.facts) <= 100 else 0.9
+        sure = (present >= _EVIDENCE) & (others >= _EVIDENCE) & (strays <= 0.02 * np.minimum(present, others))
+        sure &= share >= least_share
+        sure[sure] = (1 - share[sure]) ** others[sure] < 1e-6
+        return sure  # type: ignore[no-any-return]
+
+    def _only_labelled(self) -> Flags:
+        present, labelled, unlabelled = self.facts["labelled"], self.labels[1:].sum(), self.labels[0]
+        sure = (present >= max(_EVIDENCE, labelled / 2)) & (self.facts["unlabelled"] == 0)
+        return sure & (unlabelled >= _EVIDENCE)  # type: ignore[no-any-return]
+
+
+def _reading(flags: int, is_clock: bool, is_id: bool) -> str:
+    kinds = ["number"] if flags & NUMERIC and not is_clock else []
+    if flags & TEXT:
+        kinds.append("text")
+    elif flags & LEVELS and not is_id:
+        kinds.append("level")
+    if kinds:
+        return " and ".join(kinds)
+    return "left out: looks like an id" if is_id else "left out: looks like a time"
+
+
+def _ignore(name: str) -> str:
+    """The option, safe to paste into a shell. A name that would not print is escaped."""
+    return f"--ignore {shlex.quote(name if name.isprintable() else repr(name)[1:-1])}"

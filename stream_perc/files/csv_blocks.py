@@ -1,0 +1,202 @@
+"""CSV, TSV and their kin. A tidy block of lines goes through pyarrow, or is just cut up if it has no quotes.
+
+Any other is read row by row.
+"""
+
+import bisect
+import itertools
+from collections.abc import Generator, Iterable, Iterator
+from typing import TYPE_CHECKING, TypeAlias
+
+import numpy as np
+
+from stream_perc.core.arrays import Bytes, Flags, Longs, Spans
+from stream_perc.core.swar import cuts
+from stream_perc.decode.events import Rejection
+from stream_perc.decode.rejections import MAX_BYTES
+from stream_perc.decode.settings import EventSettings
+from stream_perc.decode.tables import Grid, Table
+from stream_perc.files import numerals
+from stream_perc.files.chunk import Chunk
+from stream_perc.files.column_roles import ColumnRoles
+from stream_perc.files.csv_rows import Dialect, Row, as_bytes, as_text
+from stream_perc.files.lines import split
+from stream_perc.files.settings import FileSettings
+from stream_perc.files.sniffer import find_layout
+from stream_perc.files.stream import blocks
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+_QUOTE, _FEED = b'"\n'
+_MOST_CELLS = 1 << 18
+"""In one run of an untidy block, since even a short bad row takes a place in every column."""
+_HEADER_AGAIN = Rejection("malformed", "the row repeats the header")
+
+_Cells: TypeAlias = "pa.RecordBatch | Grid"
+_Run: TypeAlias = tuple[_Cells, Longs, dict[int, Rejection]]
+"""The cells, each row's line, and the rejections by row."""
+
+
+class Delimited:
+    def __init__(self, head: bytes, settings: FileSettings, events: EventSettings) -> None:
+        layout = self._layout = find_layout(head, settings, events.label)
+        self._width = len(layout.header)
+        self._dialect = Dialect(layout.delimiter, self._width)
+        self.columns = ColumnRoles(layout.header, events)
+        names, events = self.columns.names, self.columns.events
+        spelled = {events.label, *events.id, *events.copy, *events.ignore, *events.categorical}
+        self._numeric = [i for i, name in enumerate(names) if name not in spelled]
+        self._mark = settings.decimal or numerals.decimal_mark(layout.sample, self._numeric, layout.delimiter)
+        self.warnings = numerals.dressed_numbers(layout.sample, names, self._numeric)
+        named = [number for number, cell in enumerate(layout.header, 1) if cell.strip()]
+        self._least_cells = max(named, default=self._width)
+
+    def read(self, pieces: Iterable[bytes]) -> Iterator[Chunk]:
+        first = 1
+        for cells, lines, rejections in self._runs(_after(blocks(pieces), self._layout.skipped)):
+            yield Chunk(Table(cells, np.arange(first, first + len(lines)), rejections), lines)
+            first += len(lines)
+
+    def _runs(self, blocks: Iterable[bytearray]) -> Iterator[_Run]:
+        line, held = self._layout.skipped + 1, b""
+        for block in blocks:
+            block[:0] = held
+            lines = split(block)
+            if (cells := self._tidy(block, lines)) is not None:
+                held = b""
+                yield cells, np.arange(line, line + lines.size), {}
+            else:
+                held = yield from self._untidy(block, line, ended=False)
+            line += lines.size - held.count(b"\n")
+        yield from self._untidy(held, line, ended=True)
+
+    def _batch(self, arrays: "list[pa.Array]") -> "pa.RecordBatch":
+        import pyarrow as pa
+
+        for i in self._numeric[: bisect.bisect_left(self._numeric, len(arrays))]:
+            arrays[i] = numerals.standardised(arrays[i], self._mark)
+        return pa.RecordBatch.from_arrays(arrays, self.columns.names[: len(arrays)])
+
+    def _tidy(self, block: bytearray, lines: Spans) -> "_Cells | None":
+        """The cells, if each of the block's lines is a whole row, with no surprise in it."""
+        delimiter = self._layout.delimiter
+        if delimiter == " " or lines.length.max() > MAX_BYTES:
+            return None
+        if b'"' not in block and block.isascii() and numerals.are_standard(block, delimiter, self._mark):
+            return self._cut(lines)
+        return self._parsed(block, lines) if _quotes_enclose_cells(block, lines, ord(delimiter)) else None
+
+    def _cut(self, lines: Spans) -> Grid | None:
+        text, width = lines.data, self._width
+        edges = cuts((text == ord(self._layout.delimiter)) | (text == _FEED))
+        if not np.array_equal(edges[width::width], lines.start + lines.length):
+            return None
+        columns = ((text, edges[j:-1:width] + 1, edges[j + 1 :: width]) for j in range(width))
+        return None if self._has_filler(columns, lines.size) else Grid(self.columns.names, text, edges)
+
+    def _parsed(self, block: bytearray, lines: Spans) -> "pa.RecordBatch | None":
+        import pyarrow as pa
+        import pyarrow.csv
+
+        names = list(map(str, range(self._width)))
+        try:
+            table = pyarrow.csv.read_csv(
+                pa.BufferReader(pa.py_buffer(block)),
+                pyarrow.csv.ReadOptions(use_threads=False, block_size=len(block) + 1, column_names=names),
+                pyarrow.csv.ParseOptions(delimiter=self._layout.delimiter),
+                pyarrow.csv.ConvertOptions(
+                    column_types=dict.fromkeys(names, pa.string()), check_utf8=not block.isascii()
+                ),
+            )
+        except pa.ArrowInvalid:
+            return None
+        if table.num_rows != lines.size:
+            return None
+        (batch,) = table.to_batches()
+        return (
+            None if self._has_filler(map(_bounded, batch.columns), lines.size) else self._batch(batch.columns)
+        )
+
+    def _has_filler(self, columns: Iterable[tuple[Bytes, Longs, Longs]], size: int) -> bool:
+        """Whether some row may be blank or repeat the header. Each column narrows the suspects."""
+        blank = header = np.arange(size)
+        for (data, starts, ends), name in zip(columns, self._layout.header, strict=True):
+            blank = blank[_may_be(b"", data, starts[blank], ends[blank])]
+            header = header[_may_be(name.strip().encode(), data, starts[header], ends[header])]
+            if not len(blank) + len(header):
+                return False
+        return True
+
+    def _untidy(self, block: bytes | bytearray, line: int, ended: bool) -> Generator[_Run, None, bytes]:
+        """Returns the start of a row that a later block will finish."""
+        text, done = as_text(block), 0
+        rows = self._dialect.rows(text, ended)
+        while some := list(itertools.islice(rows, 1 + _MOST_CELLS // self._width)):
+            done = some[-1].end
+            if filled := [row for row in some if not row.blank]:
+                yield self._run(filled, line)
+        return as_bytes(text[done:])
+
+    def _run(self, rows: list[Row], line: int) -> _Run:
+        """It has only the columns that some row reaches, so that short rows cost little under any header."""
+        fitted = [row.cells if isinstance(row.cells, Rejection) else self._fitted(row.cells) for row in rows]
+        rejections = {i: row for i, row in enumerate(fitted) if isinstance(row, Rejection)}
+        filled = ([""] if isinstance(row, Rejection) else row for row in fitted)
+        columns = itertools.zip_longest(*filled, fillvalue="")
+        return (
+            self._batch(list(map(_strings, columns))),
+            np.array([line + row.line for row in rows]),
+            rejections,
+        )
+
+    def _fitted(self, cells: list[str]) -> list[str] | Rejection:
+        """Empty cells at the end of a row or of the header come of stray delimiters."""
+        if cells == self._layout.header:
+            return _HEADER_AGAIN
+        if len(cells) < self._least_cells or "".join(cells[self._width :]).strip():
+            return Rejection("malformed", f"expected {self._width} cells, but found {len(cells)}")
+        return cells[: self._width]
+
+
+def _after(blocks: Iterable[bytearray], lines: int) -> Iterator[bytearray]:
+    for block in blocks:
+        while lines and block:
+            del block[: block.index(b"\n") + 1]
+            lines -= 1
+        if block:
+            yield block
+
+
+def _quotes_enclose_cells(block: bytearray, lines: Spans, delimiter: int) -> bool:
+    """Whether each quote opens a cell, closes one or is doubled, so that any reader takes them alike."""
+    if b'"' not in block:
+        return True
+    text = lines.data
+    quotes = cuts(text == _QUOTE)[1:]
+    # A block ends with a line feed, which so stands before its first byte too.
+    outside = np.concatenate([text[quotes[::2] - 1], text[quotes[1::2] + 1]])
+    sound = (outside == delimiter) | (outside == _FEED) | (outside == _QUOTE)
+    return len(quotes) % 2 == 0 and bool(sound.all())
+
+
+def _bounded(column: "pa.Array") -> tuple[Bytes, Longs, Longs]:
+    """A column's text, and where each cell starts and ends."""
+    _, offsets, data = column.buffers()
+    bounds = np.frombuffer(offsets, np.int32).astype(np.int64)
+    return np.frombuffer(data or b"\0", np.uint8), bounds[:-1], bounds[1:]
+
+
+def _may_be(text: bytes, data: Bytes, starts: Longs, ends: Longs) -> Flags:
+    """The cells that could be `text` with spaces around it, going by their last byte."""
+    last = np.where(ends > starts, data[ends - 1], 0)
+    return (last <= ord(" ")) | (last == text[-1] if text else False)
+
+
+def _strings(cells: Iterable[str]) -> "pa.Array":
+    """`pa.array` would do, but for importing pandas to look for its types."""
+    import pyarrow as pa
+
+    encoded = [cell.encode() for cell in cells]
+    bounds = np.fromiter(itertools.accumulate(map(len, encoded), initial=0), np.int32)
+    return pa.StringArray.from_buffers(len(encoded), pa.py_buffer(bounds), pa.py_buffer(b"".join(encoded)))

@@ -1,0 +1,1 @@
+"""The join between events and their late labels."""

@@ -1,0 +1,1 @@
+"""The broker, its in-process stand-in, and the schema registry."""

@@ -1,0 +1,131 @@
+"""The log on Apache Kafka."""
+
+import threading
+import weakref
+from collections.abc import Callable, Collection, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Concatenate, ParamSpec, TypeVar
+
+import numpy as np
+
+from stream_perc.core.arrays import Spans
+from stream_perc.kafka.interface import BrokerUnavailable, Edge, LeaderEpoch, MissingTopic, Partition, Topic
+from stream_perc.kafka.outgoing import Outgoing
+from stream_perc.kafka.partitioner import partitions_of
+from stream_perc.kafka.settings import KafkaSettings
+from stream_perc.kafka.wire import admin
+from stream_perc.kafka.wire.accumulator import KafkaWriter
+from stream_perc.kafka.wire.batch_decoder import Batches
+from stream_perc.kafka.wire.batch_encoder import Identity, RecordBatch, Unframed
+from stream_perc.kafka.wire.client import Client, ClusterState
+from stream_perc.kafka.wire.codecs import Expander
+from stream_perc.kafka.wire.fetcher import KafkaReader
+from stream_perc.kafka.wire.group_member import KafkaMember
+
+P = ParamSpec("P")
+T = TypeVar("T")
+C = TypeVar("C", Client, KafkaMember, KafkaWriter)
+
+_PATIENCE = 2.0
+"""While no broker answers."""
+
+
+class KafkaBroker:
+    """It connects on first use. Closing it, from any thread, ends every call that is waiting."""
+
+    def __init__(self, settings: KafkaSettings) -> None:
+        self._shared = ClusterState()
+        self.throttle = self._shared.throttle
+        self._settings = settings
+        self._lock = threading.Lock()
+        self._closed = False
+        self._made: weakref.WeakSet[Client | KafkaMember | KafkaWriter] = weakref.WeakSet()
+        self._idle = [self._client()]
+
+    def describe(self, topic: str) -> Topic:
+        return self._ask(admin.describe, topic)
+
+    def create(self, topic: str, partitions: int = 1, config: Mapping[str, str] | None = None) -> Topic:
+        # Looking first spares a client the right to create topics that are already there.
+        try:
+            return self.describe(topic)
+        except MissingTopic:
+            self._ask(admin.create, topic, partitions, config or {})
+        return self._ask(admin.describe_new, topic)
+
+    def config(self, topic: str) -> Mapping[str, str]:
+        return self._ask(admin.config, topic)
+
+    def size_limit(self, topic: str) -> int:
+        return self._ask(admin.size_limit, topic)
+
+    def offsets(self, partitions: Collection[Partition], at: Edge | int) -> dict[Partition, int]:
+        return self._ask(admin.offsets, partitions, at)
+
+    def committed(self, group: str, partitions: Collection[Partition]) -> dict[Partition, int]:
+        return self._ask(admin.committed, group, partitions)
+
+    def leader_epochs(self, group: str, positions: Mapping[Partition, int]) -> dict[Partition, LeaderEpoch]:
+        return self._ask(admin.leader_epochs, group, positions)
+
+    def members(self, group: str) -> int:
+        return self._ask(admin.members, group)
+
+    def reader(self) -> KafkaReader:
+        return KafkaReader(self._client())
+
+    def member(self, group: str, topics: Sequence[str], *, spread: bool = False) -> KafkaMember:
+        compile_kernels()
+        return self._own(
+            KafkaMember(
+                self._settings, self.throttle, lambda: self._ask(Client.find_broker), group, topics, spread
+            )
+        )
+
+    def writer(self, transactional_id: str | None = None) -> KafkaWriter:
+        client = self._client()
+        try:
+            return self._own(KafkaWriter(client, transactional_id))
+        except BaseException:
+            client.close()
+            raise
+
+    def close(self) -> None:
+        with self._lock:
+            self._closed = True
+            made = list(self._made)
+        with ThreadPoolExecutor(len(made) + 1) as pool:
+            list(pool.map(lambda part: part.close(), [part for part in made if not isinstance(part, Client)]))
+        for part in made:
+            if isinstance(part, Client):
+                part.close()
+
+    def _client(self) -> Client:
+        return self._own(Client(self._settings, self._shared))
+
+    def _own(self, part: C) -> C:
+        with self._lock:
+            if not self._closed:
+                self._made.add(part)
+                return part
+        part.close()
+        raise BrokerUnavailable("the connection to Kafka was closed")
+
+    def _ask(self, attempt: Callable[Concatenate[Client, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
+        """Each thread that is asking has a client to itself, so none waits behind another."""
+        try:
+            client = self._idle.pop()
+        except IndexError:
+            client = self._client()
+        try:
+            return client.retry(lambda: attempt(client, *args, **kwargs), _PATIENCE)
+        finally:
+            self._idle.append(client)
+
+
+def compile_kernels() -> None:
+    """Compile or load all of the log's kernels, by taking one record through them. It needs no broker."""
+    partitions_of(Spans.of([b"key"]), 1)
+    batch = RecordBatch(1000)
+    batch.add(Unframed.of(Outgoing.of(Spans.of([b"{}"]), None, None, None)), np.arange(1))
+    Batches(Partition("", 0), 0, bytes(batch.seal(Identity(0, 0, False), 0))).take(1, Expander())

@@ -1,0 +1,1 @@
+"""Whole record batches over kafka-python's connections, messages and group membership."""

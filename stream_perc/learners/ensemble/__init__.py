@@ -1,0 +1,1 @@
+"""The stacked ensemble behind `auto`."""

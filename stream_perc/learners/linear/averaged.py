@@ -1,0 +1,55 @@
+"""The averaged perceptron (Freund and Schapire, 1999): predict with the mean of all weights so far.
+
+After n examples the mean is w − Σ (t − 1)·Δₜ / n, where Δₜ is the update made at example t. Keeping that
+sum beside w costs time in proportion to an example's non-zeros.
+"""
+
+import numpy as np
+
+from stream_perc.core.arrays import Floats, Ints, Rows, grown
+from stream_perc.core.examples import Examples
+from stream_perc.core.jit import kernel
+from stream_perc.core.state import State
+from stream_perc.learners.linear.perceptron import Weights, rival_of, score, update
+
+
+@kernel
+def _run(weights: Floats, timed: Floats, seen: int, rows: Rows, labels: Ints, scores: Floats) -> int:
+    lag = np.empty((1, scores.shape[1]))
+    for i in range(len(labels)):
+        score(weights, rows, i, scores, i)
+        score(timed, rows, i, lag, 0)
+        rival = rival_of(scores, i, labels[i]) if labels[i] >= 0 else -1
+        for c in range(scores.shape[1]):
+            scores[i, c] -= lag[0, c] / max(seen, 1)
+        if rival >= 0:
+            update(weights, rows, i, labels[i], rival, 1.0)
+            update(timed, rows, i, labels[i], rival, float(seen))
+        seen += int(labels[i] >= 0)
+    return seen
+
+
+class Averaged:
+    def __init__(self) -> None:
+        self._weights, self._timed, self._seen = Weights(), Weights(), 0
+
+    def run(self, batch: Examples) -> Floats:
+        scores = np.empty((batch.rows.size, batch.classes))
+        weights, timed = self._weights.covering(batch), self._timed.covering(batch)
+        self._seen = _run(weights, timed, self._seen, batch.rows, batch.labels, scores)
+        return scores
+
+    def weights(self) -> Floats | None:
+        current, timed = self._weights.columns(), self._timed.columns()
+        width = max(len(current), len(timed))
+        return grown(current, width)[:width] - grown(timed, width)[:width] / max(self._seen, 1)
+
+    def adopt(self, columns: Floats) -> None:
+        self._weights, self._timed = Weights.by_class(columns), Weights.by_class(columns[:0])
+
+    def state(self) -> State:
+        return {"weights": self._weights.used(), "timed": self._timed.used(), "seen": self._seen}
+
+    def restore(self, state: State) -> None:
+        self._weights, self._timed = Weights(state["weights"]), Weights(state["timed"])
+        self._seen = state["seen"]

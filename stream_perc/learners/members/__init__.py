@@ -1,1 +1,0 @@
-"""The parts of the pool that do not serve on their own."""

@@ -1,0 +1,112 @@
+"""The learner that serves, its calibration, and the certified perceptron that always runs beside it."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from stream_perc.core.arrays import Bytes, Flags, Floats, Ints, Rows
+from stream_perc.core.elementary import softmax
+from stream_perc.core.examples import Examples, Origins
+from stream_perc.core.jit import noalloc_kernel
+from stream_perc.core.state import Part, State, Stateful
+from stream_perc.learners.base import Learner, Linear, Mixable
+from stream_perc.learners.calibration import Calibrator
+from stream_perc.learners.ensemble.stacked import StackedEnsemble
+from stream_perc.learners.factory import make_learner
+from stream_perc.learners.linear.scaled import CertifiedPerceptron, UpdateObserver
+from stream_perc.settings import ModelSettings
+
+
+class Scores(NamedTuple):
+    served: Floats
+    probabilities: Floats
+    perceptron: Floats
+
+
+@noalloc_kernel
+def _probabilities(scores: Floats, out: Floats) -> None:
+    for i in range(len(scores)):
+        softmax(scores, i, out[i])
+
+
+class Serving(Stateful):
+    schema = {"perceptron": Part(), "learner": Part(at="_own_learner"), "calibrator": Part()}
+
+    def __init__(self, settings: ModelSettings, watcher: UpdateObserver) -> None:
+        self._settings = settings
+        self.perceptron = CertifiedPerceptron(settings.scale, settings.bias, watcher)
+        self.learner: Learner = (
+            self.perceptron if settings.learner == "perceptron" else make_learner(settings)
+        )
+        self.calibrator = Calibrator()
+
+    def run(self, batch: Examples) -> Scores:
+        perceptron = self.perceptron.run(batch)
+        served = perceptron if self.learner is self.perceptron else self.learner.run(batch)
+        if not isinstance(self.learner, StackedEnsemble):
+            return Scores(served, self.calibrator.run(served, batch.labels), perceptron)
+        probabilities = np.empty_like(served)
+        _probabilities(served, probabilities)
+        return Scores(served, probabilities, perceptron)
+
+    def linear(self) -> tuple[str, Linear]:
+        """The serving learner's rule if it has one, else the certified perceptron's, and whose it is."""
+        name = (
+            self.learner.linear_member()
+            if isinstance(self.learner, StackedEnsemble)
+            else self._settings.learner
+        )
+        rule = self.learner.linear()
+        if rule is None:
+            name, rule = "perceptron", self.perceptron.linear()
+        assert rule is not None
+        return name, rule
+
+    def members(self) -> dict[str, int]:
+        """The mistakes of each member of the pool."""
+        return self.learner.members() if isinstance(self.learner, StackedEnsemble) else {}
+
+    def mixable(self) -> dict[str, Mixable]:
+        if isinstance(self.learner, StackedEnsemble):
+            return self.learner.mixable()
+        return {self._settings.learner: self.learner} if isinstance(self.learner, Mixable) else {}
+
+    def recent_examples(self) -> tuple[Rows, Ints] | None:
+        """The latest rows and their labels, if this learner also learns from its peers' examples."""
+        return self.learner.sample.latest() if isinstance(self.learner, StackedEnsemble) else None
+
+    def learn_from_peers(self, examples: Examples, own: Flags) -> None:
+        """Take the `recent_examples` of every partition, with which of them are this one's."""
+        if isinstance(self.learner, StackedEnsemble):
+            self.learner.overhear(examples, own)
+
+    def prepare_to_mix(self, kinds: Bytes, classes: int) -> None:
+        """Make room for others' features and classes. The certified perceptron itself is never mixed."""
+        self._part()
+        nothing = Rows.dense(np.zeros((0, 0))), np.zeros(0, np.int32)
+        self.run(Examples(*nothing, max(classes, 2), kinds, Origins.numbered(0)))
+        self.calibrator.admit(classes)
+
+    def start_over(self, watcher: UpdateObserver) -> None:
+        """The certified perceptron starts from zero, and the serving learner goes on as it was."""
+        self._part()
+        self.perceptron = CertifiedPerceptron(self._settings.scale, self._settings.bias, watcher)
+
+    def _part(self) -> None:
+        """If the certified perceptron serves, let a copy of it serve from now on."""
+        if self.learner is self.perceptron:
+            self.learner = self.perceptron.detached()
+
+    @property
+    def _own_learner(self) -> Learner | None:
+        return None if self.learner is self.perceptron else self.learner
+
+    @_own_learner.setter
+    def _own_learner(self, learner: Learner | None) -> None:
+        self.learner = learner or self.perceptron
+
+    def restore(self, state: State, shared: Mapping[str, int] | None = None) -> None:
+        if state.get("learner"):
+            self._part()
+        super().restore(state, shared)

@@ -1,1 +1,0 @@
-"""The log's protocol, with its Kafka and in-process forms."""

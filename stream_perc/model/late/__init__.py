@@ -1,1 +1,0 @@
-"""The parts of the join between events and their late labels."""

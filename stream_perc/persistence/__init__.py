@@ -1,0 +1,1 @@
+"""Snapshots, and the migrations from earlier formats."""

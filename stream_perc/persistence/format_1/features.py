@@ -1,0 +1,7 @@
+"""The vocabulary."""
+
+from stream_perc.core.state import State
+
+
+def vocabulary(old: State) -> State:
+    return old

@@ -1,0 +1,118 @@
+"""The model as bytes, for a file or the state topic."""
+
+import struct
+from dataclasses import asdict, replace
+from typing import Any
+
+import msgspec
+import xxhash
+
+from stream_perc import __version__
+from stream_perc.core.state import SchemaError
+from stream_perc.errors import UserError
+from stream_perc.model.model import Model
+from stream_perc.persistence import format_1
+from stream_perc.persistence.packing import pieces, unpack
+from stream_perc.settings import ModelSettings
+
+FORMAT = 2
+
+_MAGIC = b"\x89PERC\r\n\x1a"
+_HEAD = struct.Struct("<8s16s")
+"""The magic, and a checksum of all that follows: a line of JSON that describes the model, then its state."""
+
+_BELIEFS = {"expect_margin", "reference"}
+_FREE = {"classes", "copy", "freeze", "max_waiting", "max_waiting_bytes", "threshold", *_BELIEFS}
+"""Settings that can change without changing what the stored model means."""
+
+
+class DamagedSnapshot(UserError):
+    pass
+
+
+class NewerSnapshot(UserError):
+    pass
+
+
+class SettingsDiffer(UserError):
+    pass
+
+
+def dump(model: Model) -> bytes:
+    description = (
+        msgspec.json.encode({"format": FORMAT, "release": __version__, "settings": model.settings}) + b"\n"
+    )
+    parts, checksum = [description, *pieces(model.state())], xxhash.xxh3_128()
+    for part in parts:
+        checksum.update(part)
+    return b"".join([_HEAD.pack(_MAGIC, checksum.digest()), *parts])
+
+
+def load(data: bytes | bytearray, settings: ModelSettings | None = None) -> Model:
+    """The stored model, to go on under these settings, or else under its own, unfrozen."""
+    stored, version, packed = _open(data)
+    check_settings(stored, settings or stored)
+    model = Model(settings or stored)
+    state = unpack(packed)
+    try:
+        model.restore(format_1.migrate(state, stored) if version == 1 else state)
+    except SchemaError as error:
+        raise DamagedSnapshot(f"the saved model does not fit its format: {error}") from None
+    if model.settings.scale != stored.scale or model.settings.reference not in (None, stored.reference):
+        # The updates so far were made in other units, or on examples that this reference has not met.
+        model.serving.start_over(model.certified)
+        model.certified.start_over()
+    return model
+
+
+def stored_settings(data: bytes | bytearray) -> ModelSettings:
+    return _open(data)[0]
+
+
+def check_settings(stored: ModelSettings, given: ModelSettings) -> None:
+    if differences := _differences(stored, given):
+        raise SettingsDiffer(f"the stored model was made with {'; '.join(differences)}")
+
+
+def _open(data: bytes | bytearray) -> tuple[ModelSettings, int, memoryview]:
+    if len(data) < _HEAD.size or not data.startswith(_MAGIC):
+        raise DamagedSnapshot("this is not a saved stream-perc model, or its beginning is damaged")
+    body = memoryview(data)[_HEAD.size :]
+    if xxhash.xxh3_128_digest(body) != _HEAD.unpack_from(data)[1]:
+        raise DamagedSnapshot("the saved model is damaged or cut short: its checksum does not match")
+    length = data.index(b"\n", _HEAD.size) + 1 - _HEAD.size
+    description = msgspec.json.decode(body[:length])
+    if (version := description["format"]) > FORMAT:
+        raise NewerSnapshot(
+            f"the model was saved by stream-perc {description['release']} in format {version}, and this "
+            f"release ({__version__}) reads up to format {FORMAT}: upgrade stream-perc"
+        )
+    return (
+        replace(msgspec.convert(description["settings"], ModelSettings), freeze=False),
+        version,
+        body[length:],
+    )
+
+
+def _differences(stored: ModelSettings, given: ModelSettings) -> list[str]:
+    before, now = _flat(stored), _flat(given)
+    free = _FREE | {"scale"} if any(now[name] is not None for name in _BELIEFS) else _FREE
+    changed = (name for name in before if name not in free and before[name] != now[name])
+    return [f"{_option(name, before[name])}, not {_option(name, now[name])}" for name in changed]
+
+
+def _flat(settings: ModelSettings) -> dict[str, Any]:
+    options = asdict(settings)
+    options |= options.pop("events")
+    return options | {name: sorted(set(options[name])) for name in ("ignore", "categorical")}
+
+
+def _option(name: str, value: Any) -> str:
+    option = "--" + name.replace("_", "-")
+    if name == "bias":
+        return "a bias" if value else "--no-bias"
+    if value in (None, (), []):
+        return f"no {option}"
+    if name == "label_wait":
+        return f"{option} {value / 1000:g}s"
+    return f"{option} {','.join(value) if isinstance(value, tuple | list) else value}"

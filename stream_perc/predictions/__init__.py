@@ -1,0 +1,1 @@
+"""From scores to the predictions that are published."""

@@ -1,0 +1,24 @@
+import contextlib
+import dataclasses
+
+import pytest
+
+from stream_perc.kafka.broker import KafkaBroker
+from stream_perc.kafka.memory import MemoryBroker
+
+
+@pytest.fixture
+def kafka(kafka_settings, topic):
+    with contextlib.closing(KafkaBroker(dataclasses.replace(kafka_settings, transaction_timeout=20))) as log:
+        yield log
+
+
+@pytest.fixture(params=["memory", "kafka"])
+def log(request):
+    return MemoryBroker() if request.param == "memory" else request.getfixturevalue("kafka")
+
+
+@pytest.fixture
+def name(log, request):
+    """A topic name that is free in `log`."""
+    return "events" if isinstance(log, MemoryBroker) else request.getfixturevalue("topic")
