@@ -14,8 +14,8 @@ import platformdirs
 F = TypeVar("F", bound=Callable[..., Any])
 T = TypeVar("T")
 
-_ROOT = Path(__file__).parent
-_IMPORT = re.compile(r"^from stream_perc\.([\w.]+) import", re.MULTILINE)
+_PACKAGE = Path(__file__).parents[1]
+_IMPORT = re.compile(r"^from stream_perc([\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
 _CACHE = Path(os.environ.get("NUMBA_CACHE_DIR") or platformdirs.user_cache_dir("stream-perc"))
 # numba's cache does not tell machine code that was compiled under NUMBA_BOUNDSCHECK from the rest.
 _SUFFIX = "-boundscheck" if numba.config.BOUNDSCHECK else ""
@@ -35,28 +35,28 @@ def noalloc_kernel(function: F) -> F:
 
 
 def subroutine(function: F) -> F:
-    """A bare kernel that only other kernels may call: it has no entry from Python, so it compiles sooner."""
+    """A `noalloc_kernel` that only kernels may call: with no entry from Python, it compiles sooner."""
     return _for_any_constant(_compile(function, _nrt=False, no_cpython_wrapper=True))
 
 
 def inline_subroutine(function: F) -> F:
-    """A helper whose machine code is pasted into its callers, for the innermost loops."""
+    """A `subroutine` whose machine code is inlined into its callers, for the innermost loops."""
     return _for_any_constant(_compile(function, _nrt=False, no_cpython_wrapper=True, forceinline=True))
 
 
 def inline_kernel(function: F) -> F:
-    """A small kernel that is pasted into its callers."""
+    """A small kernel that numba inlines into its callers before it infers their types."""
     return _compile(function, inline="always")
 
 
 def partial_kernel(
-    function: Callable[..., T], fixed: tuple[Any, ...], harmless: tuple[int, ...]
+    function: Callable[..., T], fixed: tuple[Any, ...], trial_args: tuple[int, ...]
 ) -> Callable[..., T]:
     """A kernel with its first arguments fixed, which skips numba's check of their types at each call.
 
-    The others are integers. One ordinary call, with the `harmless` ones, makes that check.
+    The others are integers. One ordinary call makes that check, with `trial_args`, which must change nothing.
     """
-    function(*fixed, *harmless)
+    function(*fixed, *trial_args)
     versions = list(getattr(function, "overloads", {}).values())
     return functools.partial(versions[0].entry_point if len(versions) == 1 else function, *fixed)
 
@@ -84,7 +84,18 @@ def _compile(function: F, **options: object) -> F:
 
 @functools.cache
 def _digest(path: Path) -> str:
-    source = path.read_text(encoding="utf-8")
-    imported = (_ROOT / f"{name.replace('.', '/')}.py" for name in _IMPORT.findall(source))
-    parts = [source, *(_digest(module) for module in imported if module.exists())]
-    return hashlib.sha256("".join(parts).encode()).hexdigest()[:16]
+    """A hash of a module's source and of every module of this package that it imports, directly or not."""
+    modules = [path]
+    for module in modules:
+        modules += [imported for imported in _imports(module) if imported not in modules]
+    return hashlib.sha256(b"".join(module.read_bytes() for module in modules)).hexdigest()[:16]
+
+
+@functools.cache
+def _imports(path: Path) -> list[Path]:
+    """The files that a module's top-level imports name. In `from a import b`, a or b may be the module."""
+    candidates = []
+    for source, names in _IMPORT.findall(path.read_text(encoding="utf-8")):
+        origin = _PACKAGE.joinpath(*source.split("."))
+        candidates += [origin, *(origin / name for name in re.findall(r"\w+", names))]
+    return [file for stem in candidates if (file := stem.with_suffix(".py")).exists()]
