@@ -16,7 +16,6 @@ import numpy as np
 
 from benchmarks.delivery import BLOCK, blocks, send
 from benchmarks.fleet import Fleet, broker_at, until
-from stream_perc.averaging import updates
 from stream_perc.core.arrays import Spans
 from stream_perc.core.records import Records
 from stream_perc.model.model import Model
@@ -100,9 +99,9 @@ def exchange(_bootstrap, given, _options):
     for _ in range(2):
         for lane in lanes:
             lane.step(lane.decode(Records.of(next(rounds)[0].take(slice(19_500)))), publish=False)
-        posts, posting = timed(lambda: [(lane.report(), updates.share(lane.model)) for lane in lanes])
+        posts, posting = timed(lambda: [(lane.report(), lane.model_update()) for lane in lanes])
         others = {number: share for number, (_, share) in enumerate(posts) if number}
-        _, mixed = timed(functools.partial(updates.mix, lanes[0].model, others))
+        _, mixed = timed(functools.partial(lanes[0].average, others))
     sizes = [len(sync_topic.message("", *post)) / 1e3 for post in posts]
     print(f"a post is {min(sizes):.0f} to {max(sizes):.0f} kB, and takes {posting / PARTITIONS * 1e3:.1f} ms")
     print(f"mixing takes {mixed / len(others) * 1e3:.2f} ms a share")

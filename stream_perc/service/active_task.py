@@ -6,7 +6,6 @@ import time
 from collections.abc import Callable
 from functools import partial
 
-from stream_perc.persistence import snapshot
 from stream_perc.service.averager import Averager
 from stream_perc.service.commit import Committer
 from stream_perc.service.context import Context, Interrupted
@@ -106,9 +105,7 @@ class ActiveTask:
             self._later(partial(self._committer.mixed, places))
 
     def _snapshot(self) -> None:
-        pipeline = self._replica.pipeline
-        with pipeline.lock:
-            data = snapshot.dump(pipeline.model)
+        data = self._replica.pipeline.snapshot()
         self._replica.work, self._replica.snapshot_bytes, self._snapshot_time = (
             0.0,
             len(data),

@@ -38,7 +38,7 @@ def save(log: Broker, name: str, schemas: Schemas | None = None) -> bytes:
         raise UserError(f"{name} was reset while its model was being read")
     if follower.inexact:
         logger.warning("the saved model may differ a little from the service's, because %s", follower.inexact)
-    return snapshot.dump(follower.replica.pipeline.model)
+    return follower.replica.pipeline.snapshot()
 
 
 def reset(log: Broker, name: str, model: bytes | None = None, start: Start | None = None) -> None:

@@ -4,7 +4,6 @@ import math
 import time
 from typing import Any
 
-from stream_perc.averaging import updates
 from stream_perc.kafka.congestion import CongestionWindow
 from stream_perc.service import sync_topic
 from stream_perc.service.context import Context
@@ -38,7 +37,7 @@ class Averager:
 
     @property
     def young(self) -> bool:
-        return self._pipeline.model.version >= self._next_version
+        return self._pipeline.version >= self._next_version
 
     @property
     def due(self) -> bool:
@@ -47,7 +46,7 @@ class Averager:
     @property
     def piece_size(self) -> int:
         """Small enough that a backlog is not learned in one go, before any mix."""
-        return max(_FIRST_LABELS, max(self._pipeline.model.version, self._read) // 8)
+        return max(_FIRST_LABELS, max(self._pipeline.version, self._read) // 8)
 
     def stepped(self, records: int) -> None:
         self._read += records
@@ -56,10 +55,9 @@ class Averager:
         """The message to post, if the lane has read anything since its last report."""
         began, timely, data = time.thread_time(), time.monotonic() >= self._next_time, None
         if self._reported < self._read:
-            with self._pipeline.lock:
-                if timely:
-                    self._report, self._reported = self._pipeline.report(), self._read
-                data = sync_topic.message(self._era, self._report, updates.share(self._pipeline.model))
+            if timely:
+                self._report, self._reported = self._pipeline.report(), self._read
+            data = sync_topic.message(self._era, self._report, self._pipeline.model_update())
         if timely:
             seconds = time.thread_time() - began + self._mix_seconds
             rest = max(100 * seconds, len(data or b"") / _BYTES_A_SECOND)
@@ -72,14 +70,13 @@ class Averager:
 
     def mix(self) -> dict[str, Range]:
         """Mix the others' latest shares in, if any is new, and return where they lie."""
-        began, model = time.thread_time(), self._pipeline.model
+        began, pipeline = time.thread_time(), self._pipeline
         posts = {lane: post for lane, post in self._board.posts(self._era).items() if lane != self._lane}
         places = {lane: post.place for lane, post in posts.items()}
-        news = bool(places) and places != self._mixed and not model.settings.freeze
+        news = bool(places) and places != self._mixed and not pipeline.settings.freeze
         if news:
-            with self._pipeline.lock:
-                updates.mix(model, {int(lane): post.share for lane, post in posts.items()})
+            pipeline.average({int(lane): post.share for lane, post in posts.items()})
             self._mixed = places
         self._mix_seconds = time.thread_time() - began
-        self._next_version = max(model.version + _FIRST_LABELS, int(model.version * _GROWTH))
+        self._next_version = max(pipeline.version + _FIRST_LABELS, int(pipeline.version * _GROWTH))
         return places if news else {}

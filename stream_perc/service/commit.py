@@ -175,7 +175,7 @@ class Committer:
     def _begin_snapshot(self, sequence: int, data: bytes) -> None:
         replica, positions = self._replica, self._draft.positions
         manifest = Manifest(
-            frozen=replica.pipeline.model.settings.freeze,
+            frozen=replica.pipeline.settings.freeze,
             era=replica.era,
             topic=self._context.settings.topic,
             topic_ids=replica.topic_ids,

@@ -73,7 +73,7 @@ class Fetcher:
         self._positions, self._topic_ids = dict(positions), replica.topic_ids
         self._heard, self._backlog = 0.0, 0
         self._order: TimeOrder | None = None
-        if len(positions) > 1 and (context.settings.label_topic or pipeline.model.settings.label_wait):
+        if len(positions) > 1 and (context.settings.label_topic or pipeline.settings.label_wait):
             self._order = self._time_order()
 
     def run(self, crew: ThreadGroup, name: str) -> None:
@@ -169,10 +169,10 @@ class Fetcher:
         return part._replace(records=part.records.take(slice(sent, None)))
 
     def _time_order(self) -> TimeOrder:
-        wait = self._pipeline.model.settings.label_wait or _HOUR
+        wait = self._pipeline.settings.label_wait or _HOUR
         return TimeOrder(self._positions, self._topic, wait, self._times)
 
     def _times(self, records: Records) -> Longs:
-        if self._pipeline.model.settings.events.time is None:
+        if self._pipeline.settings.events.time is None:
             return records.timestamp
         return self._pipeline.decode(records).time

@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 
-from stream_perc.averaging import updates
 from stream_perc.core.records import Records
 from stream_perc.errors import UserError
 from stream_perc.kafka.interface import Edge, MissingTopic, Partition, ids_differ
@@ -135,10 +134,9 @@ class Restorer:
 
     def adopt_settings(self) -> bool:
         """Have the replica go on under the settings of this process. False if it has them already."""
-        if not self.replica or self.replica.pipeline.model.settings == self._context.model_settings:
+        if not self.replica or self.replica.pipeline.settings == self._context.model_settings:
             return False
-        with self.replica.pipeline.lock:
-            data = snapshot.dump(self.replica.pipeline.model)
+        data = self.replica.pipeline.snapshot()
         place = {name: value for name, value in vars(self.replica).items() if name != "pipeline"}
         self._make_room(len(data))
         self.replica = Replica(pipeline_of(self._context, load_model(self._context, data)), **place)
@@ -233,8 +231,7 @@ class Restorer:
         if None in shares.values():
             self._differ("a share that was mixed in is no longer in the mix topic")
         if any(shares.values()):
-            with pipeline.lock:
-                updates.mix(pipeline.model, {lane: share for lane, share in shares.items() if share})
+            pipeline.average({lane: share for lane, share in shares.items() if share})
         checksums = Checksums()
         if records.size:
             checksums.add(records, pipeline.step(events, replay=True).predictions)

@@ -170,7 +170,7 @@ class Service:
     def _replica(self) -> Replica:
         """Of several lanes, the one that has learned most. While lanes change hands, the last such."""
         if versions := {
-            lane: shown.pipeline.model.version for lane in self._lanes.values() if (shown := lane.shown)
+            lane: shown.pipeline.version for lane in self._lanes.values() if (shown := lane.shown)
         }:
             self._shown = max(versions, key=versions.__getitem__)
         if not (replica := self._shown and self._shown.shown):

@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 from stream_perc.kafka.congestion import CongestionWindow
 from stream_perc.kafka.interface import BrokerError, Edge, Fenced, Member, Partition, WriteFailed, Writer
-from stream_perc.persistence import snapshot
 from stream_perc.service.active_task import ActiveTask
 from stream_perc.service.averager import Averager
 from stream_perc.service.commit import Committer
@@ -67,7 +66,7 @@ class Task:
             follower.store.records_read if follower and (claims or not follower.applied) else 0,
             follower.store.chunks_loaded if follower else 0,
             replica.sequence if replica else 0,
-            replica.pipeline.model.version if replica else 0,
+            replica.pipeline.version if replica else 0,
             committer.commits if committer and self.role != "active" else 0,
         )
         if claims or not follower:
@@ -81,7 +80,7 @@ class Task:
         if idle:
             self.watchdog.reset()
         else:
-            self.watchdog.observe(done, restored, shown.pipeline.model.version if shown else 0)
+            self.watchdog.observe(done, restored, shown.pipeline.version if shown else 0)
 
     def run(self) -> None:
         try:
@@ -145,7 +144,7 @@ class Task:
             restored = follower.applied >= first_end
             if follower.replica and restored and self.role != "standby" and self._member.joined():
                 self.role = "standby"
-                logger.info("standing by, at %d labelled events", follower.replica.pipeline.model.version)
+                logger.info("standing by, at %d labelled events", follower.replica.pipeline.version)
             if level:
                 time.sleep(0.1)
 
@@ -160,7 +159,7 @@ class Task:
             self._settled()
             where = ", ".join(f"{p} from {replica.positions[p]}" for p in list(charge.claims)[:4])
             more = ", …" if len(charge.claims) > 4 else ""
-            logger.info("reading %s%s, at %d labelled events", where, more, replica.pipeline.model.version)
+            logger.info("reading %s%s, at %d labelled events", where, more, replica.pipeline.version)
             try:
                 tenure.run(lambda: self._wanted(charge))
                 self.watchdog.failed()
@@ -194,8 +193,6 @@ class Task:
             self._follower = None
             follower.close()
         if unstored:
-            with replica.pipeline.lock:
-                data = snapshot.dump(replica.pipeline.model)
-            committer.open(data)
+            committer.open(replica.pipeline.snapshot())
             replica.work = 0.0
         return replica, committer

@@ -9,6 +9,7 @@ import pytest
 
 from stream_perc.join import store
 from stream_perc.persistence import snapshot
+from stream_perc.pipeline import Pipeline
 from stream_perc.service import replica
 from tests.service.faults import FaultyLog
 from tests.service.harness import PERCEPTRON, events
@@ -29,9 +30,9 @@ def test_storing_and_loading_each_copy_the_waiting_events_once(monkeypatch):
     monkeypatch.setattr(store, "_PIECE", 10_000)
     pipeline = pipeline_for(learner="perceptron")
     predictions(pipeline, [{"id": i, "x": [i / 7] * 100} for i in range(20_000)])
-    data = snapshot.dump(pipeline.model)
-    assert snapshot.load(data).join.waiting == 20_000
-    assert peak(lambda: snapshot.dump(pipeline.model)) < 1.3 * len(data)
+    data = pipeline.snapshot()
+    assert Pipeline(snapshot.load(data), baselines="none").report()["waiting"] == 20_000
+    assert peak(pipeline.snapshot) < 1.3 * len(data)
     assert peak(lambda: snapshot.load(data)) < 1.3 * len(data)
 
 

@@ -7,6 +7,7 @@ from types import SimpleNamespace
 import pytest
 
 from stream_perc.kafka.interface import BrokerUnavailable, WriteFailed
+from stream_perc.pipeline import Pipeline
 from stream_perc.service import health
 from stream_perc.service import service as service_module
 from tests.service.faults import DownLog, Wrapper
@@ -70,13 +71,15 @@ def test_work_that_makes_no_progress_fails_liveness_until_it_does(stage, fault):
         service.until(lambda: service.alive() and service.ready())
 
 
-def test_a_model_that_is_stuck_fails_liveness(stage):
+def test_a_model_that_is_stuck_fails_liveness(stage, monkeypatch):
+    released, step = threading.Event(), Pipeline.step
     stage.send([])
     with stage.service() as service:
         service.reaches("active")
-        with service._replica().pipeline.lock:
-            stage.send(events(30))
-            until(lambda: not service.alive())
+        monkeypatch.setattr(Pipeline, "step", lambda *arguments: released.wait(60) and step(*arguments))
+        stage.send(events(30))
+        until(lambda: not service.alive())
+        released.set()
         service.until(service.alive)
 
 

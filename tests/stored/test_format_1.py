@@ -58,7 +58,7 @@ def test_a_state_topic(name, source):
         with closing(Restorer(context, lane)) as follower:
             follower.catch_up(Edge.LAST_STABLE, lambda: None)
         assert follower.inexact is None and not follower.damaged
-        assert_goes_on(snapshot.dump(follower.replica.pipeline.model), expected)
+        assert_goes_on(follower.replica.pipeline.snapshot(), expected)
 
 
 @pytest.mark.parametrize("name", ["single", "parallel"])
