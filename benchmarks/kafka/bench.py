@@ -22,7 +22,7 @@ from confluent_kafka.admin import AdminClient
 from benchmarks.kafka.inputs import AVRO_SCHEMA, Chunks
 from scripts.broker import free_port
 from stream_perc.kafka.broker import KafkaBroker
-from stream_perc.kafka.interface import Edge, Partition
+from stream_perc.kafka.interface import Offset, Partition
 from stream_perc.kafka.settings import KafkaSettings
 
 _LOOK_SECONDS, _START_SECONDS, _IDLE_SECONDS = 0.02, 300, 5
@@ -137,7 +137,7 @@ class Bench:
         return Measured(events / seconds, (usage.ru_utime + usage.ru_stime) / events, 0)
 
     def _end(self, topic: str) -> int:
-        return sum(self.log.offsets([Partition(topic, 0)], Edge.LAST_STABLE).values())
+        return sum(self.log.offsets([Partition(topic, 0)], Offset.LAST_STABLE).values())
 
     def _watch(
         self, process: psutil.Popen, output: str, events: int, seconds: float

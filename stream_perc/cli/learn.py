@@ -45,7 +45,7 @@ def learn(given: Options, path: Path) -> None:
         if message := pipeline.missing_label():
             raise UserError(message)
         if model_file:
-            model_file.write(snapshot.dump(pipeline.model))
+            model_file.write(pipeline.snapshot())
     if given.get("json"):
         print_json(report)
     else:
@@ -83,11 +83,10 @@ class _Run:
 
     def passes(self, most: int) -> dict[str, Any]:
         """Read the file until a pass brings no update, and return the report."""
-        model = self._pipeline.model
         for done in range(1, most + 1):
-            model.begin_pass()
+            self._pipeline.begin_pass()
             self._pass(f"Pass {done}" if most > 1 else "Learning", first=done == 1)
-            if model.end_pass():
+            if self._pipeline.end_pass():
                 break
         report = self._pipeline.report(ended=True)
         warnings = [*self._file.warnings, *report["warnings"], *_stray_labels(report, done)]

@@ -9,7 +9,7 @@ from typing import Concatenate, ParamSpec, TypeVar
 import numpy as np
 
 from stream_perc.core.arrays import Spans
-from stream_perc.kafka.interface import BrokerUnavailable, Edge, LeaderEpoch, MissingTopic, Partition, Topic
+from stream_perc.kafka.interface import BrokerUnavailable, LeaderEpoch, MissingTopic, Offset, Partition, Topic
 from stream_perc.kafka.outgoing import Outgoing
 from stream_perc.kafka.partitioner import partitions_of
 from stream_perc.kafka.settings import KafkaSettings
@@ -59,7 +59,7 @@ class KafkaBroker:
     def size_limit(self, topic: str) -> int:
         return self._ask(admin.size_limit, topic)
 
-    def offsets(self, partitions: Collection[Partition], at: Edge | int) -> dict[Partition, int]:
+    def offsets(self, partitions: Collection[Partition], at: Offset | int) -> dict[Partition, int]:
         return self._ask(admin.offsets, partitions, at)
 
     def committed(self, group: str, partitions: Collection[Partition]) -> dict[Partition, int]:

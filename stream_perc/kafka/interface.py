@@ -1,7 +1,7 @@
 """What the service needs of a log. Kafka and the in-process log both provide it.
 
 Every call ends within a bounded time, and every error's message is one line that holds no secret.
-A `Broker` and a `Member` may be shared by threads; a `Reader` or a `Writer` serves one thread at a time.
+A `Broker` and a `GroupMember` may be shared by threads; a `Reader` or a `Writer` serves one thread at a time.
 """
 
 from collections.abc import Collection, Mapping, Sequence
@@ -42,8 +42,8 @@ class LeaderEpoch(NamedTuple):
     """The offset after the last of them that the partition still has."""
 
 
-class Edge(Enum):
-    START = "start"
+class Offset(Enum):
+    EARLIEST = "earliest"
     LAST_STABLE = "last stable offset"
     """As far as a reader can get now: up to the first transaction that is still open."""
     HIGH_WATERMARK = "high watermark"
@@ -58,7 +58,7 @@ class Fetched(NamedTuple):
     position: int
     """The offset at which reading goes on. Markers count, so it does reach the partition's end."""
     end: int
-    """`Edge.LAST_STABLE` at the time of the fetch: the lag is `end - position`."""
+    """`Offset.LAST_STABLE` at the time of the fetch: the lag is `end - position`."""
     leader_epoch: int = -1
     """That of the latest record fetched, or -1 if it is unknown."""
 
@@ -145,14 +145,14 @@ class Reader(Protocol):
     def close(self) -> None: ...
 
 
-class Member(Protocol):
+class GroupMember(Protocol):
     """A place in a consumer group. It joins, heartbeats and rebalances in the background, and reads nothing.
 
     Rebalances are cooperative, so a partition that stays is not disturbed. One that moves goes at once:
     work on it that was not committed is lost, and the next holder does it again.
     """
 
-    def claims(self) -> Mapping[Partition, int]:
+    def assignment(self) -> Mapping[Partition, int]:
         """The partitions held now, each with a number that changes if it was given up and got again.
 
         It is cheap and never blocks, and is empty while the group has not confirmed the member within a
@@ -197,7 +197,7 @@ class Writer(Protocol):
     def commit(
         self,
         offsets: Mapping[Partition, int] | None = None,
-        member: Member | None = None,
+        member: GroupMember | None = None,
         leader_epochs: Mapping[Partition, int] | None = None,
     ) -> None:
         """Wait until all that was sent is stored, and commit it with the group's offsets.
@@ -230,7 +230,7 @@ class Broker(Protocol):
     def size_limit(self, topic: str) -> int:
         """The most bytes that one record's key, value and headers (names and values) may add up to."""
 
-    def offsets(self, partitions: Collection[Partition], at: Edge | int) -> dict[Partition, int]:
+    def offsets(self, partitions: Collection[Partition], at: Offset | int) -> dict[Partition, int]:
         """The offsets at an edge, or of the first records from a time in milliseconds on, else the end."""
 
     def committed(self, group: str, partitions: Collection[Partition]) -> dict[Partition, int]:
@@ -247,7 +247,7 @@ class Broker(Protocol):
 
     def reader(self) -> Reader: ...
 
-    def member(self, group: str, topics: Sequence[str], *, spread: bool = False) -> Member:
+    def member(self, group: str, topics: Sequence[str], *, spread: bool = False) -> GroupMember:
         """Join a group. One member holds every partition, for as long as it lives.
 
         With `spread`, partition numbers are shared out evenly instead, and partitions of the same number stay

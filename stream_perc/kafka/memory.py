@@ -12,12 +12,12 @@ from stream_perc.core.arrays import Ints, Longs, Spans
 from stream_perc.kafka.assignment import assign
 from stream_perc.kafka.congestion import Throttle
 from stream_perc.kafka.interface import (
-    Edge,
     Fenced,
     Fetched,
+    GroupMember,
     LeaderEpoch,
-    Member,
     MissingTopic,
+    Offset,
     Partition,
     Topic,
     WriteFailed,
@@ -93,7 +93,7 @@ class MemoryBroker:
     def size_limit(self, topic: str) -> int:
         return size_limit(self.config(topic))
 
-    def offsets(self, partitions: Collection[Partition], at: Edge | int) -> dict[Partition, int]:
+    def offsets(self, partitions: Collection[Partition], at: Offset | int) -> dict[Partition, int]:
         with self.changed:
             return {partition: self.partition(partition).offset(at) for partition in partitions}
 
@@ -158,7 +158,7 @@ class MemoryMember:
         self.held: dict[Partition, int] = {}
         self._log = log
 
-    def claims(self) -> Mapping[Partition, int]:
+    def assignment(self) -> Mapping[Partition, int]:
         with self._log.changed:
             return self.held
 
@@ -250,7 +250,7 @@ class MemoryWriter:
     def commit(
         self,
         offsets: Mapping[Partition, int] | None = None,
-        member: Member | None = None,
+        member: GroupMember | None = None,
         leader_epochs: Mapping[Partition, int] | None = None,
     ) -> None:
         with self._log.changed:

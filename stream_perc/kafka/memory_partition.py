@@ -8,7 +8,7 @@ import numpy as np
 
 from stream_perc.core.arrays import Longs, Spans
 from stream_perc.core.records import Records
-from stream_perc.kafka.interface import Edge, Fetched, OutOfRange, Partition
+from stream_perc.kafka.interface import Fetched, Offset, OutOfRange, Partition
 from stream_perc.kafka.outgoing import Outgoing
 
 _RECORD_BYTES, _RUN_BYTES = 53, 2000
@@ -69,10 +69,14 @@ class MemoryPartition:
         if self._open.pop(transaction, None) is not None:
             self._add(StoredBatch(self._end, self._end + 1, _NOTHING, {}, transaction))
 
-    def offset(self, at: Edge | int) -> int:
+    def offset(self, at: Offset | int) -> int:
         stable = min(self._open.values(), default=self._end)
-        if isinstance(at, Edge):
-            return {Edge.START: self._start, Edge.LAST_STABLE: stable, Edge.HIGH_WATERMARK: self._end}[at]
+        if isinstance(at, Offset):
+            return {
+                Offset.EARLIEST: self._start,
+                Offset.LAST_STABLE: stable,
+                Offset.HIGH_WATERMARK: self._end,
+            }[at]
         for run in self.runs:
             offsets = run.records.offset[(run.records.timestamp >= at) & (run.records.offset >= self._start)]
             if len(offsets):
@@ -82,7 +86,7 @@ class MemoryPartition:
     def read(self, position: int, budget: int) -> Fetched | None:
         if not self._start <= position <= self._end:
             raise OutOfRange(self.name, position)
-        end = self.offset(Edge.LAST_STABLE)
+        end = self.offset(Offset.LAST_STABLE)
         if position >= end:
             return None
         parts, reached = [], end
@@ -105,7 +109,7 @@ class MemoryPartition:
 
     def compact(self) -> None:
         """Keep only the last record of each key, unless it is a tombstone."""
-        end = self.offset(Edge.LAST_STABLE)
+        end = self.offset(Offset.LAST_STABLE)
         seen: set[bytes | None] = set()
         kept = []
         for run in reversed(self.runs):
@@ -133,6 +137,6 @@ class MemoryPartition:
                 self.compact()
             return
         while self._bytes > self._retention and self.runs[0].stop <= min(
-            self.offset(Edge.LAST_STABLE), run.start
+            self.offset(Offset.LAST_STABLE), run.start
         ):
             self.delete_before(self.runs[0].stop)

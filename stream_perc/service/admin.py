@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 
 from stream_perc.errors import UserError
-from stream_perc.kafka.interface import Broker, BrokerError, Edge, MissingTopic, Partition
+from stream_perc.kafka.interface import Broker, BrokerError, MissingTopic, Offset, Partition
 from stream_perc.persistence import snapshot
 from stream_perc.service import state_records
 from stream_perc.service.checkpoint_reader import CheckpointReader
@@ -26,14 +26,14 @@ _LEAVING_SECONDS = 8
 def save(log: Broker, name: str, schemas: Schemas | None = None) -> bytes:
     """The model as of the last commit, running or not. Of a parallel service, the first partition's."""
     with _errors_for_users(name):
-        store = _read(log, Partition(Topics(name).state, 0), Edge.LAST_STABLE)
+        store = _read(log, Partition(Topics(name).state, 0), Offset.LAST_STABLE)
         lanes = sorted(store.lanes() - {SEED}, key=lambda lane: (len(lane), lane))
         if not lanes:
             return _seeded_model(store, name)
         topic = _place(store, lanes[0]).topic
         context = Context(log, ServiceSettings(topic, name, baselines="none"), None, schemas)
         with closing(Restorer(context, lanes[0])) as follower:
-            follower.catch_up(Edge.LAST_STABLE, lambda: None)
+            follower.catch_up(Offset.LAST_STABLE, lambda: None)
     if follower.replica is None:
         raise UserError(f"{name} was reset while its model was being read")
     if follower.inexact:
@@ -53,7 +53,7 @@ def reset(log: Broker, name: str, model: bytes | None = None, start: Start | Non
         _await_stop(log, name)
         partitions = [Partition(state.name, number) for number in range(state.partitions)]
         _abort_leftovers(log, name, partitions)
-        stores = [_read(log, partition, Edge.HIGH_WATERMARK) for partition in partitions]
+        stores = [_read(log, partition, Offset.HIGH_WATERMARK) for partition in partitions]
         seed = _seed(log, stores, model is not None, start)
         _await_stop(log, name)
         with closing(log.writer()) as writer:
@@ -86,10 +86,10 @@ def _await_stop(log: Broker, name: str) -> None:
 
 def _abort_leftovers(log: Broker, name: str, partitions: list[Partition]) -> None:
     """A killed process's open transaction would hide the seed until it timed out."""
-    stable, ends = (log.offsets(partitions, edge) for edge in (Edge.LAST_STABLE, Edge.HIGH_WATERMARK))
+    stable, ends = (log.offsets(partitions, edge) for edge in (Offset.LAST_STABLE, Offset.HIGH_WATERMARK))
     for partition in partitions:
         if stable[partition] < ends[partition]:
-            for lane in _read(log, partition, Edge.LAST_STABLE).lanes() - {SEED}:
+            for lane in _read(log, partition, Offset.LAST_STABLE).lanes() - {SEED}:
                 log.writer(state_records.transactional_id(name, lane)).close()
 
 
@@ -103,7 +103,7 @@ def _patience() -> Check:
     return check
 
 
-def _read(log: Broker, partition: Partition, edge: Edge) -> CheckpointReader:
+def _read(log: Broker, partition: Partition, edge: Offset) -> CheckpointReader:
     with closing(CheckpointReader(log, partition, lambda key: True)) as store:
         store.read_to(edge, _patience())
     return store
@@ -171,4 +171,4 @@ def _pin_ends(log: Broker, seed: Manifest) -> None:
         return
     partitions = [Partition(topic.name, number) for topic in topics for number in range(topic.partitions)]
     seed.topic_ids = {topic.name: topic.id for topic in topics}
-    seed.positions = sorted(log.offsets(partitions, Edge.LAST_STABLE).items()) if partitions else []
+    seed.positions = sorted(log.offsets(partitions, Offset.LAST_STABLE).items()) if partitions else []

@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable
 from contextlib import closing
 
-from stream_perc.kafka.interface import Broker, Edge, OutOfRange, Partition, Unreadable
+from stream_perc.kafka.interface import Broker, Offset, OutOfRange, Partition, Unreadable
 from stream_perc.service import state_records
 from stream_perc.service.context import Check
 from stream_perc.service.record_buffers import Rereader
@@ -25,11 +25,11 @@ class CheckpointReader:
         self.records_read = self.chunks_loaded = 0
         self._sizes: dict[Key, int] = {}
         self._log, self._wanted = log, wanted
-        self.position = log.offsets([partition], Edge.START)[partition]
+        self.position = log.offsets([partition], Offset.EARLIEST)[partition]
         self._reader = log.reader()
         self._reader.seek({partition: self.position})
 
-    def read_to(self, edge: Edge, check: Check) -> None:
+    def read_to(self, edge: Offset, check: Check) -> None:
         end = self._log.offsets([self.partition], edge)[self.partition]
         while self.position < end:
             check()
@@ -76,7 +76,7 @@ class CheckpointReader:
                 start, filled = stop, filled + self._sizes[chunk]
                 self.chunks_loaded += 1
         if state_records.checksum(data) != manifest.checksum:
-            self.read_to(Edge.LAST_STABLE, check)
+            self.read_to(Offset.LAST_STABLE, check)
             raise Damaged("its checksum does not match")
         return manifest, data
 
@@ -89,7 +89,7 @@ class CheckpointReader:
             parts = self._reader.poll(timeout)
         except OutOfRange:
             self.values, self.offsets, self._sizes = {}, {}, {}
-            return self._seek(self._log.offsets([self.partition], Edge.START)[self.partition])
+            return self._seek(self._log.offsets([self.partition], Offset.EARLIEST)[self.partition])
         except Unreadable as error:
             return self._seek(error.resume)
         for part in parts:

@@ -9,7 +9,7 @@ import numpy as np
 from stream_perc.core.arrays import Longs
 from stream_perc.core.records import Records
 from stream_perc.kafka.congestion import SLOW_SECONDS, CongestionWindow
-from stream_perc.kafka.interface import Fenced, Member, Partition, Writer
+from stream_perc.kafka.interface import Fenced, GroupMember, Partition, Writer
 from stream_perc.pipeline import Outcome
 from stream_perc.service import sync_topic
 from stream_perc.service.checkpoint_writer import CheckpointWriter
@@ -49,7 +49,7 @@ class Committer:
         context: Context,
         lane: str,
         writer: Writer,
-        member: Member,
+        member: GroupMember,
         claims: Mapping[Partition, int],
         follower: Restorer,
         replica: Replica,
@@ -192,7 +192,7 @@ class Committer:
 
     def _check_claims(self) -> None:
         """Without transactions, this is all that keeps a process that has lost the lane from writing."""
-        if not self._claims.items() <= self._member.claims().items():
+        if not self._claims.items() <= self._member.assignment().items():
             raise Fenced("this process has lost its partitions to another")
 
     def _measure(self, records: int, seconds: float, whole: bool) -> None:

@@ -13,9 +13,9 @@ from stream_perc.core.records import Records
 from stream_perc.decode.events import LATE_LABEL, Events
 from stream_perc.kafka.interface import (
     BrokerUnavailable,
-    Edge,
     Fetched,
     MissingTopic,
+    Offset,
     OutOfRange,
     Partition,
     Reader,
@@ -133,7 +133,7 @@ class Fetcher:
     ) -> None:
         for part in parts:
             order.add(part)
-        records, positions = order.release(self._context.log.offsets(self._positions, Edge.LAST_STABLE))
+        records, positions = order.release(self._context.log.offsets(self._positions, Offset.LAST_STABLE))
         full = order.full()
         reader.pause(full)
         reader.resume(self._positions.keys() - full)

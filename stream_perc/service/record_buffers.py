@@ -6,7 +6,7 @@ import numpy as np
 
 from stream_perc.core.arrays import Spans
 from stream_perc.core.records import Records
-from stream_perc.kafka.interface import Broker, Edge, OutOfRange, Partition, Unreadable
+from stream_perc.kafka.interface import Broker, Offset, OutOfRange, Partition, Unreadable
 from stream_perc.service.context import Check
 from stream_perc.service.state_records import Range
 
@@ -80,7 +80,7 @@ class Rereader:
             self._reader.pause([p for p, buffer in self._buffers.items() if p not in short and buffer.full])
             self._reader.resume(short)
             if not self._fetch():
-                ends = self._log.offsets(short, Edge.HIGH_WATERMARK)
+                ends = self._log.offsets(short, Offset.HIGH_WATERMARK)
                 stops |= {p: min(stops[p], end) for p, end in ends.items()}
         return [self._buffers[part.partition].pop(part.stop) for part in ranges]
 
@@ -98,7 +98,7 @@ class Rereader:
         try:
             parts = self._reader.poll(0.5)
         except OutOfRange as error:
-            start = self._log.offsets([error.partition], Edge.START)[error.partition]
+            start = self._log.offsets([error.partition], Offset.EARLIEST)[error.partition]
             if start <= error.offset:
                 # Seeking clears the error, for when the log has grown to that offset.
                 self._skip(error.partition, error.offset)

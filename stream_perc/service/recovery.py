@@ -5,7 +5,7 @@ import weakref
 from collections.abc import Callable, Collection
 
 from stream_perc.errors import UserError
-from stream_perc.kafka.interface import Broker, Edge, Partition, ids_differ
+from stream_perc.kafka.interface import Broker, Offset, Partition, ids_differ
 from stream_perc.model.model import Model
 from stream_perc.persistence import snapshot
 from stream_perc.service.checkpoint_reader import CheckpointReader
@@ -20,7 +20,7 @@ from stream_perc.settings import ModelSettings
 def _offsets_at(log: Broker, partitions: Collection[Partition], start: Start | None) -> Positions:
     if isinstance(start, int):
         return log.offsets(partitions, start)
-    return log.offsets(partitions, Edge.LAST_STABLE if start == "latest" else Edge.START)
+    return log.offsets(partitions, Offset.LAST_STABLE if start == "latest" else Offset.EARLIEST)
 
 
 def first_model(settings: ServiceSettings, model_settings: ModelSettings) -> Callable[[], bytes] | None:
@@ -93,17 +93,17 @@ def _first_start(
     replica = Replica(pipeline_of(context, model), seed.era if seed else state.id)
     if seed and seed.topic == settings.topic and seed.positions:
         replica.topic_ids, stored = dict(seed.topic_ids), dict(seed.positions)
-        replica.positions = log.offsets(partitions, Edge.START) | {
+        replica.positions = log.offsets(partitions, Offset.EARLIEST) | {
             p: stored[p] for p in partitions if p in stored
         }
     elif not seed and lane != SINGLE and int(lane) >= state.partitions:
-        replica.positions = log.offsets(partitions, Edge.START)
+        replica.positions = log.offsets(partitions, Offset.EARLIEST)
         _warn_added(context, partitions)
     else:
         start = seed.start if seed and seed.start is not None else settings.start
         replica.positions = _offsets_at(log, partitions, start)
         if not settings.backfill:
-            replica.silent_below = log.offsets(partitions, Edge.LAST_STABLE)
+            replica.silent_below = log.offsets(partitions, Offset.LAST_STABLE)
     logger.info(
         "%s holds no state yet: starting from %s model", store.partition, "a saved" if data else "an empty"
     )
@@ -152,7 +152,7 @@ def _meet_topics(context: Context, replica: Replica, partitions: Collection[Part
                 "recreated",
                 f"topic {topic} was deleted and made again: the model is kept, and reads it from the start",
             )
-            fresh = context.log.offsets([p for p in partitions if p.topic == topic], Edge.START)
+            fresh = context.log.offsets([p for p in partitions if p.topic == topic], Offset.EARLIEST)
             replica.positions = {p: at for p, at in replica.positions.items() if p.topic != topic} | fresh
             replica.silent_below = {p: at for p, at in replica.silent_below.items() if p.topic != topic}
     return replica.topic_ids != before
@@ -164,7 +164,7 @@ def _meet_partitions(context: Context, replica: Replica, partitions: Collection[
     if grown := [p for p in added if p.topic in known]:
         _warn_added(context, grown)
     if added:
-        replica.positions |= context.log.offsets(added, Edge.START)
+        replica.positions |= context.log.offsets(added, Offset.EARLIEST)
     return bool(added)
 
 
@@ -200,7 +200,9 @@ def _go_back(context: Context, replica: Replica, partition: Partition, end: int)
 def _meet_offsets(context: Context, replica: Replica, partitions: Collection[Partition]) -> bool:
     """Notice positions that are no longer in the log."""
     before = dict(replica.positions)
-    starts, ends = (context.log.offsets(partitions, edge) for edge in (Edge.START, Edge.HIGH_WATERMARK))
+    starts, ends = (
+        context.log.offsets(partitions, edge) for edge in (Offset.EARLIEST, Offset.HIGH_WATERMARK)
+    )
     for partition in partitions:
         at, start, end = before[partition], starts[partition], ends[partition]
         if at < start:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 
 from stream_perc.core.records import Records
 from stream_perc.errors import UserError
-from stream_perc.kafka.interface import Edge, MissingTopic, Partition, ids_differ
+from stream_perc.kafka.interface import MissingTopic, Offset, Partition, ids_differ
 from stream_perc.model.model import Model
 from stream_perc.persistence import snapshot
 from stream_perc.pipeline import Pipeline
@@ -108,7 +108,7 @@ class Restorer:
         self.store = CheckpointReader(context.log, home, lambda key: key.lane in (lane, SEED))
         self._rereader = Rereader(context.log)
 
-    def catch_up(self, edge: Edge, check: Check) -> None:
+    def catch_up(self, edge: Offset, check: Check) -> None:
         self.store.read_to(edge, check)
         while not self.advance(check):
             pass
@@ -270,9 +270,9 @@ class Restorer:
                 continue
             if self._remade(replica, span.partition.topic):
                 return f"the records of {where} went with their topic"
-            if self._context.log.offsets([span.partition], Edge.HIGH_WATERMARK)[span.partition] < span.stop:
+            if self._context.log.offsets([span.partition], Offset.HIGH_WATERMARK)[span.partition] < span.stop:
                 return f"records of {where} have been truncated"
-            if self._context.log.offsets([span.partition], Edge.START)[span.partition] > span.start:
+            if self._context.log.offsets([span.partition], Offset.EARLIEST)[span.partition] > span.start:
                 fault, cause = "aged_out", f"records of {where} have aged out"
             else:
                 fault, cause = "compacted", f"records of {where} have been compacted away"

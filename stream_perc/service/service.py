@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
-from stream_perc.kafka.interface import Broker, BrokerError, Edge, Member, Partition
+from stream_perc.kafka.interface import Broker, BrokerError, GroupMember, Offset, Partition
 from stream_perc.pipeline import warm
 from stream_perc.service.appender import Appender
 from stream_perc.service.context import Context, Schemas
@@ -48,7 +48,7 @@ class Service:
         self._load_kernels = partial(load_kernels, model_settings)
         self._stopping = threading.Event()
         self._crew = ThreadGroup()
-        self._member: Member | None = None
+        self._member: GroupMember | None = None
         self._board = SyncTopic(self._context) if settings.parallel else None
         self._view = GroupView(self._board) if self._board else None
         self._lanes: dict[str, Task] = {}
@@ -177,11 +177,11 @@ class Service:
             raise ServiceUnavailable(self._problem() or "the model is not restored yet")
         return replica
 
-    def _assign(self, member: Member) -> None:
+    def _assign(self, member: GroupMember) -> None:
         """A process that holds nothing follows the first lane, so that it can answer /predict."""
         parallel = self._context.settings.parallel
         shares: defaultdict[str, dict[Partition, int]] = defaultdict(dict)
-        for partition, claim in member.claims().items():
+        for partition, claim in member.assignment().items():
             shares[str(partition.number) if parallel else SINGLE][partition] = claim
         lanes = {}
         for name, claims in (shares or {"0" if parallel else SINGLE: {}}).items():
@@ -192,7 +192,7 @@ class Service:
             self._lanes[name].retired.set()
         self._lanes = lanes
 
-    def _start_lane(self, name: str, member: Member, charge: Assignment) -> Task:
+    def _start_lane(self, name: str, member: GroupMember, charge: Assignment) -> Task:
         lane = Task(self._context, name, member, self._board, charge)
         self._threads = [
             *filter(threading.Thread.is_alive, self._threads),
@@ -234,7 +234,7 @@ class Service:
         topics = [log.describe(topic) for topic in self._context.settings.inputs]
         self._topic_ids = {topic.name: topic.id or self._topic_ids.get(topic.name, "") for topic in topics}
         partitions = [Partition(topic.name, number) for topic in topics for number in range(topic.partitions)]
-        self._ends = log.offsets(partitions, Edge.LAST_STABLE)
+        self._ends = log.offsets(partitions, Offset.LAST_STABLE)
 
     def _observe(self) -> None:
         stalled = self._stalled()

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from stream_perc.core.arrays import Spans
 from stream_perc.core.records import Records
-from stream_perc.kafka.interface import BrokerError, Edge, OutOfRange, Partition, Unreadable
+from stream_perc.kafka.interface import BrokerError, Offset, OutOfRange, Partition, Unreadable
 from stream_perc.service import state_records
 from stream_perc.service.context import Context
 from stream_perc.service.record_buffers import Rereader
@@ -101,7 +101,7 @@ class SyncTopic:
         count = log.describe(topic).partitions
         lanes = range(log.describe(self._context.settings.topic).partitions)
         partitions, assembler = [Partition(topic, number) for number in range(count)], _Assembler()
-        starts, ends = (log.offsets(partitions, edge) for edge in (Edge.START, Edge.LAST_STABLE))
+        starts, ends = (log.offsets(partitions, edge) for edge in (Offset.EARLIEST, Offset.LAST_STABLE))
         with closing(Rereader(log)) as rereader:
             for p in partitions:
                 wanted = {str(lane) for lane in lanes[p.number :: count]}

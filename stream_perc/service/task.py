@@ -7,7 +7,15 @@ from contextlib import closing
 from typing import NamedTuple
 
 from stream_perc.kafka.congestion import CongestionWindow
-from stream_perc.kafka.interface import BrokerError, Edge, Fenced, Member, Partition, WriteFailed, Writer
+from stream_perc.kafka.interface import (
+    BrokerError,
+    Fenced,
+    GroupMember,
+    Offset,
+    Partition,
+    WriteFailed,
+    Writer,
+)
 from stream_perc.service.active_task import ActiveTask
 from stream_perc.service.averager import Averager
 from stream_perc.service.commit import Committer
@@ -35,7 +43,7 @@ class Task:
     """With claims it learns and publishes; with none it follows the process that has them."""
 
     def __init__(
-        self, context: Context, name: str, member: Member, board: SyncTopic | None, charge: Assignment
+        self, context: Context, name: str, member: GroupMember, board: SyncTopic | None, charge: Assignment
     ) -> None:
         self.name, self.charge = name, charge
         self.role: Role = "restoring"
@@ -74,7 +82,7 @@ class Task:
             done: object = positions
             idle = self.role == "active" and all(positions.get(p, 0) >= ends.get(p, 0) for p in claims)
         else:
-            (end,) = self._context.log.offsets([follower.store.partition], Edge.LAST_STABLE).values()
+            (end,) = self._context.log.offsets([follower.store.partition], Offset.LAST_STABLE).values()
             done, idle = follower.applied, follower.applied >= end
             self._lag.observe(end, follower.applied)
         if idle:
@@ -134,7 +142,7 @@ class Task:
 
     def _follow(self, charge: Assignment) -> None:
         follower = self._following()
-        follower.store.read_to(Edge.LAST_STABLE, lambda: self._check(charge))
+        follower.store.read_to(Offset.LAST_STABLE, lambda: self._check(charge))
         level, first_end = False, follower.store.position
         while self._wanted(charge):
             if follower.store.follow(0.1 if level else 0) or not level:
@@ -170,7 +178,7 @@ class Task:
 
     def _fence(self, charge: Assignment) -> Writer:
         """A new writer fences the last one, so only a process that holds the partitions now may make it."""
-        if not charge.claims.items() <= self._member.claims().items():
+        if not charge.claims.items() <= self._member.assignment().items():
             time.sleep(0.05)
             raise Interrupted
         settings = self._context.settings
@@ -181,7 +189,7 @@ class Task:
     def _restore(self, charge: Assignment, writer: Writer) -> tuple[Replica, Committer]:
         follower = self._following()
         # Only up to the uncommitted end is all of it sure to be read: an open transaction hides later state.
-        follower.catch_up(Edge.HIGH_WATERMARK, lambda: self._check(charge))
+        follower.catch_up(Offset.HIGH_WATERMARK, lambda: self._check(charge))
         try:
             replica, unstored = open_lane(
                 self._context, self.name, follower, charge.claims, lambda: self._check(charge)

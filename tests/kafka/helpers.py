@@ -3,7 +3,7 @@ import time
 import confluent_kafka
 
 from stream_perc.core.arrays import Spans
-from stream_perc.kafka.interface import Edge, Partition
+from stream_perc.kafka.interface import Offset, Partition
 
 
 def spans(*items):
@@ -47,9 +47,13 @@ def rows(records):
 
 def read(log, partition, start=0):
     """The partition's committed rows, once every transaction in it has ended."""
-    until(lambda: log.offsets([partition], Edge.LAST_STABLE) == log.offsets([partition], Edge.HIGH_WATERMARK))
+    until(
+        lambda: (
+            log.offsets([partition], Offset.LAST_STABLE) == log.offsets([partition], Offset.HIGH_WATERMARK)
+        )
+    )
     reader = log.reader()
-    found = fetches(reader, {partition: start}, log.offsets([partition], Edge.LAST_STABLE))
+    found = fetches(reader, {partition: start}, log.offsets([partition], Offset.LAST_STABLE))
     found = [row for fetched in found for row in rows(fetched.records)]
     reader.close()
     return found

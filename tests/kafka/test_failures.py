@@ -18,7 +18,7 @@ from kafka.future import Future
 from scripts.broker import free_port
 from stream_perc.errors import UserError
 from stream_perc.kafka.broker import KafkaBroker
-from stream_perc.kafka.interface import BrokerUnavailable, Edge, Fenced, Partition, Refused, WriteFailed
+from stream_perc.kafka.interface import BrokerUnavailable, Fenced, Offset, Partition, Refused, WriteFailed
 from stream_perc.kafka.settings import KafkaSettings
 from stream_perc.kafka.wire import pool
 from stream_perc.kafka.wire.client import Client
@@ -61,7 +61,7 @@ def test_a_broker_that_is_down_gets_one_line_and_no_log(caplog):
                 BrokerUnavailable, match=rf"^cannot reach Kafka at {address} \(.*ECONNREFUSED\)$"
             ):
                 call()
-        assert not member.joined() and not member.claims()
+        assert not member.joined() and not member.assignment()
     assert not caplog.records
 
 
@@ -83,7 +83,7 @@ def test_a_silent_bootstrap_address_is_passed_over(kafka_settings, topic, monkey
         writer.send(topic, 0, spans(b"a"))
         writer.flush()
         assert values(log, Partition(topic, 0)) == [b"a"]
-        assert until(log.member(topic, [topic]).claims, seconds=9)
+        assert until(log.member(topic, [topic]).assignment, seconds=9)
 
 
 def test_closing_ends_a_call_to_a_silent_server():
@@ -107,16 +107,16 @@ def test_settings_that_the_cluster_refuses_are_named(kafka_settings, topic):
             log.writer(topic)
         member = log.member(topic, [topic])
         with pytest.raises(Refused, match="--session-timeout"):
-            until(member.claims)
+            until(member.assignment)
 
 
 def test_members_must_agree_on_spreading(kafka, topic):
     kafka.create(topic)
     live = kafka.member(topic, [topic])
-    claims = until(live.claims)
+    assigned = until(live.assignment)
     with pytest.raises(Refused, match="--parallel"):
-        until(kafka.member(topic, [topic], spread=True).claims)
-    assert live.claims() == claims
+        until(kafka.member(topic, [topic], spread=True).assignment)
+    assert live.assignment() == assigned
 
 
 def test_a_transaction_that_timed_out_does_not_pass_for_committed(kafka_settings, topic):
@@ -126,7 +126,7 @@ def test_a_transaction_that_timed_out_does_not_pass_for_committed(kafka_settings
         writer = log.writer(topic)
         writer.send(*first, spans(b"slow"))
         writer.flush()
-        until(lambda: log.offsets([first], Edge.LAST_STABLE)[first])
+        until(lambda: log.offsets([first], Offset.LAST_STABLE)[first])
         with pytest.raises(Fenced, match="timed out"):
             writer.commit()
         assert values(log, first) == []
@@ -137,7 +137,7 @@ def test_lost_answers_cause_no_duplicates(kafka, topic, monkeypatch, transaction
     first, result, seen = Partition(topic, 0), Client.result, []
     kafka.create(topic)
     member = kafka.member(topic, [topic])
-    until(member.claims)
+    until(member.assignment)
     writer = kafka.writer(topic if transactional else None)
 
     def lose_every_other(client, node, future):
@@ -229,11 +229,11 @@ from stream_perc.kafka.broker import KafkaLog
 from stream_perc.kafka.settings import KafkaSettings
 member = KafkaLog(KafkaSettings((sys.argv[1],), session_timeout=6)).member(sys.argv[2], [sys.argv[2]])
 for _ in sys.stdin:
-    print(len(member.claims()), member.joined(), flush=True)
+    print(len(member.assignment()), member.joined(), flush=True)
 """
 
 
-def test_a_stopped_process_wakes_without_its_claims(bootstrap, kafka, topic):
+def test_a_stopped_process_wakes_without_its_assignment(bootstrap, kafka, topic):
     kafka.create(topic)
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
     with subprocess.Popen([sys.executable, "-c", SLEEPER, bootstrap, topic], **pipes) as sleeper:
@@ -247,10 +247,10 @@ def test_a_stopped_process_wakes_without_its_claims(bootstrap, kafka, topic):
             until(lambda: ask() == "1 True\n")
             os.kill(sleeper.pid, signal.SIGSTOP)
             standby = kafka.member(topic, [topic])
-            claims = until(standby.claims)
+            assigned = until(standby.assignment)
             assert ask(then=lambda: os.kill(sleeper.pid, signal.SIGCONT)).startswith("0")
             until(lambda: ask() == "0 True\n")
-            assert standby.claims() == claims
+            assert standby.assignment() == assigned
         finally:
             sleeper.kill()
 
@@ -260,7 +260,7 @@ def test_a_broker_killed_in_a_transaction_loses_and_repeats_nothing(private_brok
     with opened(KafkaSettings((private_broker.address,))) as log, ThreadPoolExecutor() as threads:
         log.create("events")
         member, reader = log.member("group", ["events"]), log.reader()
-        until(member.claims)
+        until(member.assignment)
         writer = log.writer("id")
         writer.send(*first, spans(b"a"))
         writer.commit({first: 1}, member)
@@ -276,7 +276,7 @@ def test_a_broker_killed_in_a_transaction_loses_and_repeats_nothing(private_brok
         private_broker.start()
         with contextlib.suppress(WriteFailed):
             commit.result()
-        until(member.claims)
+        until(member.assignment)
         log.writer("id")
         outcome = values(log, first), log.committed("group", [first])[first]
         assert outcome in [([b"a", b"b", b"c"], 3), ([b"a"], 1)]
@@ -291,7 +291,7 @@ def test_leaders_and_coordinators_are_followed_when_one_of_three_brokers_dies(cl
         log.create("events", 3)
         everything, reader = partitions(log, "events"), log.reader()
         members = [log.member(name, ["events"]) for name in names]
-        until(lambda: all(member.claims() for member in members))
+        until(lambda: all(member.assignment() for member in members))
         writers = [log.writer(name) for name in names]
         sent, received = [], {partition: [] for partition in everything}
         reader.seek(dict.fromkeys(everything, 0))

@@ -1,7 +1,7 @@
 import pytest
 
 from stream_perc.core.arrays import Spans
-from stream_perc.kafka.interface import Edge, OutOfRange, Partition
+from stream_perc.kafka.interface import Offset, OutOfRange, Partition
 from stream_perc.kafka.memory import MemoryBroker
 from tests.kafka.helpers import read, spans
 
@@ -23,7 +23,7 @@ def test_old_records_age_out():
     reader.seek({FIRST: 0})
     with pytest.raises(OutOfRange):
         reader.poll(0)
-    assert read(log, FIRST, log.offsets([FIRST], Edge.START)[FIRST])[-1][0] == 300 * 21 - 2
+    assert read(log, FIRST, log.offsets([FIRST], Offset.EARLIEST)[FIRST])[-1][0] == 300 * 21 - 2
 
 
 def test_compaction_keeps_the_last_value_of_every_key():

@@ -9,7 +9,7 @@ from confluent_kafka.admin import AdminClient, NewPartitions
 from kafka import KafkaConsumer, KafkaProducer, TopicPartition
 
 from stream_perc.core.arrays import Spans
-from stream_perc.kafka.interface import Edge, MissingTopic, OutOfRange, Partition
+from stream_perc.kafka.interface import MissingTopic, Offset, OutOfRange, Partition
 from tests.kafka.helpers import librdkafka_messages, librdkafka_rows, read, spans, until, values
 
 CODECS = ["gzip", "snappy", "lz4", "zstd"]
@@ -53,7 +53,7 @@ def test_both_clients_read_what_we_write(bootstrap, kafka, first):
     headers = {"reason": Spans.of([b"%d" % i for i in range(300)]), "é": Spans.nulls(300)}
     writer.send(*first, Spans.of(VALUES), Spans.of(KEYS), headers=headers, timestamps=times)
     writer.commit()
-    until(lambda: kafka.offsets([first], Edge.LAST_STABLE)[first])
+    until(lambda: kafka.offsets([first], Offset.LAST_STABLE)[first])
     expected = [(times[i], KEYS[i], VALUES[i], [("reason", b"%d" % i), ("é", None)]) for i in range(300)]
     messages = librdkafka_messages(bootstrap, first)
     assert [(m.timestamp()[1], m.key(), m.value(), m.headers()) for m in messages] == expected
@@ -116,14 +116,14 @@ def test_changes_to_a_topic_are_noticed(bootstrap, kafka, first):
     writer.commit()
     (deletion,) = admin.delete_records([confluent_kafka.TopicPartition(*first, 2)]).values()
     deletion.result(60)
-    assert values(kafka, first, kafka.offsets([first], Edge.START)[first]) == [b"c"]
+    assert values(kafka, first, kafka.offsets([first], Offset.EARLIEST)[first]) == [b"c"]
     reader.seek({first: 0})
     with pytest.raises(OutOfRange):
         reader.poll(30)
 
-    claims = dict(until(member.claims))
+    assigned = dict(until(member.assignment))
     admin.create_partitions([NewPartitions(first.topic, 2)])[first.topic].result()
-    until(lambda: member.claims().items() > claims.items())
+    until(lambda: member.assignment().items() > assigned.items())
 
     admin.delete_topics([first.topic])[first.topic].result()
     reader.seek({first: 3})

@@ -7,9 +7,9 @@ import pytest
 
 from stream_perc.core.arrays import Spans
 from stream_perc.kafka.interface import (
-    Edge,
     Fenced,
     MissingTopic,
+    Offset,
     OutOfRange,
     Partition,
     TooLarge,
@@ -44,7 +44,7 @@ def test_no_use_of_a_missing_topic_creates_it(log, name):
     reader.seek({partition: 0})
     uses = (
         lambda: log.config(name),
-        lambda: log.offsets([partition], Edge.LAST_STABLE),
+        lambda: log.offsets([partition], Offset.LAST_STABLE),
         lambda: reader.poll(1),
         lambda: log.writer().send(name, 0, spans(b"a")),
     )
@@ -52,7 +52,7 @@ def test_no_use_of_a_missing_topic_creates_it(log, name):
         with pytest.raises(MissingTopic, match=name):
             use()
     until(member.joined)
-    assert not member.claims()
+    assert not member.assignment()
     with pytest.raises(MissingTopic):
         log.describe(name)
 
@@ -103,7 +103,8 @@ def test_offsets_by_time(log, first):
     writer.send(*first, spans(b"a", b"b", b"c"), timestamps=np.array([now - 300, now - 200, now - 100]))
     writer.commit()
     found = [
-        log.offsets([first], at)[first] for at in (0, now - 250, now - 200, now, Edge.START, Edge.LAST_STABLE)
+        log.offsets([first], at)[first]
+        for at in (0, now - 250, now - 200, now, Offset.EARLIEST, Offset.LAST_STABLE)
     ]
     assert found == [0, 1, 1, 3, 0, 3]
 
@@ -114,7 +115,7 @@ def test_an_open_transaction_hides_itself_and_all_that_follows(log, first):
     writer.send(*first, spans(b"within"))
     writer.flush()
     write(log, first, b"after")
-    assert [log.offsets([first], at)[first] for at in (Edge.LAST_STABLE, Edge.HIGH_WATERMARK)] == [1, 3]
+    assert [log.offsets([first], at)[first] for at in (Offset.LAST_STABLE, Offset.HIGH_WATERMARK)] == [1, 3]
     (fetched,) = fetches(reader, {first: 0}, {first: 1})
     assert (fetched.records.values.tolist(), fetched.position, fetched.end) == ([b"before"], 1, 1)
     assert reader.poll(0.1) == []
@@ -154,7 +155,7 @@ def test_a_new_writer_fences_the_old_and_aborts_its_transaction(log, first, last
 def test_offsets_commit_only_while_the_member_holds_the_partition(log, first, transactional):
     group, everything = first.topic, partitions(log, first.topic)
     member = log.member(group, [first.topic])
-    until(member.claims)
+    until(member.assignment)
     writer = log.writer(group if transactional else None)
     writer.commit({first: 5}, member)
     writer.send(*first, spans(b"kept"))
@@ -220,8 +221,8 @@ def test_a_backlog_comes_in_bounded_polls_that_serve_every_partition(log, name):
 def test_a_standby_gets_nothing_disturbs_no_commit_and_takes_over(log, first):
     group, everything = first.topic, set(partitions(log, first.topic))
     live = log.member(group, [first.topic])
-    claims = dict(until(live.claims))
-    assert claims.keys() == everything
+    assigned = dict(until(live.assignment))
+    assert assigned.keys() == everything
     writer, standby, commits = log.writer(group), log.member(group, [first.topic]), []
 
     def commit():
@@ -231,22 +232,22 @@ def test_a_standby_gets_nothing_disturbs_no_commit_and_takes_over(log, first):
         return sum(commits) >= 3
 
     until(commit)
-    assert (live.claims(), standby.claims(), log.members(group)) == (claims, {}, 2)
+    assert (live.assignment(), standby.assignment(), log.members(group)) == (assigned, {}, 2)
     assert len(values(log, first)) == len(commits)
     live.close()
-    assert until(standby.claims).keys() == everything
+    assert until(standby.assignment).keys() == everything
 
 
-def test_spread_partitions_keep_their_numbers_together_and_their_claims(log, name):
+def test_spread_partitions_keep_their_numbers_together_and_their_generations(log, name):
     topics = [log.create(topic, 4).name for topic in (name, f"{name}.labels")]
     one = log.member(name, topics, spread=True)
-    until(lambda: len(one.claims()) == 8)
-    before = dict(one.claims())
+    until(lambda: len(one.assignment()) == 8)
+    before = dict(one.assignment())
     two = log.member(name, topics, spread=True)
-    until(lambda: len(two.claims()) == 4)
-    kept, moved = one.claims(), two.claims()
+    until(lambda: len(two.assignment()) == 4)
+    kept, moved = one.assignment(), two.assignment()
     assert kept.items() < before.items() and kept.keys() | moved.keys() == before.keys()
     assert len({partition.number for partition in moved}) == 2
     two.close()
-    until(lambda: len(one.claims()) == 8)
-    assert {p for p, number in one.claims().items() if number != before[p]} == moved.keys()
+    until(lambda: len(one.assignment()) == 8)
+    assert {p for p, number in one.assignment().items() if number != before[p]} == moved.keys()

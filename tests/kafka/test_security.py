@@ -31,7 +31,7 @@ def opened(settings, **changes):
 def round_trip(log, name):
     first = Partition(log.create(f"{name}.state").name, 0)
     member = log.member(name, [first.topic])
-    until(member.claims)
+    until(member.assignment)
     writer = log.writer(name)
     writer.send(*first, Spans.of(ITEMS))
     writer.commit({first: 1}, member)

@@ -10,7 +10,7 @@ import numpy as np
 
 from stream_perc.core.arrays import Spans
 from stream_perc.core.records import Records
-from stream_perc.kafka.interface import BrokerError, Edge, Partition
+from stream_perc.kafka.interface import BrokerError, Offset, Partition
 from stream_perc.model.model import Model
 from stream_perc.pipeline import Pipeline
 from stream_perc.service.interface import ServiceUnavailable
@@ -108,15 +108,15 @@ class Stage:
             for topic in filter(None, (self.topic, service.status()["label_topic"]))
             for p in self.partitions(topic)
         ]
-        ends = until(lambda: self.log.offsets(inputs, Edge.LAST_STABLE))
+        ends = until(lambda: self.log.offsets(inputs, Offset.LAST_STABLE))
         service.until(lambda: self.log.committed(self.settings.name, inputs) == ends)
 
     def read(self, topic):
         """Every committed record, a partition at a time."""
         partitions = self.partitions(topic)
         at, ends = (
-            self.log.offsets(partitions, Edge.START),
-            self.log.offsets(partitions, Edge.HIGH_WATERMARK),
+            self.log.offsets(partitions, Offset.EARLIEST),
+            self.log.offsets(partitions, Offset.HIGH_WATERMARK),
         )
         parts, deadline = [], time.monotonic() + 60
         with contextlib.closing(self.log.reader()) as reader:

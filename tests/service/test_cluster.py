@@ -6,7 +6,7 @@ import pytest
 
 from stream_perc.core.arrays import Spans
 from stream_perc.kafka.feed import feed
-from stream_perc.kafka.interface import BrokerUnavailable, Edge, OutOfRange, Partition
+from stream_perc.kafka.interface import BrokerUnavailable, Offset, OutOfRange, Partition
 from stream_perc.persistence import snapshot
 from stream_perc.service import admin
 from tests.clusters import connected, running, settings_for
@@ -74,7 +74,7 @@ def test_records_that_take_the_offsets_of_lost_ones_are_predicted(cluster, obser
     brokers[behind].start()
     until(lambda: leader(cluster, stage.topic) == behind)
     stage.send(stream[150:])
-    assert stage.log.offsets([first], Edge.LAST_STABLE) == {first: 250}
+    assert stage.log.offsets([first], Offset.LAST_STABLE) == {first: 250}
 
     with pytest.raises(OutOfRange):
         for _ in range(60):

@@ -8,7 +8,7 @@ import pytest
 
 from stream_perc.core.arrays import Spans
 from stream_perc.core.records import Records
-from stream_perc.kafka.interface import Edge, Partition
+from stream_perc.kafka.interface import Offset, Partition
 from stream_perc.service import state_records, sync_topic
 from stream_perc.service.checkpoint_reader import CheckpointReader
 from stream_perc.service.journal import Checksums, in_order
@@ -27,7 +27,7 @@ def put(stage, topic):
 def store(stage):
     put(stage, "state")
     store = CheckpointReader(stage.log, Partition("state", 0), lambda key: True)
-    store.read_to(Edge.LAST_STABLE, lambda: None)
+    store.read_to(Offset.LAST_STABLE, lambda: None)
     return store
 
 

@@ -5,7 +5,7 @@ import threading
 from dataclasses import replace
 
 from stream_perc.kafka.broker import KafkaBroker
-from stream_perc.kafka.interface import Edge
+from stream_perc.kafka.interface import Offset
 from stream_perc.kafka.settings import KafkaSettings
 from tests.service.faults import Wrapper
 from tests.service.harness import Stage, events, until
@@ -58,8 +58,8 @@ def test_a_transaction_that_the_broker_timed_out_is_done_again(kafka_stage, kafk
         outputs = stage.partitions(stage.topics.predictions)
         until(
             lambda: (
-                stage.log.offsets(outputs, Edge.LAST_STABLE)
-                == stage.log.offsets(outputs, Edge.HIGH_WATERMARK)
+                stage.log.offsets(outputs, Offset.LAST_STABLE)
+                == stage.log.offsets(outputs, Offset.HIGH_WATERMARK)
             )
         )
 

@@ -6,7 +6,7 @@ from contextlib import closing
 
 import pytest
 
-from stream_perc.kafka.interface import Edge
+from stream_perc.kafka.interface import Offset
 from stream_perc.persistence import snapshot
 from stream_perc.pipeline import Pipeline
 from stream_perc.service.context import Context
@@ -56,7 +56,7 @@ def test_a_state_topic(name, source):
             home = context.home(stage.topics.state, lane)
             stage.send([None], topic=home.topic, to=home.number, keys=[last.encode()])
         with closing(Restorer(context, lane)) as follower:
-            follower.catch_up(Edge.LAST_STABLE, lambda: None)
+            follower.catch_up(Offset.LAST_STABLE, lambda: None)
         assert follower.inexact is None and not follower.damaged
         assert_goes_on(follower.replica.pipeline.snapshot(), expected)
 

@@ -12,7 +12,7 @@ from stream_perc.core.arrays import Ints, Longs, Spans
 from stream_perc.kafka.interface import (
     BrokerError,
     BrokerUnavailable,
-    Member,
+    GroupMember,
     Partition,
     Refused,
     WriteFailed,
@@ -37,7 +37,7 @@ class KafkaWriter:
         self._limits: dict[str, int] = {}
         self._queues: dict[Partition, deque[RecordBatch]] = {}
         self._queued = 0
-        self._courier = ThreadPoolExecutor(1, "kafka-writer")
+        self._sender = ThreadPoolExecutor(1, "kafka-writer")
         self._delivery: Future[None] | None = None
         self._failure: Exception | None = None
         self._busy = threading.Lock()
@@ -78,7 +78,7 @@ class KafkaWriter:
     def commit(
         self,
         offsets: Mapping[Partition, int] | None = None,
-        member: Member | None = None,
+        member: GroupMember | None = None,
         leader_epochs: Mapping[Partition, int] | None = None,
     ) -> None:
         assert member is None or isinstance(member, KafkaMember)
@@ -90,12 +90,12 @@ class KafkaWriter:
         """An open transaction would hold up every reader of its partitions until it timed out."""
         if self._busy.acquire(blocking=False):
             self._failure = self._failure or WriteFailed("the writer is closed")
-            # The courier refuses work with RuntimeError once the writer has been closed.
+            # The sender refuses work with RuntimeError once the writer has been closed.
             with contextlib.suppress(BrokerError, Refused, KafkaError, TimeoutError, RuntimeError):
-                self._courier.submit(self._producer.end, False).result(_ABORT_SECONDS)
+                self._sender.submit(self._producer.end, False).result(_ABORT_SECONDS)
             self._busy.release()
         self._client.close()
-        self._courier.shutdown(wait=False)
+        self._sender.shutdown(wait=False)
 
     def _limit(self, topic: str) -> int:
         if topic not in self._limits:
@@ -121,9 +121,9 @@ class KafkaWriter:
             queue.append(RecordBatch(limit))
 
     def _dispatch(self) -> None:
-        """The courier has its next load to hand while this waits for the last."""
+        """The sender has its next load to hand while this waits for the last."""
         last = self._delivery
-        self._delivery = self._courier.submit(self._deliver, last, self._hand_over())
+        self._delivery = self._sender.submit(self._deliver, last, self._hand_over())
         if last:
             last.result()
 

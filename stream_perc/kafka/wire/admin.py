@@ -14,7 +14,7 @@ from kafka.protocol.consumer import (
 )
 
 from stream_perc.kafka import outgoing
-from stream_perc.kafka.interface import Edge, LeaderEpoch, MissingTopic, Partition, Topic
+from stream_perc.kafka.interface import LeaderEpoch, MissingTopic, Offset, Partition, Topic
 from stream_perc.kafka.wire.client import Client, by_topic
 from stream_perc.kafka.wire.errors import check
 
@@ -45,7 +45,7 @@ def describe_new(client: Client, topic: str) -> Topic:
     """A new topic takes a moment to reach every broker, and its leaders a moment more to serve it."""
     try:
         found = describe(client, topic)
-        offsets(client, [Partition(topic, number) for number in range(found.partitions)], Edge.START)
+        offsets(client, [Partition(topic, number) for number in range(found.partitions)], Offset.EARLIEST)
     except MissingTopic:
         raise errors.LeaderNotAvailableError(f"topic {topic!r}") from None
     return found
@@ -71,16 +71,16 @@ def size_limit(client: Client, topic: str) -> int:
     return outgoing.size_limit(config(client, topic))
 
 
-def offsets(client: Client, partitions: Collection[Partition], at: Edge | int) -> dict[Partition, int]:
+def offsets(client: Client, partitions: Collection[Partition], at: Offset | int) -> dict[Partition, int]:
     isolation = (
-        IsolationLevel.READ_UNCOMMITTED if at is Edge.HIGH_WATERMARK else IsolationLevel.READ_COMMITTED
+        IsolationLevel.READ_UNCOMMITTED if at is Offset.HIGH_WATERMARK else IsolationLevel.READ_COMMITTED
     )
-    if isinstance(at, Edge):
-        time = OffsetSpec.EARLIEST if at is Edge.START else OffsetSpec.LATEST
+    if isinstance(at, Offset):
+        time = OffsetSpec.EARLIEST if at is Offset.EARLIEST else OffsetSpec.LATEST
         ends = {}
     else:
         # Asked first, so that a record that comes between the two questions is not passed over.
-        time, ends = max(at, 0), offsets(client, partitions, Edge.LAST_STABLE)
+        time, ends = max(at, 0), offsets(client, partitions, Offset.LAST_STABLE)
     question = ListOffsetsRequest.ListOffsetsTopic.ListOffsetsPartition
     found = {}
     for node, epochs in client.by_leader(partitions).items():

@@ -55,7 +55,7 @@ class KafkaMember(AbstractPartitionAssignor):  # type: ignore[misc]
         self._thread = threading.Thread(target=self._run, name="kafka-member", daemon=True)
         self._thread.start()
 
-    def claims(self) -> Mapping[Partition, int]:
+    def assignment(self) -> Mapping[Partition, int]:
         if self._failure:
             raise self._failure
         self._asked = time.monotonic()
