@@ -1,10 +1,10 @@
 """What every learner does."""
 
-from typing import NamedTuple, Protocol, runtime_checkable
+from abc import ABC, abstractmethod
+from typing import ClassVar, NamedTuple, Protocol
 
-from stream_perc.core.arrays import Floats
+from stream_perc.core.arrays import Flags, Floats, Ints, Rows
 from stream_perc.core.examples import Examples
-from stream_perc.core.state import State
 
 
 class Linear(NamedTuple):
@@ -20,9 +20,23 @@ class Linear(NamedTuple):
     bias: Floats
 
 
-class Learner(Protocol):
+class Mixable(Protocol):
+    """A learner, or a member of one, whose weights are averaged with those of other partitions."""
+
+    def linear(self) -> Linear | None: ...
+
+    def adopt(self, rule: Linear) -> None: ...
+
+
+class Learner(ABC):
     """An exact online learner: its state depends on the order of the labelled rows and on nothing else."""
 
+    calibrated: ClassVar[bool] = False
+    """Its scores are log-probabilities up to a shift, and need no Platt scaling."""
+    linear_member: ClassVar[str | None] = None
+    """The member whose rule `linear` gives, if that is not the whole learner's."""
+
+    @abstractmethod
     def run(self, batch: Examples) -> Floats:
         """Score each row, then learn from it if it has a label. A row without one changes nothing.
 
@@ -31,19 +45,23 @@ class Learner(Protocol):
 
     def linear(self) -> Linear | None:
         """The rule that gives this learner's predictions now, if it is linear."""
-
-    def state(self) -> State:
-        """All that `restore` needs. The arrays may be views."""
-
-    def restore(self, state: State) -> None:
-        """Make a new learner go on exactly as the one that gave this state. It may keep the arrays."""
-
-
-@runtime_checkable
-class Mixable(Protocol):
-    """A learner whose weights can be averaged with those of others."""
-
-    def linear(self) -> Linear | None: ...
+        return None
 
     def adopt(self, rule: Linear) -> None:
-        """Go on from this rule, which may know features and classes that this learner has not met."""
+        """Go on from an average of `linear` rules, which may know features and classes that are new here."""
+        raise NotImplementedError(f"{type(self).__name__} has no linear rule")
+
+    def mixable(self, name: str) -> dict[str, Mixable]:
+        """What is averaged, under the names that it has on the sync topic. `name` is this learner's own."""
+        return {name: self}
+
+    def member_mistakes(self) -> dict[str, int]:
+        return {}
+
+    def recent_examples(self) -> tuple[Rows, Ints] | None:
+        """The latest rows and their labels, if this learner also learns from its peers' examples."""
+        return None
+
+    def learn_from_peers(self, examples: Examples, own: Flags) -> None:
+        """Take the `recent_examples` of every partition, with which of them are this one's."""
+        raise NotImplementedError(f"{type(self).__name__} shares no examples")

@@ -11,27 +11,22 @@ from stream_perc.learners.linear.logistic import Logistic
 from stream_perc.learners.linear.passive_aggressive import PassiveAggressive
 from stream_perc.learners.linear.perceptron import Perceptron
 from stream_perc.learners.linear.pocket import Pocket
-from stream_perc.learners.linear.scaled import PerceptronVariant, Scaled
+from stream_perc.learners.linear.scaled import Scaled
 from stream_perc.learners.linear.voted import Voted
 from stream_perc.settings import ModelSettings
 
-_FORMS: dict[str, Callable[[], PerceptronVariant]] = {
-    "perceptron": Perceptron,
-    "pocket": Pocket,
-    "averaged": Averaged,
-    "voted": Voted,
-}
-_OTHERS: dict[str, Callable[[], Learner]] = {
-    "auto": StackedEnsemble,
-    "passive-aggressive": PassiveAggressive,
-    "arow": Arow,
-    "logistic": Logistic,
+_LEARNERS: dict[str, Callable[[ModelSettings], Learner]] = {
+    "auto": lambda _: StackedEnsemble(),
+    "perceptron": lambda settings: Scaled(Perceptron, settings.scale, settings.bias),
+    "pocket": lambda settings: Scaled(Pocket, settings.scale, settings.bias),
+    "averaged": lambda settings: Scaled(Averaged, settings.scale, settings.bias),
+    "voted": lambda settings: Scaled(Voted, settings.scale, settings.bias),
+    "passive-aggressive": lambda _: PassiveAggressive(),
+    "arow": lambda _: Arow(),
+    "logistic": lambda _: Logistic(),
+    "kernel": lambda settings: KernelLearner(settings.kernel),
 }
 
 
 def make_learner(settings: ModelSettings) -> Learner:
-    if settings.learner in _FORMS:
-        return Scaled(_FORMS[settings.learner], settings.scale, settings.bias)
-    if settings.learner == "kernel":
-        return KernelLearner(settings.kernel)
-    return _OTHERS[settings.learner]()
+    return _LEARNERS[settings.learner](settings)

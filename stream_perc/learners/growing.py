@@ -1,6 +1,6 @@
 """What learners share whose tables grow with the features and the classes."""
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from typing import ClassVar
 
 import numpy as np
@@ -8,6 +8,7 @@ import numpy as np
 from stream_perc.core.arrays import Floats, grown, trimmed
 from stream_perc.core.examples import Examples
 from stream_perc.core.state import State
+from stream_perc.learners.base import Learner
 
 UNSEEN = -1e30
 """The score of a class that the learner has not met."""
@@ -37,7 +38,7 @@ class Stored:
                 setattr(self, name, state[name].copy() if isinstance(part, np.ndarray) else state[name])
 
 
-class BaseLearner(Stored, ABC):
+class BaseLearner(Stored, Learner):
     """Cuts a batch where a class first comes, so that kernels see a fixed number of classes."""
 
     classes = 2

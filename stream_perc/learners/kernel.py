@@ -100,9 +100,6 @@ class KernelLearner(BaseLearner):
     def widen(self, classes: int) -> None:
         """Support vectors name their classes, so there is nothing to widen."""
 
-    def linear(self) -> None:
-        return None
-
 
 @noalloc_kernel
 def _learn(

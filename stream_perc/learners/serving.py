@@ -12,7 +12,6 @@ from stream_perc.core.jit import noalloc_kernel
 from stream_perc.core.state import Part, State, Stateful
 from stream_perc.learners.base import Learner, Linear, Mixable
 from stream_perc.learners.calibration import Calibrator
-from stream_perc.learners.ensemble.stacked import StackedEnsemble
 from stream_perc.learners.factory import make_learner
 from stream_perc.learners.linear.scaled import CertifiedPerceptron, UpdateObserver
 from stream_perc.settings import ModelSettings
@@ -44,7 +43,7 @@ class Serving(Stateful):
     def run(self, batch: Examples) -> Scores:
         perceptron = self.perceptron.run(batch)
         served = perceptron if self.learner is self.perceptron else self.learner.run(batch)
-        if not isinstance(self.learner, StackedEnsemble):
+        if not self.learner.calibrated:
             return Scores(served, self.calibrator.run(served, batch.labels), perceptron)
         probabilities = np.empty_like(served)
         _probabilities(served, probabilities)
@@ -52,34 +51,24 @@ class Serving(Stateful):
 
     def linear(self) -> tuple[str, Linear]:
         """The serving learner's rule if it has one, else the certified perceptron's, and whose it is."""
-        name = (
-            self.learner.linear_member()
-            if isinstance(self.learner, StackedEnsemble)
-            else self._settings.learner
-        )
-        rule = self.learner.linear()
+        name, rule = self.learner.linear_member or self._settings.learner, self.learner.linear()
         if rule is None:
             name, rule = "perceptron", self.perceptron.linear()
         assert rule is not None
         return name, rule
 
     def members(self) -> dict[str, int]:
-        """The mistakes of each member of the pool."""
-        return self.learner.members() if isinstance(self.learner, StackedEnsemble) else {}
+        """The mistakes of the ensemble's members that see every event."""
+        return self.learner.member_mistakes()
 
     def mixable(self) -> dict[str, Mixable]:
-        if isinstance(self.learner, StackedEnsemble):
-            return self.learner.mixable()
-        return {self._settings.learner: self.learner} if isinstance(self.learner, Mixable) else {}
+        return self.learner.mixable(self._settings.learner)
 
     def recent_examples(self) -> tuple[Rows, Ints] | None:
-        """The latest rows and their labels, if this learner also learns from its peers' examples."""
-        return self.learner.sample.latest() if isinstance(self.learner, StackedEnsemble) else None
+        return self.learner.recent_examples()
 
     def learn_from_peers(self, examples: Examples, own: Flags) -> None:
-        """Take the `recent_examples` of every partition, with which of them are this one's."""
-        if isinstance(self.learner, StackedEnsemble):
-            self.learner.overhear(examples, own)
+        self.learner.learn_from_peers(examples, own)
 
     def prepare_to_mix(self, kinds: Bytes, classes: int) -> None:
         """Make room for others' features and classes. The certified perceptron itself is never mixed."""

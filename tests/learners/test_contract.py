@@ -7,7 +7,7 @@ import pytest
 
 from stream_perc.core.arrays import Rows
 from stream_perc.core.examples import LEVEL, NUMBER, WORD, Examples, Origins
-from stream_perc.learners.base import Linear, Mixable
+from stream_perc.learners.base import Linear
 from stream_perc.learners.factory import make_learner
 from stream_perc.persistence.packing import digest, pack, unpack
 from stream_perc.settings import LEARNERS, ModelSettings
@@ -207,7 +207,6 @@ def test_adopting_a_rule_with_new_features_and_classes(name):
     teacher, pupil = make(name), make(name)
     teacher.run(as_batch(points, labels))
     pupil.run(as_batch(points[:100, :2], labels[:100] % 2))
-    assert isinstance(pupil, Mixable)
     pupil.adopt(Linear(*(part.copy() for part in teacher.linear())))
     asked = unlabelled(as_batch(points, labels))
     np.testing.assert_array_equal(pupil.run(asked).argmax(axis=1), teacher.run(asked).argmax(axis=1))

@@ -133,7 +133,7 @@ def test_its_linear_rule_and_mistakes_are_the_logistic_members():
     pool.run(as_batch(points, labels))
     mistakes = wrong(points, labels, alone)
     mistakes[np.unique(labels, return_index=True)[1]] = True
-    assert pool.members()[pool.linear_member()] == mistakes.sum()
+    assert pool.member_mistakes()[pool.linear_member] == mistakes.sum()
     np.testing.assert_array_equal(pool.linear().weights, alone.linear().weights)
 
 
@@ -144,7 +144,7 @@ def test_adopting_its_own_rule_changes_no_score(name, classes):
     pool = StackedEnsemble()
     pool.run(as_batch(points * 100 + 7, labels))
     before = pool.run(asking(points, classes))
-    pool.mixable()[name].adopt(pool.mixable()[name].linear())
+    pool.mixable("auto")[name].adopt(pool.mixable("auto")[name].linear())
     np.testing.assert_allclose(pool.run(asking(points, classes)), before, atol=1e-8)
 
 
@@ -155,11 +155,11 @@ def test_overhearing_teaches_classes_that_a_pool_has_never_seen(each):
     for first, pool in enumerate(pools):
         labels = (first + rng.integers(each, size=2000)) % 4
         pool.run(as_batch(centres[labels] + rng.normal(size=(2000, 5)), labels))
-    rows, labels = zip(*(pool.sample.latest() for pool in pools), strict=True)
+    rows, labels = zip(*(pool.recent_examples() for pool in pools), strict=True)
     heard = as_batch(np.zeros((2048, 5)), np.concatenate(labels))._replace(rows=Rows.concat(rows))
     labels = rng.integers(4, size=400)
     for pool in pools:
-        pool.overhear(heard.take(rng.permutation(2048)), np.zeros(2048, np.bool_))
+        pool.learn_from_peers(heard.take(rng.permutation(2048)), np.zeros(2048, np.bool_))
         scores = pool.run(asking(centres[labels] + rng.normal(size=(400, 5)), 4))
         assert np.mean(scores.argmax(axis=1) != labels) < 0.02
 
@@ -170,17 +170,17 @@ def test_a_young_pool_learns_from_partitions_like_its_own_and_not_again_from_its
     labels ^= labels[0]
     pool, heard = StackedEnsemble(), as_batch(points[30:2000], labels[30:2000])
     pool.run(as_batch(points[:30], labels[:30]))
-    before, mistakes = pool.run(asking(points[2000:], 2)), pool.members()
-    pool.overhear(heard, np.ones(1970, np.bool_))
+    before, mistakes = pool.run(asking(points[2000:], 2)), pool.member_mistakes()
+    pool.learn_from_peers(heard, np.ones(1970, np.bool_))
     np.testing.assert_array_equal(pool.run(asking(points[2000:], 2)), before)
-    pool.overhear(heard, np.zeros(1970, np.bool_))
+    pool.learn_from_peers(heard, np.zeros(1970, np.bool_))
     after = pool.run(asking(points[2000:], 2))
     assert (
         np.mean(after.argmax(axis=1) != labels[2000:])
         < 0.03
         < np.mean(before.argmax(axis=1) != labels[2000:])
     )
-    assert pool.members() == mistakes
+    assert pool.member_mistakes() == mistakes
 
 
 def test_classes_that_differ_only_in_spread():

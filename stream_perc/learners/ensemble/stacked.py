@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from stream_perc.core.arrays import Flags, Floats
+from stream_perc.core.arrays import Flags, Floats, Ints, Rows
 from stream_perc.core.examples import Examples
 from stream_perc.core.kernel_types import LabelledRows
 from stream_perc.core.state import State
@@ -35,6 +35,7 @@ class StackedEnsemble(BaseLearner):
     the two is kept after TENURE labels, so a burst of bad labels costs nothing that was learned before it.
     """
 
+    calibrated, linear_member = True, "logistic"
     stored = ("classes", "team", "recency", "sample", "guide", "mistakes", "seen", "savings", "tenure")
 
     def __init__(self) -> None:
@@ -61,20 +62,20 @@ class StackedEnsemble(BaseLearner):
         for team in filter(None, (self.team, self.elder)):
             team.admit(classes)
 
-    def members(self) -> dict[str, int]:
+    def member_mistakes(self) -> dict[str, int]:
         """The mistakes of the members that see every event."""
         return dict(zip(NAMES, self.mistakes.tolist(), strict=False))
-
-    def linear_member(self) -> str:
-        return "logistic"
 
     def linear(self) -> Linear:
         return (self.guide.learner if self.guide.foreign.any() else self.team.logistic).linear()
 
-    def mixable(self) -> dict[str, Mixable]:
+    def mixable(self, name: str) -> dict[str, Mixable]:
         return {"logistic": MixedLogistic(self), "newton": MixedNewton(self)}
 
-    def overhear(self, batch: Examples, own: Flags) -> None:
+    def recent_examples(self) -> tuple[Rows, Ints]:
+        return self.sample.latest()
+
+    def learn_from_peers(self, batch: Examples, own: Flags) -> None:
         """Take in labelled examples from the `sample` of every partition, this one's included.
 
         A young team, most of whose members cannot be averaged, learns the others' if they have its classes.

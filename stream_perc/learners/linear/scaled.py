@@ -11,7 +11,7 @@ from stream_perc.core.examples import Examples, Origins
 from stream_perc.core.state import State
 from stream_perc.features.fixed_scaler import FixedScaler
 from stream_perc.features.fixed_scaler_kernels import ScaledRows
-from stream_perc.learners.base import Linear
+from stream_perc.learners.base import Learner, Linear
 from stream_perc.learners.linear.perceptron import Perceptron
 from stream_perc.learners.linear.trace import UpdateTrace
 
@@ -47,7 +47,7 @@ class UpdateObserver(Protocol):
 F = TypeVar("F", bound=PerceptronVariant)
 
 
-class Scaled(Generic[F]):
+class Scaled(Learner, Generic[F]):
     """A Learner on raw rows."""
 
     def __init__(self, make: Callable[[], F], scale: str, bias: bool) -> None:
