@@ -9,8 +9,8 @@ from functools import partial
 import numpy as np
 import orjson
 
-from stream_perc.core.arrays import Flags, Floats, Ints, Spans
-from stream_perc.core.examples import Origins
+from stream_perc.core.arrays import Flags, Floats, Ints, Rows, Spans
+from stream_perc.core.examples import Examples, Origins
 from stream_perc.core.records import Records
 from stream_perc.decode.batch_parser import BatchParser, ParsedBatch
 from stream_perc.decode.confluent import Framing, framed_among
@@ -46,6 +46,8 @@ from stream_perc.decode.schemas import Schema
 from stream_perc.decode.settings import EventSettings
 from stream_perc.decode.table_tape import TableLayout, lay_out
 from stream_perc.decode.times import read_times
+
+_NO_ENTRIES, _NO_KINDS = (np.zeros(0, np.int32), np.zeros(0)), np.zeros(0, np.uint8)
 
 
 class Decoder:
@@ -106,18 +108,10 @@ class Decoder:
             Spans(reading.sheet.text, table[COPY_START], table[COPY_LENGTH]) if self._settings.copy else None
         )
         origins = Origins(ids, literal, records.partition, records.offset)
-        times = time, records.timestamp
-        return Events(
-            record_kind,
-            rejections,
-            origins,
-            label,
-            labels,
-            label_before,
-            *times,
-            copied,
-            composed(reading.cells()),
-        )
+        rows = Rows(np.zeros(records.size + 1, np.int64), *_NO_ENTRIES)
+        examples = Examples(rows, label, max(len(labels), 2), _NO_KINDS, origins)
+        times, cells = (time, records.timestamp), composed(reading.cells())
+        return Events(record_kind, rejections, examples, labels, label_before, *times, copied, cells)
 
     def _read(
         self, records: Records, rejections: dict[int, Rejection], layout: TableLayout | None

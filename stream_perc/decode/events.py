@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 from stream_perc.core.arrays import Bytes, Ints, Longs, Spans
-from stream_perc.core.examples import Origins
+from stream_perc.core.examples import Examples, Origins
 
 if TYPE_CHECKING:
     from stream_perc.decode.cells import Cells
@@ -45,9 +45,8 @@ class Events:
 
     record_kind: Bytes
     rejections: dict[int, Rejection]
-    origins: Origins
-    label: Ints
-    """A position in `labels`, or -1 for none."""
+    examples: Examples
+    """Its rows are empty until features are made of `cells`. A label is a position in `labels`, or -1."""
     labels: list[Label]
     """The distinct labels of each part as they were spelled: 1, 1.0, "1" and true are four."""
     label_before: Ints | None
@@ -66,6 +65,14 @@ class Events:
     @property
     def size(self) -> int:
         return len(self.record_kind)
+
+    @property
+    def origins(self) -> Origins:
+        return self.examples.origins
+
+    @property
+    def label(self) -> Ints:
+        return self.examples.labels
 
     def split(self, first: int = 0, last: int | None = None) -> Iterator[tuple[int, "Events"]]:
         """The parts that hold these positions, each with its own first position."""

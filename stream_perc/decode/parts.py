@@ -10,7 +10,7 @@ import numpy as np
 from numba.core.errors import NumbaError
 
 from stream_perc.core.arrays import Spans
-from stream_perc.core.examples import Origins
+from stream_perc.core.examples import Examples
 from stream_perc.core.records import Records
 from stream_perc.decode.cells import Cells
 from stream_perc.decode.events import Events, Label, Rejection
@@ -92,9 +92,8 @@ def _taken(source: Source, start: int, stop: int) -> Source:
 
 def _outline(part: Events) -> Events:
     """All but the cells, and with no hold on their text."""
-    origins = part.origins._replace(ids=part.origins.ids.compact())
-    copied = part.copied and part.copied.compact()
-    return replace(part, origins=origins, copied=copied, cells=Cells.outline(part.cells.width))
+    examples, copied = Examples.concat([part.examples]), part.copied and part.copied.compact()
+    return replace(part, examples=examples, copied=copied, cells=Cells.outline(part.cells.width))
 
 
 def _joined(parts: list[Events]) -> Events:
@@ -108,13 +107,12 @@ def _joined(parts: list[Events]) -> Events:
         before.append(np.where(earlier < 0, earlier, earlier + len(labels)))
         labels += part.labels
         start += part.size
-    ids, *columns = zip(*(part.origins for part in parts), strict=True)
+    examples = Examples.concat([part.examples for part in parts])
     copied = [part.copied for part in parts if part.copied is not None]
     return Events(
         np.concatenate([part.record_kind for part in parts]),
         rejections,
-        Origins(Spans.concat(ids), *map(np.concatenate, columns)),
-        np.concatenate(now),
+        examples._replace(labels=np.concatenate(now), classes=max(len(labels), 2)),
         labels,
         np.concatenate(before) if any(part.label_before is not None for part in parts) else None,
         np.concatenate([part.time for part in parts]),

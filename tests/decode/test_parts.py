@@ -78,6 +78,8 @@ def test_a_batch_in_parts_can_be_read_as_a_whole(small_parts):
         events = decode(*stream)
         columns = events.record_kind.tolist(), events.time.tolist(), largest(events).tolist(), ids_of(events)
         before = events.labels[events.label_before[-1]]
+        assert events.examples.rows.indptr.tolist() == [0] * (len(stream) + 1)
+        assert events.examples.classes > events.label.max()
         return columns, labels_of(events), before, events.rejections, named(events)
 
     whole = seen()
