@@ -44,11 +44,12 @@ def broker_at(address):
 
 
 class Process(subprocess.Popen):
-    def __init__(self, arguments, log):
+    def __init__(self, arguments, log, python=sys.executable, source=None):
+        """`source` is a folder with another release of the package, which `python -m` then finds first."""
         self.log, self.url = log, f"http://127.0.0.1:{free_port()}"
-        command = [sys.executable, "-m", "stream_perc", "run", *arguments, "--listen", self.url[7:]]
+        command = [python, "-m", "stream_perc", "run", *arguments, "--listen", self.url[7:]]
         with log.open("w") as file:
-            super().__init__(command, stdout=file, stderr=file)
+            super().__init__(command, stdout=file, stderr=file, cwd=source)
 
     def ask(self, path, body=None):
         """None while it does not answer."""
@@ -97,9 +98,9 @@ class Fleet(contextlib.AbstractContextManager):
             deletion.result()
         self._folder.cleanup()
 
-    def start(self, *options):
+    def start(self, *options, **release):
         log = Path(self._folder.name, f"{len(self.processes)}.log")
-        self.processes.append(Process([*self.arguments, *options], log))
+        self.processes.append(Process([*self.arguments, *options], log, **release))
         return self.processes[-1]
 
     def committed(self):

@@ -1,8 +1,8 @@
 """What --parallel costs: `python -m benchmarks.scaling [PART ...] [--data FOLDER] [--bootstrap HOST:PORT]`.
 
 Real `stream-perc run --parallel` processes read 8 partitions. The parts are error (beside a single learner's;
-FOLDER/streams holds adult.jsonl.gz and bank.jsonl.gz), cpu (for each event, from 1 process to 4) and exchange
-(the size and CPU time of a post and a mix).
+FOLDER/streams holds adult.jsonl.gz and bank.jsonl.gz), cpu (for each event, from 1 process to 4) and sync
+(the size and CPU time of a message, and of averaging).
 """
 
 import argparse
@@ -50,7 +50,7 @@ def streams(given):
 
 
 def error(bootstrap, given, options):
-    """The whole stream is sent at full speed, so the learners have little time to mix."""
+    """The whole stream is sent at full speed, so the learners have little time to average."""
     for name, batches in streams(given):
         single = Pipeline(Model(ModelSettings(learner=given.learner)), baselines="none")
         for values in batches:
@@ -79,10 +79,10 @@ def cpu(bootstrap, given, options):
             fleet.drain()
             seconds, spent = time.monotonic() - began, sum(member.cpu_seconds() for member in members) - spent
             costs.append(spent / (fleet.committed() - warmed))
-            posts = [len(message.value()) for message in fleet.read(f"{fleet.name}.mix")]
+            messages = [len(message.value()) for message in fleet.read(f"{fleet.name}.mix")]
         print(
-            f"{size} processes: {costs[-1] * 1e6:.1f} µs of CPU an event; {len(posts)} mix records of "
-            f"{np.median(posts) / 1e3:.0f} kB; {seconds:.0f} s"
+            f"{size} processes: {costs[-1] * 1e6:.1f} µs of CPU an event; {len(messages)} mix records of "
+            f"{np.median(messages) / 1e3:.0f} kB; {seconds:.0f} s"
         )
     print(f"CPU for each event rises by {costs[1] / costs[0] - 1:.0%} from 1 process to 4")
 
@@ -92,23 +92,23 @@ def timed(work):
     return work(), time.process_time() - began
 
 
-def exchange(_bootstrap, given, _options):
-    """Each lane learns two batches, so that the second round has no kernel to load."""
+def sync(_bootstrap, given, _options):
+    """Each task learns two batches, so that the second round has no kernel to load."""
     settings, rounds = ModelSettings(learner=given.learner), blocks(2 * PARTITIONS * BLOCK)
-    lanes = [Pipeline(Model(settings), baselines="none") for _ in range(PARTITIONS)]
+    tasks = [Pipeline(Model(settings), baselines="none") for _ in range(PARTITIONS)]
     for _ in range(2):
-        for lane in lanes:
-            lane.step(lane.decode(Records.of(next(rounds)[0].take(slice(19_500)))), publish=False)
-        posts, posting = timed(lambda: [(lane.report(), lane.model_update()) for lane in lanes])
-        others = {number: share for number, (_, share) in enumerate(posts) if number}
-        _, mixed = timed(functools.partial(lanes[0].average, others))
-    sizes = [len(sync_topic.message("", *post)) / 1e3 for post in posts]
-    print(f"a post is {min(sizes):.0f} to {max(sizes):.0f} kB, and takes {posting / PARTITIONS * 1e3:.1f} ms")
-    print(f"mixing takes {mixed / len(others) * 1e3:.2f} ms a share")
+        for task in tasks:
+            task.step(task.decode(Records.of(next(rounds)[0].take(slice(19_500)))), publish=False)
+        messages, sending = timed(lambda: [(task.report(), task.model_update()) for task in tasks])
+        others = {number: update for number, (_, update) in enumerate(messages) if number}
+        _, averaging = timed(functools.partial(tasks[0].average, others))
+    sizes = [len(sync_topic.encode_message(0, "", *message, 1 << 20)[0].data) / 1e3 for message in messages]
+    print(f"a message is {min(sizes):.0f} to {max(sizes):.0f} kB, in {sending / PARTITIONS * 1e3:.1f} ms")
+    print(f"averaging takes {averaging / len(others) * 1e3:.2f} ms a model update")
 
 
 def main():
-    parts = {part.__name__: part for part in (error, cpu, exchange)}
+    parts = {part.__name__: part for part in (error, cpu, sync)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=list(parts), help=", ".join(parts))
     parser.add_argument("--bootstrap", help="a broker to use, instead of starting one")

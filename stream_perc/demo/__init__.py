@@ -1,1 +1,1 @@
-"""The whole service on an in-process log, feeding itself."""
+"""The whole service on an in-process broker, feeding itself."""

@@ -1,4 +1,4 @@
-"""The service, an in-process log and a feeder, in one process."""
+"""The service, an in-process broker and a feeder, in one process."""
 
 import contextlib
 import itertools
@@ -9,7 +9,7 @@ import time
 from stream_perc.demo.controls import DemoControls
 from stream_perc.demo.scenarios import BLOCK, SCENARIOS, Scenario
 from stream_perc.kafka.memory import MemoryBroker
-from stream_perc.service.interface import ServiceUnavailable
+from stream_perc.service.errors import ServiceUnavailable
 from stream_perc.service.service import Service
 from stream_perc.service.settings import ServiceSettings
 from stream_perc.web.server import serve
@@ -22,12 +22,12 @@ RETENTION_BYTES = 16 << 20
 
 class Demo:
     def __init__(self, scenario: Scenario, rate: float = RATE) -> None:
-        log = MemoryBroker(RETENTION_BYTES)
-        log.create(TOPIC)
+        broker = MemoryBroker(RETENTION_BYTES)
+        broker.create(TOPIC)
         # At this pace river keeps up, so the baselines see every event.
-        self.service = Service(log, ServiceSettings(TOPIC, baselines="all"), scenario.settings)
+        self.service = Service(broker, ServiceSettings(TOPIC, baselines="all"), scenario.settings)
         self.controls = DemoControls(scenario)
-        self._events = scenario.events(twist=self.controls.twist)
+        self._events = scenario.events(changes=self.controls.changes)
         self._pause = BLOCK / rate
         self._ended = threading.Event()
 

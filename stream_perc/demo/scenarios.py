@@ -14,7 +14,7 @@ from stream_perc.settings import ModelSettings
 Event = dict[str, Any]
 
 BLOCK = 50
-"""Events drawn at a time. A change to the twist takes effect at the next block."""
+"""Events drawn at a time. A change to the labels takes effect at the next block."""
 GAP = 0.1
 """No planted point lies nearer than this to the boundary."""
 AXES = 400
@@ -22,7 +22,7 @@ AXES = 400
 
 
 @dataclass
-class Twist:
+class LabelChanges:
     """What is done to a scenario's labels. The dashboard's controls change it while the stream runs."""
 
     noise: float = 0.0
@@ -32,7 +32,7 @@ class Twist:
     """How many times the rule has been changed."""
 
 
-class Block(NamedTuple):
+class ExampleBlock(NamedTuple):
     features: list[Event]
     side: Flags
     """Which side of a hyperplane each example is on."""
@@ -40,26 +40,28 @@ class Block(NamedTuple):
     """Where a bent boundary gives the other label."""
 
 
-World = Callable[[np.random.Generator, int, int], Block]
-"""Draws the block that starts at a given event, under the rule of a given era."""
+BlockSource = Callable[[np.random.Generator, int, int], ExampleBlock]
+"""Draws the block that starts at a given event, under a given concept, which counts the drifts so far."""
 
 
-def _plane(rng: np.random.Generator, _first: int, era: int) -> Block:
+def _plane(rng: np.random.Generator, _first: int, concept: int) -> ExampleBlock:
     """Points of a square, clear of both diagonals, beside two features that mean nothing.
 
-    The boundary is one diagonal, and turns by a right angle with each era. Folded along the other, it is XOR.
+    The boundary is one diagonal, and each drift turns it by a right angle. Folded on the other, it is XOR.
     """
     across, along = rng.uniform(GAP, 1, (2, BLOCK)) * rng.choice([-1, 1], (2, BLOCK))
-    point = (across + 1j * along) * np.exp(1j * np.pi * (era / 2 + 1 / 4))
+    point = (across + 1j * along) * np.exp(1j * np.pi * (concept / 2 + 1 / 4))
     columns = np.column_stack([point.real, point.imag, rng.uniform(-1, 1, (BLOCK, 2))]).round(4)
     features = [dict(zip(("x", "y", "hum", "hiss"), row, strict=True)) for row in columns.tolist()]
-    return Block(features, across > 0, along > 0)
+    return ExampleBlock(features, across > 0, along > 0)
 
 
-def _axes(_rng: np.random.Generator, first: int, era: int) -> Block:
+def _axes(_rng: np.random.Generator, first: int, concept: int) -> ExampleBlock:
     """The unit vectors e₁…eₙ in turn. Each says nothing of the others, so each costs an update."""
     axis = np.arange(first, first + BLOCK) % AXES
-    return Block([{f"e{i + 1}": 1} for i in axis], (axis + era) % 2 == 1, np.zeros(BLOCK, np.bool_))
+    return ExampleBlock(
+        [{f"e{i + 1}": 1} for i in axis], (axis + concept) % 2 == 1, np.zeros(BLOCK, np.bool_)
+    )
 
 
 @functools.cache
@@ -69,21 +71,21 @@ def _segments() -> list[tuple[Event, str]]:
     return [({str(name): value for name, value in patch.items()}, kind) for patch, kind in ImageSegments()]
 
 
-def _sky(rng: np.random.Generator, _first: int, era: int) -> Block:
+def _sky(rng: np.random.Generator, _first: int, concept: int) -> ExampleBlock:
     """Patches of outdoor photographs. The fold is the middle half of the picture's 256 columns.
 
-    In every other era the labeller takes grass for sky, and sky for something else.
+    Under every other concept the labeller takes grass for sky, and sky for something else.
     """
     drawn = [_segments()[i] for i in rng.integers(len(_segments()), size=BLOCK)]
-    is_sky = np.array([kind == ("grass" if era % 2 else "sky") for _, kind in drawn])
+    is_sky = np.array([kind == ("grass" if concept % 2 else "sky") for _, kind in drawn])
     column = np.array([patch["region-centroid-col"] for patch, _ in drawn])
-    return Block([patch for patch, _ in drawn], is_sky, abs(column - 128) < 64)
+    return ExampleBlock([patch for patch, _ in drawn], is_sky, abs(column - 128) < 64)
 
 
 @dataclass(frozen=True)
 class Scenario:
     summary: str
-    world: World
+    source: BlockSource
     labels: tuple[str, str] = ("blue", "orange")
     settings: ModelSettings = field(default_factory=ModelSettings)
     noise: float = 0.0
@@ -94,18 +96,18 @@ class Scenario:
     @property
     def can_bend(self) -> bool:
         """Any labelling of the unit vectors is separable."""
-        return self.world is not _axes
+        return self.source is not _axes
 
-    def twist(self) -> Twist:
-        return Twist(self.noise, self.bend)
+    def changes(self) -> LabelChanges:
+        return LabelChanges(self.noise, self.bend)
 
-    def events(self, seed: int = 0, twist: Twist | None = None) -> Iterator[Event]:
+    def events(self, seed: int = 0, changes: LabelChanges | None = None) -> Iterator[Event]:
         """Labelled events without end, with ids from 1."""
-        rng, twist = np.random.default_rng(seed), twist or self.twist()
+        rng, changes = np.random.default_rng(seed), changes or self.changes()
         for first in itertools.count(0, BLOCK):
-            era = twist.drifts + (first // self.period if self.period else 0)
-            block = self.world(rng, first, era)
-            sides = block.side ^ (block.fold & twist.bend) ^ (rng.random(BLOCK) < twist.noise)
+            concept = changes.drifts + (first // self.period if self.period else 0)
+            block = self.source(rng, first, concept)
+            sides = block.side ^ (block.fold & changes.bend) ^ (rng.random(BLOCK) < changes.noise)
             for number, features, side in zip(itertools.count(first + 1), block.features, sides.tolist()):
                 yield {"id": number, "label": self.labels[side], **features}
 

@@ -1,1 +1,1 @@
-"""The loop, the order of a commit, and recovery."""
+"""The Kafka service: tasks, the order of a commit, checkpoints and recovery."""

@@ -3,7 +3,7 @@
 import time
 import uuid
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 
 from stream_perc.errors import UserError
 from stream_perc.kafka.interface import Broker, BrokerError, MissingTopic, Offset, Partition
@@ -11,37 +11,39 @@ from stream_perc.persistence import snapshot
 from stream_perc.service import state_records
 from stream_perc.service.checkpoint_reader import CheckpointReader
 from stream_perc.service.checkpoint_writer import CheckpointWriter
-from stream_perc.service.context import Check, Context, Schemas
+from stream_perc.service.context import Context, Schemas
+from stream_perc.service.errors import DamagedRecord
 from stream_perc.service.metrics import logger
-from stream_perc.service.replica import Restorer
+from stream_perc.service.restorer import Restorer
 from stream_perc.service.settings import ServiceSettings, Start, Topics
-from stream_perc.service.state_records import JOURNAL, MANIFEST, SEED, Damaged, Entry, Key, Manifest
+from stream_perc.service.state_records import JOURNAL, MANIFEST, SEED, JournalEntry, Manifest, StateKey
+from stream_perc.service.topics import partitions_in
 
-_PATIENCE_SECONDS = 120
+_READ_TIMEOUT_SECONDS = 120
 """Longer than a dead process's transaction stays open."""
 _LEAVING_SECONDS = 8
 """Longer than a dead process stays in its group."""
 
 
-def save(log: Broker, name: str, schemas: Schemas | None = None) -> bytes:
+def save(broker: Broker, name: str, schemas: Schemas | None = None) -> bytes:
     """The model as of the last commit, running or not. Of a parallel service, the first partition's."""
     with _errors_for_users(name):
-        store = _read(log, Partition(Topics(name).state, 0), Offset.LAST_STABLE)
-        lanes = sorted(store.lanes() - {SEED}, key=lambda lane: (len(lane), lane))
-        if not lanes:
-            return _seeded_model(store, name)
-        topic = _place(store, lanes[0]).topic
-        context = Context(log, ServiceSettings(topic, name, baselines="none"), None, schemas)
-        with closing(Restorer(context, lanes[0])) as follower:
-            follower.catch_up(Offset.LAST_STABLE, lambda: None)
-    if follower.replica is None:
+        reader = _read(broker, Partition(Topics.of(name).state, 0), Offset.LAST_STABLE)
+        task_ids = sorted(reader.task_ids() - {SEED}, key=lambda task_id: (len(task_id), task_id))
+        if not task_ids:
+            return _seeded_model(reader, name)
+        topic = _last_manifest(reader, task_ids[0]).topic
+        context = Context(broker, ServiceSettings(topic, name, baselines="none"), None, schemas)
+        with closing(Restorer(context, task_ids[0])) as restorer:
+            restorer.catch_up(Offset.LAST_STABLE, lambda: None)
+    if restorer.replica is None:
         raise UserError(f"{name} was reset while its model was being read")
-    if follower.inexact:
-        logger.warning("the saved model may differ a little from the service's, because %s", follower.inexact)
-    return follower.replica.pipeline.snapshot()
+    if restorer.inexact:
+        logger.warning("the saved model may differ a little from the service's, because %s", restorer.inexact)
+    return restorer.replica.pipeline.snapshot()
 
 
-def reset(log: Broker, name: str, model: bytes | None = None, start: Start | None = None) -> None:
+def reset(broker: Broker, name: str, model: bytes | None = None, start: Start | None = None) -> None:
     """Replace the state of a stopped service with a seed, from which its next start begins.
 
     With a model and no start, it goes on where it stopped. With neither, the next start is like a first one.
@@ -49,20 +51,19 @@ def reset(log: Broker, name: str, model: bytes | None = None, start: Start | Non
     if model is not None:
         snapshot.load(model)
     with _errors_for_users(name):
-        state = log.describe(Topics(name).state)
-        _await_stop(log, name)
-        partitions = [Partition(state.name, number) for number in range(state.partitions)]
-        _abort_leftovers(log, name, partitions)
-        stores = [_read(log, partition, Offset.HIGH_WATERMARK) for partition in partitions]
-        seed = _seed(log, stores, model is not None, start)
-        _await_stop(log, name)
-        with closing(log.writer()) as writer:
-            for store in stores:
-                key = Key(SEED, max((key.epoch for key in store.values), default=0) + 1, 0, MANIFEST)
-                ledger = CheckpointWriter(log, writer, store.partition, store.values)
-                ledger.begin_snapshot(key, seed, model or b"")
-                while ledger.uploading:
-                    ledger.send_snapshot()
+        partitions = partitions_in(broker.describe(Topics.of(name).state))
+        _await_stop(broker, name)
+        _abort_open_transactions(broker, name, partitions)
+        readers = [_read(broker, partition, Offset.HIGH_WATERMARK) for partition in partitions]
+        seed = _seed(broker, readers, model is not None, start)
+        _await_stop(broker, name)
+        with closing(broker.writer()) as writer:
+            for reader in readers:
+                key = StateKey(SEED, max((key.epoch for key in reader.records), default=0) + 1, 0, MANIFEST)
+                checkpoints = CheckpointWriter(broker, writer, reader.partition, reader.records)
+                checkpoints.begin_snapshot(key, seed, model or b"")
+                while checkpoints.uploading:
+                    checkpoints.send_snapshot()
                     writer.flush()
 
 
@@ -72,103 +73,90 @@ def _errors_for_users(name: str) -> Iterator[None]:
         yield
     except MissingTopic as error:
         raise UserError(f"no state is stored under --name {name}: {error}") from error
-    except (BrokerError, Damaged) as error:
+    except (BrokerError, DamagedRecord) as error:
         raise UserError(f"cannot use the state of {name}: {error}") from error
 
 
-def _await_stop(log: Broker, name: str) -> None:
+def _await_stop(broker: Broker, name: str) -> None:
     deadline = time.monotonic() + _LEAVING_SECONDS
-    while count := log.members(name):
+    while count := broker.members(name):
         if time.monotonic() > deadline:
             raise UserError(f"{name} is running ({count} in its group): stop every process, standbys too")
         time.sleep(0.25)
 
 
-def _abort_leftovers(log: Broker, name: str, partitions: list[Partition]) -> None:
+def _abort_open_transactions(broker: Broker, name: str, partitions: list[Partition]) -> None:
     """A killed process's open transaction would hide the seed until it timed out."""
-    stable, ends = (log.offsets(partitions, edge) for edge in (Offset.LAST_STABLE, Offset.HIGH_WATERMARK))
+    stable, ends = (broker.offsets(partitions, end) for end in (Offset.LAST_STABLE, Offset.HIGH_WATERMARK))
     for partition in partitions:
         if stable[partition] < ends[partition]:
-            for lane in _read(log, partition, Offset.LAST_STABLE).lanes() - {SEED}:
-                log.writer(state_records.transactional_id(name, lane)).close()
+            for task_id in _read(broker, partition, Offset.LAST_STABLE).task_ids() - {SEED}:
+                broker.writer(state_records.transactional_id(name, task_id)).close()
 
 
-def _patience() -> Check:
-    deadline = time.monotonic() + _PATIENCE_SECONDS
+def _read(broker: Broker, partition: Partition, end: Offset) -> CheckpointReader:
+    deadline = time.monotonic() + _READ_TIMEOUT_SECONDS
 
     def check() -> None:
         if time.monotonic() > deadline:
-            raise BrokerError(f"its topic could not be read to the end in {_PATIENCE_SECONDS} s")
+            raise BrokerError(f"its topic could not be read to the end in {_READ_TIMEOUT_SECONDS} s")
 
-    return check
-
-
-def _read(log: Broker, partition: Partition, edge: Offset) -> CheckpointReader:
-    with closing(CheckpointReader(log, partition, lambda key: True)) as store:
-        store.read_to(edge, _patience())
-    return store
+    with closing(CheckpointReader(broker, partition)) as reader:
+        reader.read_to(end, check)
+    return reader
 
 
-def _seeded_model(store: CheckpointReader, name: str) -> bytes:
-    seeds = store.keys(SEED, MANIFEST)
-    if not seeds or not (data := store.snapshot(seeds[-1], lambda: None)[1]):
+def _seeded_model(reader: CheckpointReader, name: str) -> bytes:
+    seeds = reader.keys(SEED, MANIFEST)
+    if not seeds or not (data := reader.snapshot(seeds[-1], lambda: None)[1]):
         raise UserError(f"{name} has not stored a model yet")
     return bytes(data)
 
 
-def _place(store: CheckpointReader, lane: str) -> Manifest:
-    """A lane's newest sound manifest, with the positions that its journal has reached."""
-    for key in reversed(store.keys(lane, MANIFEST)):
-        try:
-            manifest = state_records.decode(store.values[key], Manifest)
-            later = [entry for entry in store.keys(lane, JOURNAL) if entry.sequence > key.sequence]
-            spans = [
-                span for entry in later for span in state_records.decode(store.values[entry], Entry).ranges
-            ]
-        except Damaged:
-            continue
-        reached = dict(manifest.positions) | {span.partition: span.stop for span in spans}
-        manifest.positions = sorted(reached.items())
-        return manifest
-    raise Damaged(f"its records in {store.partition} are damaged")
+def _last_manifest(reader: CheckpointReader, task_id: str) -> Manifest:
+    """A task's newest sound manifest, with the offsets that its journal has reached."""
+    for key in reversed(reader.keys(task_id, MANIFEST)):
+        with suppress(DamagedRecord):
+            manifest = state_records.decode(reader.records[key].value, Manifest)
+            later = [reader.records[k] for k in reader.keys(task_id, JOURNAL) if k.sequence > key.sequence]
+            entries = [state_records.decode(record.value, JournalEntry) for record in later]
+            reached = {span.partition: span.stop for entry in entries for span in entry.ranges}
+            manifest.offsets = sorted((dict(manifest.offsets) | reached).items())
+            return manifest
+    raise DamagedRecord(f"its records in {reader.partition} are damaged")
 
 
-def _seed(log: Broker, stores: list[CheckpointReader], has_model: bool, start: Start | None) -> Manifest:
-    seed = Manifest(era=uuid.uuid4().hex, topic="", positions=[], start=start)
-    places = _places(stores)
-    for place in places:
-        seed.topic, seed.topic_ids = place.topic, seed.topic_ids | place.topic_ids
+def _seed(broker: Broker, readers: list[CheckpointReader], has_model: bool, start: Start | None) -> Manifest:
+    seed = Manifest(generation=uuid.uuid4().hex, topic="", offsets=[], start=start)
+    manifests = list(_last_manifests(readers))
+    for manifest in manifests:
+        seed.topic, seed.topic_ids = manifest.topic, seed.topic_ids | manifest.topic_ids
     if start is None and has_model:
-        seed.positions = sorted({p: at for place in places for p, at in place.positions}.items())
-        if not seed.positions:
+        seed.offsets = sorted({p: at for manifest in manifests for p, at in manifest.offsets}.items())
+        if not seed.offsets:
             raise UserError(
                 "the stored state does not tell where the service stopped, so --model needs --from"
             )
     elif start == "latest":
         seed.start = int(time.time() * 1000)
-        _pin_ends(log, seed)
+        _pin_ends(broker, seed)
     return seed
 
 
-def _places(stores: list[CheckpointReader]) -> list[Manifest]:
-    """Seeds come first, for lanes that have moved on to override. What cannot be read is left out."""
-    places = []
-    for store, lane in sorted(
-        ((s, lane) for s in stores for lane in s.lanes()), key=lambda at: at[1] != SEED
-    ):
-        try:
-            places.append(_place(store, lane))
-        except (Damaged, UserError):
-            continue
-    return places
+def _last_manifests(readers: list[CheckpointReader]) -> Iterator[Manifest]:
+    """Seeds come first, for tasks that have moved on to override. What cannot be read is left out."""
+    tasks = [(reader, task_id) for reader in readers for task_id in reader.task_ids()]
+    for reader, task_id in sorted(tasks, key=lambda task: task[1] != SEED):
+        with suppress(DamagedRecord, UserError):
+            yield _last_manifest(reader, task_id)
 
 
-def _pin_ends(log: Broker, seed: Manifest) -> None:
+def _pin_ends(broker: Broker, seed: Manifest) -> None:
     """`latest` means the end at the reset, not at the next start. Offsets say that better than a time."""
     try:
-        topics = [log.describe(topic) for topic in seed.topic_ids]
+        topics = [broker.describe(topic) for topic in seed.topic_ids]
     except MissingTopic:
         return
-    partitions = [Partition(topic.name, number) for topic in topics for number in range(topic.partitions)]
+    partitions = partitions_in(*topics)
     seed.topic_ids = {topic.name: topic.id for topic in topics}
-    seed.positions = sorted(log.offsets(partitions, Offset.LAST_STABLE).items()) if partitions else []
+    seed.offsets = sorted(broker.offsets(partitions, Offset.LAST_STABLE).items()) if partitions else []

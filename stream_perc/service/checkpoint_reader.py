@@ -1,83 +1,88 @@
-"""Reading the state topic."""
+"""Reading checkpoints, which are snapshots and journal entries, from the state topic."""
 
 import time
-from collections.abc import Callable
 from contextlib import closing
+from typing import NamedTuple
 
 from stream_perc.kafka.interface import Broker, Offset, OutOfRange, Partition, Unreadable
 from stream_perc.service import state_records
 from stream_perc.service.context import Check
-from stream_perc.service.record_buffers import Rereader
-from stream_perc.service.state_records import CHUNK, MANIFEST, Damaged, Key, Manifest, Range
+from stream_perc.service.errors import DamagedRecord
+from stream_perc.service.record_buffers import RangeReader
+from stream_perc.service.state_records import CHUNK, MANIFEST, SEED, Manifest, OffsetRange, StateKey
+
+
+class StateRecord(NamedTuple):
+    offset: int
+    size: int
+    value: bytes
+    """Empty for other tasks, and for chunks, since the topic holds several snapshots and few are loaded."""
 
 
 class CheckpointReader:
-    """What one partition of the state topic holds, as it would be once compacted.
+    """What one partition of the state topic holds, as it would be once compacted."""
 
-    Of chunks it keeps only the offsets, since the topic holds several snapshots and few are loaded.
-    """
-
-    def __init__(self, log: Broker, partition: Partition, wanted: Callable[[Key], bool]) -> None:
-        self.partition = partition
-        self.values: dict[Key, bytes] = {}
-        """Empty for chunks, and for keys that are not wanted."""
-        self.offsets: dict[Key, int] = {}
+    def __init__(self, broker: Broker, partition: Partition, task_id: str | None = None) -> None:
+        """It keeps the values of the seed and of this task, or else of all."""
+        self.partition, self._broker, self._task_id = partition, broker, task_id
+        self.records: dict[StateKey, StateRecord] = {}
         self.records_read = self.chunks_loaded = 0
-        self._sizes: dict[Key, int] = {}
-        self._log, self._wanted = log, wanted
-        self.position = log.offsets([partition], Offset.EARLIEST)[partition]
-        self._reader = log.reader()
-        self._reader.seek({partition: self.position})
+        self.position = self.offset(Offset.EARLIEST)
+        self._reader = broker.reader()
+        self._seek(self.position)
 
-    def read_to(self, edge: Offset, check: Check) -> None:
-        end = self._log.offsets([self.partition], edge)[self.partition]
-        while self.position < end:
+    def offset(self, at: Offset) -> int:
+        return self._broker.offsets([self.partition], at)[self.partition]
+
+    def read_to(self, end: Offset, check: Check) -> None:
+        stop = self.offset(end)
+        while self.position < stop:
             check()
             self._poll(0.2)
 
     def follow(self, timeout: float) -> bool:
-        """Wait for news, and read on while there is more, for a second at most. False if there was none."""
+        """Wait for records, and read on while there are more, for a second at most. False if none came."""
         before, deadline = self.position, time.monotonic() + timeout + 1
         while self._poll(timeout) and time.monotonic() < deadline:
             pass
         return self.position != before
 
-    def keys(self, lane: str, kind: str) -> list[Key]:
-        """A lane's journal entries or manifests, oldest first.
+    def keys(self, task_id: str, kind: str) -> list[StateKey]:
+        """A task's journal entries or manifests, oldest first.
 
-        Without transactions, a process that has lost the lane can still write. So where two epochs have
+        Without transactions, a process that has lost the task can still write. So where two epochs have
         records for one point of the sequence, the earlier epoch's are void from there on.
         """
-        own = [key for key in self.values if key.lane == lane and key.kind != CHUNK]
-        kept: list[Key] = []
+        own = [key for key in self.records if key.task_id == task_id and key.kind != CHUNK]
+        kept: list[StateKey] = []
         for key in sorted(own, reverse=True):
             if not kept or key.epoch == kept[-1].epoch or key.sequence < kept[-1].sequence:
                 kept.append(key)
         return [key for key in reversed(kept) if key.kind == kind]
 
-    def lanes(self) -> set[str]:
-        """The lanes that have a snapshot here."""
-        return {key.lane for key in self.values if key.kind == MANIFEST}
+    def task_ids(self) -> set[str]:
+        """The tasks that have a snapshot here."""
+        return {key.task_id for key in self.records if key.kind == MANIFEST}
 
-    def snapshot(self, key: Key, check: Check) -> tuple[Manifest, bytearray]:
-        """Raises Damaged, also if the snapshot has been deleted since, which the store then knows."""
-        manifest = state_records.decode(self.values[key], Manifest)
-        listed = map(key.chunk, range(min(manifest.chunks, len(self.values))))
-        chunks = [chunk for chunk in listed if chunk in self.values]
-        data, filled = bytearray(sum(self._sizes[chunk] for chunk in chunks)), 0
-        with closing(Rereader(self._log)) as rereader:
-            start = self.offsets[chunks[0]] if chunks else 0
-            for chunk in chunks:
-                stop = self.offsets[chunk] + 1
-                (records,) = rereader.read([Range(self.partition, min(start, stop - 1), stop, 0)], check)
-                if not records.size or records.values.length[-1] != self._sizes[chunk]:
+    def snapshot(self, key: StateKey, check: Check) -> tuple[Manifest, bytearray]:
+        """Raises DamagedRecord, also if the snapshot has been deleted since, which `records` then shows."""
+        manifest = state_records.decode(self.records[key].value, Manifest)
+        listed = map(key.chunk, range(min(manifest.chunk_count, len(self.records))))
+        chunks = [self.records[chunk] for chunk in listed if chunk in self.records]
+        data, filled = bytearray(sum(chunk.size for chunk in chunks)), 0
+        with closing(RangeReader(self._broker)) as reader:
+            start = chunks[0].offset if chunks else 0
+            for offset, size, _ in chunks:
+                span = OffsetRange(self.partition, min(start, offset), offset + 1, 0)
+                (records,) = reader.read([span], check)
+                if not records.size or records.values.length[-1] != size:
                     break
-                data[filled : filled + self._sizes[chunk]] = records.values.at(-1) or b""
-                start, filled = stop, filled + self._sizes[chunk]
+                data[filled : filled + size] = records.values.at(-1) or b""
+                start, filled = offset + 1, filled + size
                 self.chunks_loaded += 1
         if state_records.checksum(data) != manifest.checksum:
             self.read_to(Offset.LAST_STABLE, check)
-            raise Damaged("its checksum does not match")
+            raise DamagedRecord("its checksum does not match")
         return manifest, data
 
     def close(self) -> None:
@@ -88,24 +93,21 @@ class CheckpointReader:
         try:
             parts = self._reader.poll(timeout)
         except OutOfRange:
-            self.values, self.offsets, self._sizes = {}, {}, {}
-            return self._seek(self._log.offsets([self.partition], Offset.EARLIEST)[self.partition])
+            self.records = {}
+            return self._seek(self.offset(Offset.EARLIEST))
         except Unreadable as error:
             return self._seek(error.resume)
         for part in parts:
             self.position = part.position
             self.records_read += part.records.size
             values, offsets = part.records.values, part.records.offset.tolist()
-            for i, text in enumerate(part.records.keys.tolist()):
-                if (key := Key.decode(text)) is None:
-                    continue
-                if values.length[i] < 0:
-                    for known in self.values, self.offsets, self._sizes:
-                        known.pop(key, None)
-                else:
-                    wanted = key.kind != CHUNK and self._wanted(key)
-                    self.values[key] = (values.at(i) if wanted else None) or b""
-                    self.offsets[key], self._sizes[key] = offsets[i], int(values.length[i])
+            for i, key in enumerate(map(StateKey.decode, part.records.keys.tolist())):
+                if key and values.length[i] < 0:
+                    self.records.pop(key, None)
+                elif key:
+                    wanted = key.kind != CHUNK and (not self._task_id or key.task_id in (self._task_id, SEED))
+                    value = values.at(i) if wanted else None
+                    self.records[key] = StateRecord(offsets[i], int(values.length[i]), value or b"")
         return any(part.position < part.end for part in parts)
 
     def _seek(self, position: int) -> bool:

@@ -1,9 +1,10 @@
-"""A lane's first thread: it fetches records, puts them in order, and decodes them."""
+"""An active task's first thread: it fetches records, puts them in order, and decodes them."""
 
 import queue
 import time
 from collections.abc import Callable
 from contextlib import closing
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -23,25 +24,27 @@ from stream_perc.kafka.interface import (
     ids_differ,
 )
 from stream_perc.service.context import Context
-from stream_perc.service.journal import after, marked
-from stream_perc.service.ordering import TimeOrder
-from stream_perc.service.record_buffers import NOTHING, joined
+from stream_perc.service.journal import mark_labels, offsets_after
+from stream_perc.service.ordering import TimeMerger
+from stream_perc.service.record_buffers import NO_RECORDS, concat
 from stream_perc.service.replica import Replica
-from stream_perc.service.state_records import Positions
+from stream_perc.service.state_records import Offsets
 from stream_perc.service.thread_group import ThreadGroup
 
 _HOUR = 3_600_000
-_THROTTLED_PAUSE_SECONDS = 2.0
-_SILENCE_SECONDS = 0.05
-"""Less than it takes to delete a topic, make it again and write to it."""
+"""Without --label-wait, a record dated this many milliseconds after its neighbours holds none of them up."""
+_PAUSE_SECONDS, _PARALLEL_PAUSE_SECONDS, _THROTTLED_PAUSE_SECONDS = 0.025, 0.1, 2.0
+"""Between fetches at the end of the log, where each costs a commit. A parallel group has many tasks."""
+_TOPIC_CHECK_SECONDS = 0.05
+"""Topic ids are checked after a silence this long, which is less than it takes to replace a topic."""
 
 
-class _Recreated(Exception):
+class _TopicRecreated(Exception):
     """What was fetched may be from another topic of the same name."""
 
 
 class FetchProgress(NamedTuple):
-    positions: Positions
+    offsets: Offsets
     leader_epochs: dict[Partition, int]
     """Those of the latest records fetched."""
     backlog: int
@@ -51,126 +54,120 @@ class FetchProgress(NamedTuple):
 class InputBatch(NamedTuple):
     records: Records
     events: Events | None
-    """None when only positions have moved."""
+    """None when only offsets have moved."""
     progress: FetchProgress
     """Where the partitions stand after these records."""
-    seconds: float
-    """The CPU time of decoding."""
+    decode_seconds: float
 
 
 class Fetcher:
-    def __init__(self, context: Context, replica: Replica, pause: float) -> None:
-        pipeline, positions = replica.pipeline, replica.positions
-        self.pieces: queue.Queue[InputBatch] = queue.Queue(1)
-        self.size = 64
-        """The most records in a piece. The model's thread sets it."""
-        self.lost = False
-        """A position is no longer in the log, which only a new opening can settle."""
-        self._context, self._pipeline, self._pause = context, pipeline, pause
-        self._epochs = dict(replica.leader_epochs)
+    def __init__(self, context: Context, replica: Replica, leader_epochs: dict[Partition, int]) -> None:
+        pipeline, offsets = replica.pipeline, replica.position.offsets
+        self.batches: queue.Queue[InputBatch] = queue.Queue(1)
+        self.batch_size = 64
+        """The most records in a batch. The learning thread sets it."""
+        self.needs_recovery = False
+        """An offset is no longer in the log, or its topic is gone."""
+        self._context, self._pipeline, self._leader_epochs = context, pipeline, leader_epochs
+        self._pause = _PARALLEL_PAUSE_SECONDS if context.settings.parallel else _PAUSE_SECONDS
         self._unchecked: list[Fetched] = []
-        self._topic = context.settings.topic
-        self._positions, self._topic_ids = dict(positions), replica.topic_ids
-        self._heard, self._backlog = 0.0, 0
-        self._order: TimeOrder | None = None
-        if len(positions) > 1 and (context.settings.label_topic or pipeline.settings.label_wait):
-            self._order = self._time_order()
+        self._broker, self._topic = context.broker, context.settings.topic
+        self._offsets, self._topic_ids = offsets, replica.position.topic_ids
+        self._last_fetched, self._backlog = 0.0, 0
+        self._merger: TimeMerger | None = None
+        if len(offsets) > 1 and (context.settings.label_topic or pipeline.settings.label_wait):
+            self._merger = self._new_merger()
 
-    def run(self, crew: ThreadGroup, name: str) -> None:
-        meter = self._context.meter
-        with closing(self._context.log.reader()) as reader:
-            reader.seek(self._positions, self._epochs)
+    def run(self, threads: ThreadGroup, name: str) -> None:
+        metrics, emit = self._context.metrics, partial(threads.put, self.batches)
+        with closing(self._broker.reader()) as reader:
+            reader.seek(self._offsets, self._leader_epochs)
             try:
-                while not crew.dismissed.is_set():
+                while not threads.stopping.is_set():
                     try:
-                        crew.dismissed.wait(self._round(reader, lambda piece: crew.put(self.pieces, piece)))
-                        meter.wait_out(name, None)
+                        threads.stopping.wait(self._fetch_once(reader, emit))
+                        metrics.set_problem(name, None)
                     except BrokerUnavailable as error:
-                        meter.wait_out(name, str(error))
-                        crew.dismissed.wait(0.5)
-            except (OutOfRange, MissingTopic, _Recreated):
-                self.lost = True
+                        metrics.set_problem(name, str(error))
+                        threads.stopping.wait(0.5)
+            except (OutOfRange, MissingTopic, _TopicRecreated):
+                self.needs_recovery = True
             finally:
-                meter.wait_out(name, None)
+                metrics.set_problem(name, None)
 
-    def _round(self, reader: Reader, hand_on: Callable[[InputBatch], None]) -> float:
-        """Returns the seconds to pause, since at the end of the log each round costs a fetch and a commit."""
-        parts = self._poll(reader, 0.02 if self._order and self._order.holding else 0.5)
-        self._epochs = self._epochs | {part.partition: part.leader_epoch for part in parts}
+    def _fetch_once(self, reader: Reader, emit: Callable[[InputBatch], None]) -> float:
+        """Returns the seconds to pause before the next."""
+        parts = self._poll(reader, 0.02 if self._merger and self._merger.holding else 0.5)
+        self._leader_epochs = self._leader_epochs | {part.partition: part.leader_epoch for part in parts}
         began, self._backlog = time.monotonic(), sum(max(part.end - part.position, 0) for part in parts)
-        if parts and not self._order:
-            positions = {part.partition: part.position for part in parts}
-            self._cut(joined([part.records for part in parts]), positions, hand_on)
-            if self._order:
-                parts = [self._unsent(part) for part in parts]
-        if self._order and (parts or self._order.holding):
-            self._merge(self._order, reader, parts, hand_on)
+        if parts and not self._merger:
+            offsets = {part.partition: part.position for part in parts}
+            self._decode(concat([part.records for part in parts]), offsets, emit)
+            if self._merger:
+                parts = [self._not_emitted(part) for part in parts]
+        if self._merger and (parts or self._merger.holding):
+            self._merge(self._merger, reader, parts, emit)
         if not parts or self._backlog:
             return 0
-        pause = _THROTTLED_PAUSE_SECONDS if self._context.log.throttle.request_quota else self._pause
+        pause = _THROTTLED_PAUSE_SECONDS if self._broker.throttle.request_quota else self._pause
         return began + pause - time.monotonic()
 
     def _poll(self, reader: Reader, timeout: float) -> list[Fetched]:
         try:
             parts = self._unchecked = self._unchecked or reader.poll(timeout)
         except Unreadable as error:
-            self._context.meter.warn("unreadable", f"{error}, and were passed over")
+            self._context.metrics.warn("unreadable", f"{error}, and were passed over")
             reader.seek({error.partition: error.resume})
-            return [Fetched(error.partition, NOTHING, error.resume, error.resume)]
+            return [Fetched(error.partition, NO_RECORDS, error.resume, error.resume)]
         if parts:
-            if time.monotonic() - self._heard > _SILENCE_SECONDS:
+            if time.monotonic() - self._last_fetched > _TOPIC_CHECK_SECONDS:
                 self._check_topics({part.partition.topic for part in parts})
-            self._heard, self._unchecked = time.monotonic(), []
-        return [part._replace(records=marked(part.records, part.partition, self._topic)) for part in parts]
+            self._last_fetched, self._unchecked = time.monotonic(), []
+        return [p._replace(records=mark_labels(p.records, p.partition, self._topic)) for p in parts]
 
     def _check_topics(self, topics: set[str]) -> None:
         """A fetch names its topic, so it reads on from the old offset in one that was made again."""
-        if any(ids_differ(self._context.log.describe(topic).id, self._topic_ids[topic]) for topic in topics):
-            raise _Recreated
+        if any(ids_differ(self._broker.describe(topic).id, self._topic_ids[topic]) for topic in topics):
+            raise _TopicRecreated
 
     def _merge(
-        self, order: TimeOrder, reader: Reader, parts: list[Fetched], hand_on: Callable[[InputBatch], None]
+        self, merger: TimeMerger, reader: Reader, parts: list[Fetched], emit: Callable[[InputBatch], None]
     ) -> None:
         for part in parts:
-            order.add(part)
-        records, positions = order.release(self._context.log.offsets(self._positions, Offset.LAST_STABLE))
-        full = order.full()
+            merger.add(part)
+        records, offsets = merger.release(self._broker.offsets(self._offsets, Offset.LAST_STABLE))
+        full = merger.full()
         reader.pause(full)
-        reader.resume(self._positions.keys() - full)
-        if positions != self._positions:
-            self._cut(records, positions, hand_on)
+        reader.resume(self._offsets.keys() - full)
+        if offsets != self._offsets:
+            self._decode(records, offsets, emit)
 
-    def _cut(self, records: Records, final: Positions, hand_on: Callable[[InputBatch], None]) -> None:
-        """Hand records on in pieces. At the first late label it stops, for the rest to be ordered."""
+    def _decode(self, records: Records, final: Offsets, emit: Callable[[InputBatch], None]) -> None:
+        """Emit records in batches. At the first late label it stops, for the rest to be merged by time."""
         at = 0
         while True:
             began = time.thread_time()
-            part = records.take(slice(at, at + self.size))
+            part = records.take(slice(at, at + self.batch_size))
             at += part.size
             events = self._pipeline.decode(part) if part.size else None
-            if (
-                events
-                and not self._order
-                and len(self._positions) > 1
-                and (events.record_kind == LATE_LABEL).any()
-            ):
-                self._order = self._time_order()
+            unmerged = not self._merger and len(self._offsets) > 1
+            if events and unmerged and (events.record_kind == LATE_LABEL).any():
+                self._merger = self._new_merger()
                 return
-            self._positions = (
-                self._positions | final if at == records.size else after(self._positions, part, self._topic)
-            )
-            progress = FetchProgress(self._positions, self._epochs, self._backlog)
-            hand_on(InputBatch(part, events, progress, time.thread_time() - began))
+            reached = final if at == records.size else offsets_after(self._offsets, part, self._topic)
+            self._offsets = {**self._offsets, **reached}
+            progress = FetchProgress(self._offsets, self._leader_epochs, self._backlog)
+            emit(InputBatch(part, events, progress, time.thread_time() - began))
             if at == records.size:
                 return
 
-    def _unsent(self, part: Fetched) -> Fetched:
-        sent = int(np.searchsorted(part.records.offset, self._positions[part.partition]))
+    def _not_emitted(self, part: Fetched) -> Fetched:
+        sent = int(np.searchsorted(part.records.offset, self._offsets[part.partition]))
         return part._replace(records=part.records.take(slice(sent, None)))
 
-    def _time_order(self) -> TimeOrder:
+    def _new_merger(self) -> TimeMerger:
         wait = self._pipeline.settings.label_wait or _HOUR
-        return TimeOrder(self._positions, self._topic, wait, self._times)
+        return TimeMerger(self._offsets, self._topic, wait, self._times)
 
     def _times(self, records: Records) -> Longs:
         if self._pipeline.settings.events.time is None:

@@ -1,4 +1,4 @@
-"""What the probes rest on. The service's watching thread observes, so a thread that is stuck has no say."""
+"""What the probes rest on. The monitor thread updates it, so it stays true while other threads are stuck."""
 
 import operator
 import time
@@ -7,8 +7,8 @@ from collections import deque
 STALL_SECONDS = 120.0
 """Twice the default transaction timeout, for which a dead writer can hold up a restore."""
 STANDBY_LAG_SECONDS = 30.0
-_NOTHING = object()
-_MOST_ENDS = 10_000
+_NO_WORK = object()
+_MAX_ENDS = 10_000
 
 
 class Watchdog:
@@ -16,7 +16,7 @@ class Watchdog:
 
     def __init__(self) -> None:
         self.stalled = False
-        self._done: object = _NOTHING
+        self._done: object = _NO_WORK
         self._furthest: tuple[int, ...] = ()
         self._learned, self._failed, self._since = 0, False, 0.0
 
@@ -38,7 +38,7 @@ class Watchdog:
 
     def reset(self) -> None:
         """There is no work, or none can be expected."""
-        self._done, self.stalled = _NOTHING, False
+        self._done, self.stalled = _NO_WORK, False
 
 
 class StandbyLag:
@@ -50,7 +50,7 @@ class StandbyLag:
     def observe(self, end: int, applied: int) -> None:
         while self._ends and not applied < self._ends[0][0] <= end:
             self._ends.popleft()
-        if end > (self._ends[-1][0] if self._ends else applied) and len(self._ends) < _MOST_ENDS:
+        if end > (self._ends[-1][0] if self._ends else applied) and len(self._ends) < _MAX_ENDS:
             self._ends.append((end, time.monotonic()))
 
     def seconds(self, applied: int) -> float:

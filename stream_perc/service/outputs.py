@@ -1,25 +1,24 @@
-"""Publishing predictions and rejected records."""
+"""Publishing predictions, and rejected records as dead letters."""
 
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
 
-from stream_perc.core.arrays import Flags, Ints, Longs, Spans
+from stream_perc.core.arrays import Ints, Longs, Spans
 from stream_perc.core.records import Records
 from stream_perc.decode.events import Rejection
 from stream_perc.kafka.interface import Writer
-from stream_perc.pipeline import Outcome
 from stream_perc.service.context import Context
-from stream_perc.service.journal import source, sources
-from stream_perc.service.state_records import Positions
+from stream_perc.service.journal import source_id, source_ids
+from stream_perc.service.replica import Position
 
-_UNPUBLISHABLE = Rejection("too_large", "it was predicted, but the prediction is too large for its topic")
+_TOO_LARGE = Rejection("too_large", "it was predicted, but the prediction is too large for its topic")
 _FRAMING, _MESSAGE_BYTES = 10, 400
 _HEADER_BYTES = _MESSAGE_BYTES + 400
 """Room for the message, the topic's name, the other headers and all their names."""
 
 
-class Results(NamedTuple):
+class OutputBatch(NamedTuple):
     """What the model made of some records."""
 
     records: Records
@@ -28,10 +27,6 @@ class Results(NamedTuple):
     """End to end in their buffer, each followed by a newline."""
     rejections: dict[int, Rejection]
 
-    @classmethod
-    def of(cls, records: Records, outcome: Outcome) -> Self:
-        return cls(records, outcome.predicted, outcome.predictions, outcome.rejections)
-
     def sizes(self) -> Longs:
         """About how many bytes are published for each record."""
         sizes, rejected = np.zeros(self.records.size, np.int64), list(self.rejections)
@@ -39,75 +34,64 @@ class Results(NamedTuple):
         sizes[rejected] = self.records.values.length[rejected] + _HEADER_BYTES // 4
         return sizes + np.maximum(self.records.keys.length, 0)
 
-    def take(self, start: int, stop: int) -> "Results":
-        if stop - start == self.records.size:
-            return self
+    def take(self, start: int, stop: int) -> "OutputBatch":
         which = slice(*np.searchsorted(self.predicted, [start, stop]))
         data, begin, length = self.predictions.take(which)
         first = begin[0] if len(begin) else 0
         predictions = Spans(data[first : first + (length + 1).sum()], begin - first, length)
         rejections = {i - start: rejection for i, rejection in self.rejections.items() if start <= i < stop}
-        return Results(
-            self.records.take(slice(start, stop)), self.predicted[which] - start, predictions, rejections
-        )
+        records = self.records.take(slice(start, stop))
+        return OutputBatch(records, self.predicted[which] - start, predictions, rejections)
 
 
-class _Topic:
+class _OutputTopic:
     def __init__(self, context: Context, name: str) -> None:
-        self.name = name
-        self.limit = context.log.size_limit(name)
-        self._partitions = context.log.describe(name).partitions
+        self.name, self.limit = name, context.broker.size_limit(name)
+        self._partitions = context.broker.describe(name).partitions
 
     def partitions(self, records: Records) -> int | Ints:
         """Each input partition goes to one output partition, which keeps the order of every key."""
         return 0 if self._partitions == 1 else records.partition % np.int32(self._partitions)
 
 
-class Outputs:
-    def __init__(self, context: Context, writer: Writer, silent_below: Positions) -> None:
+class Publisher:
+    def __init__(self, context: Context, writer: Writer, position: Position) -> None:
         self._settings, self._writer = context.settings, writer
-        self._predictions = _Topic(context, context.settings.topics.predictions)
-        self._rejected = _Topic(context, context.settings.topics.rejected)
-        self._silent_below = {source(p, context.settings.topic): at for p, at in silent_below.items()}
+        self._predictions = _OutputTopic(context, context.settings.topics.predictions)
+        self._dead_letters = _OutputTopic(context, context.settings.topics.rejected)
+        floors = {source_id(p, self._settings.topic): at for p, at in position.publish_from.items()}
+        last = max(source_id(p, self._settings.topic) for p in position.offsets)
+        self._publish_from = np.array([floors.get(number, 0) for number in range(last + 1)], np.int64)
 
-    def send(self, results: Results) -> Longs:
+    def send(self, batch: OutputBatch) -> Longs:
         """Returns the timestamps of the events whose predictions were sent."""
-        records, positions, values, rejections = results
-        aloud = self._aloud(records)
-        predicted = records if values.size == records.size else records.take(positions)
+        records, positions, values, rejections = batch
+        published = records.offset >= self._publish_from[source_ids(records)]
+        predicted = records.take(positions)
         fits = values.length + np.maximum(predicted.keys.length, 0) <= self._predictions.limit
-        rejections = rejections | dict.fromkeys(positions[~fits].tolist(), _UNPUBLISHABLE)
-        if not (wanted := fits & aloud[positions]).all():
-            predicted, values = predicted.take(np.flatnonzero(wanted)), values.take(np.flatnonzero(wanted))
+        rejections = rejections | dict.fromkeys(positions[~fits].tolist(), _TOO_LARGE)
+        wanted = np.flatnonzero(fits & published[positions])
+        predicted, values = predicted.take(wanted), values.take(wanted)
         if values.size:
             topic = self._predictions
             self._writer.send(topic.name, topic.partitions(predicted), values, predicted.keys)
-        if refused := [i for i in sorted(rejections) if aloud[i]]:
-            self._reject(records.take(np.array(refused)), [rejections[i] for i in refused])
+        if refused := [i for i in sorted(rejections) if published[i]]:
+            self._send_dead_letters(records.take(np.array(refused)), [rejections[i] for i in refused])
         return predicted.timestamp
 
-    def _aloud(self, records: Records) -> Flags:
-        if not self._silent_below:
-            return np.ones(records.size, np.bool_)
-        numbers = sources(records)
-        floors = [self._silent_below.get(number, 0) for number in range(numbers.max() + 1)]
-        return records.offset >= np.array(floors, np.int64)[numbers]
-
-    def _reject(self, records: Records, rejections: list[Rejection]) -> None:
+    def _send_dead_letters(self, records: Records, rejections: list[Rejection]) -> None:
         """Runs of whole and of cut records are sent in turn, since only the cut ones have `truncated`."""
-        room = self._rejected.limit - _HEADER_BYTES
+        topic, room = self._dead_letters, self._dead_letters.limit - _HEADER_BYTES
         too_large = np.maximum(records.keys.length, 0) + np.maximum(records.values.length, 0) > room
-        turns = (np.flatnonzero(np.diff(too_large)) + 1).tolist()
-        for start, stop in zip([0, *turns], [*turns, records.size], strict=True):
+        changes = (np.flatnonzero(np.diff(too_large)) + 1).tolist()
+        for start, stop in zip([0, *changes], [*changes, records.size], strict=True):
             run = records.take(slice(start, stop))
             keys, values, headers = run.keys, run.values, self._headers(run, rejections[start:stop])
             if too_large[start]:
                 headers["truncated"] = _digits(values.length)
                 keys = keys._replace(length=np.minimum(keys.length, room // 2))
                 values = values._replace(length=np.minimum(values.length, room - np.maximum(keys.length, 0)))
-            self._writer.send(
-                self._rejected.name, self._rejected.partitions(run), values, keys, headers=headers
-            )
+            self._writer.send(topic.name, topic.partitions(run), values, keys, headers=headers)
 
     def _headers(self, records: Records, rejections: list[Rejection]) -> dict[str, Spans]:
         topics = self._settings.topic.encode(), (self._settings.label_topic or "").encode()

@@ -1,4 +1,4 @@
-"""Fetched records that wait for their turn, and reading given offsets again."""
+"""Buffers of fetched records, and reading given ranges of offsets."""
 
 from collections.abc import Sequence
 
@@ -8,27 +8,28 @@ from stream_perc.core.arrays import Spans
 from stream_perc.core.records import Records
 from stream_perc.kafka.interface import Broker, Offset, OutOfRange, Partition, Unreadable
 from stream_perc.service.context import Check
-from stream_perc.service.state_records import Range
+from stream_perc.service.state_records import OffsetRange
 
-NOTHING = Records.of(Spans.nulls(0))
+NO_RECORDS = Records.of(Spans.nulls(0))
 
 _FULL_BYTES = 1 << 20
+"""A partition is paused while this much of it is buffered, so that memory stays bounded."""
 
 
-def joined(parts: Sequence[Records]) -> Records:
-    """Records end to end, copying only the stretch of each part's buffer that it uses."""
+def concat(parts: Sequence[Records]) -> Records:
+    """Records end to end, copying only the slice of each part's buffer that it uses."""
     parts = [part for part in parts if part.size]
     if len(parts) < 2:
-        return parts[0] if parts else NOTHING
-    return Records.concat([p._replace(values=_narrowed(p.values), keys=_narrowed(p.keys)) for p in parts])
+        return parts[0] if parts else NO_RECORDS
+    return Records.concat([p._replace(values=_trimmed(p.values), keys=_trimmed(p.keys)) for p in parts])
 
 
-def weight(records: Records) -> int:
-    """About how many bytes the records take in memory."""
+def memory_bytes(records: Records) -> int:
+    """An estimate, which allows 64 bytes for each record's columns."""
     return int(records.values.length.sum() + records.keys.length.sum()) + 64 * records.size
 
 
-def _narrowed(spans: Spans) -> Spans:
+def _trimmed(spans: Spans) -> Spans:
     used = spans.length > 0
     if not used.any():
         return Spans(spans.data[:0], np.zeros_like(spans.start), spans.length)
@@ -37,19 +38,19 @@ def _narrowed(spans: Spans) -> Spans:
     return Spans(spans.data[low:high], np.where(used, spans.start - low, 0), spans.length)
 
 
-class Buffer:
+class PartitionBuffer:
     """One partition's records from offset `start` up to `position`."""
 
     def __init__(self, start: int) -> None:
         self.start = self.position = start
-        self.records = NOTHING
+        self.records = NO_RECORDS
 
     @property
     def full(self) -> bool:
-        return weight(self.records) > _FULL_BYTES
+        return memory_bytes(self.records) > _FULL_BYTES
 
     def add(self, records: Records, position: int) -> None:
-        self.records, self.position = joined([self.records, records]), position
+        self.records, self.position = concat([self.records, records]), position
 
     def pop(self, stop: int) -> Records:
         """The records below this offset."""
@@ -59,32 +60,31 @@ class Buffer:
         return head
 
 
-class Rereader:
+class RangeReader:
     """Reads ranges of offsets, cheaply when each begins where the last one ended."""
 
-    def __init__(self, log: Broker) -> None:
-        self._log = log
-        self._reader = log.reader()
-        self._buffers: dict[Partition, Buffer] = {}
+    def __init__(self, broker: Broker) -> None:
+        self._broker, self._reader = broker, broker.reader()
+        self._buffers: dict[Partition, PartitionBuffer] = {}
 
-    def read(self, ranges: Sequence[Range], check: Check) -> list[Records]:
+    def read(self, ranges: Sequence[OffsetRange], check: Check) -> list[Records]:
         """What is left of each range. No two may be of one partition."""
         stops = {part.partition: part.stop for part in ranges}
         for part in ranges:
             buffer = self._buffers.get(part.partition)
             if buffer is None or buffer.start != part.start:
-                self._buffers[part.partition] = Buffer(part.start)
+                self._buffers[part.partition] = PartitionBuffer(part.start)
                 self._reader.seek({part.partition: part.start})
         while short := [p for p, stop in stops.items() if self._buffers[p].position < stop]:
             check()
             self._reader.pause([p for p, buffer in self._buffers.items() if p not in short and buffer.full])
             self._reader.resume(short)
             if not self._fetch():
-                ends = self._log.offsets(short, Offset.HIGH_WATERMARK)
+                ends = self._broker.offsets(short, Offset.HIGH_WATERMARK)
                 stops |= {p: min(stops[p], end) for p, end in ends.items()}
         return [self._buffers[part.partition].pop(part.stop) for part in ranges]
 
-    def forget(self, *partitions: Partition) -> None:
+    def drop(self, *partitions: Partition) -> None:
         """Stop reading these partitions, or else all."""
         gone = [p for p in self._buffers if p in partitions or not partitions]
         self._reader.drop(gone)
@@ -98,7 +98,7 @@ class Rereader:
         try:
             parts = self._reader.poll(0.5)
         except OutOfRange as error:
-            start = self._log.offsets([error.partition], Offset.EARLIEST)[error.partition]
+            start = self._broker.offsets([error.partition], Offset.EARLIEST)[error.partition]
             if start <= error.offset:
                 # Seeking clears the error, for when the log has grown to that offset.
                 self._skip(error.partition, error.offset)

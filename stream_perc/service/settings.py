@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal, TypeAlias
+from typing import Literal, NamedTuple, Self, TypeAlias
 
 from stream_perc.errors import UserError
 
@@ -12,27 +12,17 @@ Start: TypeAlias = Literal["earliest", "latest"] | int
 """Where to begin in the input. A number is a time, in milliseconds since 1970."""
 
 
-@dataclass(frozen=True)
-class Topics:
-    """The topics that a service of this name writes."""
+class Topics(NamedTuple):
+    """The topics that a service writes: `rejected` holds its dead letters, and `mix` is the sync topic."""
 
-    name: str
+    predictions: str
+    rejected: str
+    state: str
+    mix: str
 
-    @property
-    def predictions(self) -> str:
-        return f"{self.name}.predictions"
-
-    @property
-    def rejected(self) -> str:
-        return f"{self.name}.rejected"
-
-    @property
-    def state(self) -> str:
-        return f"{self.name}.state"
-
-    @property
-    def mix(self) -> str:
-        return f"{self.name}.mix"
+    @classmethod
+    def of(cls, name: str) -> Self:
+        return cls(*(f"{name}.{suffix}" for suffix in cls._fields))
 
 
 @dataclass(frozen=True)
@@ -61,8 +51,7 @@ class ServiceSettings:
             )
         if self.label_topic == self.topic:
             raise UserError("--label-topic must differ from --topic, where late labels need no option")
-        own = self.topics
-        if taken := {own.predictions, own.rejected, own.state, own.mix}.intersection(self.inputs):
+        if taken := set(self.topics).intersection(self.inputs):
             raise UserError(f"{min(taken)} is a topic that {self.name} writes: use another --name")
 
     @property
@@ -71,8 +60,12 @@ class ServiceSettings:
 
     @property
     def topics(self) -> Topics:
-        return Topics(self.name)
+        return Topics.of(self.name)
 
     @property
     def transactional(self) -> bool:
         return self.delivery == "exactly-once"
+
+    @property
+    def reset_advice(self) -> str:
+        return f"use another --name, or start over with `stream-perc reset --name {self.name}`"

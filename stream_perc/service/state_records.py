@@ -1,5 +1,6 @@
 """The records of the state topic. docs/formats.md describes them."""
 
+from collections.abc import Mapping
 from typing import NamedTuple, Self, TypeVar
 
 import msgspec
@@ -8,25 +9,23 @@ import xxhash
 from stream_perc import __version__
 from stream_perc.errors import UserError
 from stream_perc.kafka.interface import Partition
+from stream_perc.persistence.format_1 import topics as format_1
+from stream_perc.service.errors import DamagedRecord
 from stream_perc.service.settings import Start
 
-FORMAT = 1
+FORMAT = 2
 
 JOURNAL, MANIFEST, CHUNK = "journal", "manifest", "chunk"
 SINGLE, SEED = "all", "seed"
-"""The lane of a service without --parallel, and the one that `reset` writes. Others are partition numbers."""
+"""The task id of a service without --parallel, and the one that `reset` writes. Others are partitions."""
 
-Positions = dict[Partition, int]
-
-
-class Damaged(Exception):
-    """A stored record cannot be read."""
+Offsets = Mapping[Partition, int]
 
 
-class Key(NamedTuple):
-    lane: str
+class StateKey(NamedTuple):
+    task_id: str
     epoch: int
-    """Rises whenever a process takes the lane over."""
+    """Rises whenever a process takes the task over."""
     sequence: int
     """The number of a journal entry; for a snapshot, of the last entry that it includes."""
     kind: str
@@ -38,16 +37,16 @@ class Key(NamedTuple):
     @classmethod
     def decode(cls, data: bytes | None) -> Self | None:
         try:
-            lane, epoch, sequence, kind, part = (data or b"").decode().split("/")
-            return cls(lane, int(epoch), int(sequence), kind, int(part))
+            task_id, epoch, sequence, kind, part = (data or b"").decode().split("/")
+            return cls(task_id, int(epoch), int(sequence), kind, int(part))
         except ValueError:
             return None
 
-    def chunk(self, part: int) -> "Key":
+    def chunk(self, part: int) -> "StateKey":
         return self._replace(kind=CHUNK, part=part)
 
 
-class Range(NamedTuple):
+class OffsetRange(NamedTuple):
     """The offsets from `start` up to `stop`, which hold `size` records."""
 
     partition: Partition
@@ -56,67 +55,65 @@ class Range(NamedTuple):
     size: int
 
 
-class Stamped(msgspec.Struct, kw_only=True):
+class Versioned(msgspec.Struct, kw_only=True):
     format: int = FORMAT
     release: str = __version__
 
 
-class Entry(Stamped, kw_only=True):
-    """What one commit did to the model: first a mix, then records."""
+class JournalEntry(Versioned, kw_only=True):
+    """What one commit did to the model: first an averaging, then records."""
 
-    mixed: dict[str, Range]
-    """Where in the mix topic each other lane's share lies."""
-    ranges: list[Range]
+    model_updates: dict[int, OffsetRange]
+    """By task, where the sync topic holds each model update that was averaged in."""
+    ranges: list[OffsetRange]
     order: bytes
-    """For each record in turn, its position in `ranges`. Empty if the ranges were taken one after another."""
+    """For each record in turn, its index in `ranges`. Empty if the ranges were taken one after another."""
     input_checksum: str
     predictions_checksum: str
 
 
-class Manifest(Stamped, kw_only=True):
+class Manifest(Versioned, kw_only=True):
     """Describes a snapshot, and by being written last shows that it is whole."""
 
-    chunks: int = 0
+    chunk_count: int = 0
     checksum: str = ""
     frozen: bool = False
-    era: str
-    """Differs after a reset, so that shares from before it are never mixed in."""
+    generation: str
     topic: str
     topic_ids: dict[str, str] = {}
-    positions: list[tuple[Partition, int]]
-    silent_below: list[tuple[Partition, int]] = []
+    offsets: list[tuple[Partition, int]]
+    publish_from: list[tuple[Partition, int]] = []
     start: Start | None = None
-    """In a seed, where to begin if `positions` is for another topic."""
+    """In a seed, where to begin if `offsets` is for another topic."""
 
 
-S = TypeVar("S", bound=Stamped)
+V = TypeVar("V", bound=Versioned)
 
 
-def encode(record: Stamped) -> bytes:
-    return msgspec.json.encode(record)
-
-
-def decode(data: bytes, shape: type[S]) -> S:
+def decode(data: bytes, shape: type[V]) -> V:
     try:
-        stamp = msgspec.json.decode(data, type=Stamped)
-        if stamp.format > FORMAT:
+        fields = msgspec.json.decode(data)
+        version = msgspec.convert(fields, Versioned)
+        if version.format > FORMAT:
             raise UserError(
-                f"the state was stored by a newer stream-perc ({stamp.release}, format {stamp.format}), and "
-                f"this release ({__version__}) reads up to format {FORMAT}: upgrade stream-perc"
+                f"the state was stored by a newer stream-perc ({version.release}, format {version.format}), "
+                f"and this release ({__version__}) reads up to format {FORMAT}: upgrade stream-perc"
             )
-        return msgspec.json.decode(data, type=shape)
+        fields = format_1.migrate(fields) if version.format == 1 else fields
+        return msgspec.convert(fields, shape, str_keys=True)
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
-        raise Damaged(f"its {shape.__name__.lower()} cannot be read") from error
+        raise DamagedRecord(f"its {shape.__name__.lower()} cannot be read") from error
 
 
-def transactional_id(name: str, lane: str) -> str:
-    return name if lane == SINGLE else f"{name}-{lane}"
+def transactional_id(name: str, task_id: str) -> str:
+    return name if task_id == SINGLE else f"{name}-{task_id}"
 
 
 def checksum(data: bytes | bytearray) -> str:
     return xxhash.xxh3_64_hexdigest(data)
 
 
-def chunk_size(size_limit: int) -> int:
-    """The largest chunk that fits a topic's size limit, with room for a key."""
-    return min(size_limit - 128, 900_000)
+def split(data: bytes | memoryview, size_limit: int) -> list[bytes]:
+    """Chunks that fit a topic's size limit with room for a key, and Kafka's default limit of 1 MB."""
+    size = min(size_limit - 128, 900_000)
+    return [bytes(data[at : at + size]) for at in range(0, len(data), size)]

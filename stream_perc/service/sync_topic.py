@@ -1,126 +1,122 @@
-"""The mix topic, where each lane of a parallel service posts its report and its share of the model."""
+"""The sync topic, `{name}.mix`, where each task of a parallel service sends its report and model update.
+
+A message is cut into records with the keys TASK/PART/PARTS/FORMAT. Readers pass over a format that is newer
+than theirs, as release 0.2.0 does over any such key, so that old members live through a rolling update.
+"""
 
 import threading
-from contextlib import closing
+from contextlib import closing, suppress
 from typing import Any, NamedTuple
+
+import msgspec
 
 from stream_perc.core.arrays import Spans
 from stream_perc.core.records import Records
 from stream_perc.kafka.interface import BrokerError, Offset, OutOfRange, Partition, Unreadable
-from stream_perc.service import state_records
-from stream_perc.service.context import Context
-from stream_perc.service.record_buffers import Rereader
-from stream_perc.service.state_records import Damaged, Range, Stamped
+from stream_perc.persistence.format_1 import topics as format_1
+from stream_perc.service.context import Check, Context
+from stream_perc.service.errors import DamagedRecord
+from stream_perc.service.record_buffers import RangeReader
+from stream_perc.service.state_records import FORMAT, OffsetRange, Versioned, decode, split
 from stream_perc.service.thread_group import ThreadGroup
+from stream_perc.service.topics import partitions_in
 
 
-class Heading(Stamped):
-    era: str
+class SyncHeader(Versioned):
+    generation: str
     report: dict[str, Any]
 
 
-class Post(NamedTuple):
-    heading: Heading
-    share: bytes
-    place: Range
+class SyncMessage(NamedTuple):
+    header: SyncHeader
+    model_update: bytes
+    offsets: OffsetRange
 
 
-def message(era: str, report: dict[str, Any], share: bytes) -> bytes:
-    return state_records.encode(Heading(era=era, report=report)) + b"\n" + share
-
-
-def framed(lane: str, data: bytes, limit: int) -> tuple[Spans, Spans]:
-    """The values and keys of a post's records."""
-    size = state_records.chunk_size(limit)
-    chunks = [data[at : at + size] for at in range(0, len(data), size)]
-    keys = [f"{lane}/{part}/{len(chunks)}".encode() for part in range(len(chunks))]
+def encode_message(
+    task: int, generation: str, report: dict[str, Any], model_update: bytes, size_limit: int
+) -> tuple[Spans, Spans]:
+    """The values and keys of a message's records."""
+    chunks = split(msgspec.json.encode(SyncHeader(generation, report)) + b"\n" + model_update, size_limit)
+    keys = [f"{task}/{part}/{len(chunks)}/{FORMAT}".encode() for part in range(len(chunks))]
     return Spans.of(chunks), Spans.of(keys)
 
 
-def share_in(records: Records, lane: str) -> bytes | None:
-    post = _Assembler().add(Partition("", 0), records).get(lane)
-    return post.share if post else None
+def model_update_in(records: Records, task: int) -> bytes | None:
+    message = _MessageAssembler().add(Partition("", 0), records).get(task)
+    return message.model_update if message else None
 
 
-class _Assembler:
+class _MessageAssembler:
     def __init__(self) -> None:
-        self._begun: dict[str, tuple[int, list[bytes]]] = {}
+        self._begun: dict[int, tuple[int, list[bytes]]] = {}
 
-    def add(self, partition: Partition, records: Records) -> dict[str, Post]:
-        """The latest post of each lane that these records complete."""
-        posts = {}
-        for i, key in enumerate(records.keys.tolist()):
-            try:
-                lane, part, count = map(int, (key or b"").split(b"/"))
-                if post := self._add(str(lane), part, count, partition, records, i):
-                    posts[str(lane)] = post
-            except (ValueError, Damaged):
-                continue
-        return posts
-
-    def _add(
-        self, lane: str, part: int, count: int, partition: Partition, records: Records, i: int
-    ) -> Post | None:
-        offset = int(records.offset[i])
-        start, chunks = self._begun.pop(lane, (offset, []))
-        if part == 0:
-            start, chunks = offset, []
-        if part != len(chunks):
-            return None
-        chunks.append(records.values.at(i) or b"")
-        if len(chunks) < count:
-            self._begun[lane] = start, chunks
-            return None
-        heading, _, share = b"".join(chunks).partition(b"\n")
-        return Post(state_records.decode(heading, Heading), share, Range(partition, start, offset + 1, count))
+    def add(self, partition: Partition, records: Records) -> dict[int, SyncMessage]:
+        """The latest message of each task that these records complete."""
+        messages = {}
+        for i, (key, offset) in enumerate(zip(records.keys.tolist(), records.offset.tolist(), strict=True)):
+            with suppress(ValueError, DamagedRecord):
+                task, part, parts, version = map(int, format_1.sync_key(key or b"").split(b"/"))
+                begun = self._begun.pop(task, None)
+                start, chunks = begun if begun and part else (offset, [])
+                if part != len(chunks) or version > FORMAT:
+                    continue
+                chunks.append(records.values.at(i) or b"")
+                if len(chunks) < parts:
+                    self._begun[task] = start, chunks
+                    continue
+                header, _, update = b"".join(chunks).partition(b"\n")
+                offsets = OffsetRange(partition, start, offset + 1, parts)
+                messages[task] = SyncMessage(decode(header, SyncHeader), update, offsets)
+        return messages
 
 
 class SyncTopic:
-    """The latest post of every lane. One thread of each process keeps it up."""
+    """The latest message of every task. One thread of each process keeps it current."""
 
     def __init__(self, context: Context) -> None:
         self.loaded = threading.Event()
         self._context = context
-        self._posts: dict[str, Post] = {}
+        self._messages: dict[int, SyncMessage] = {}
 
-    def posts(self, era: str) -> dict[str, Post]:
-        return {lane: post for lane, post in sorted(self._posts.items()) if post.heading.era == era}
+    def latest(self, generation: str) -> dict[int, SyncMessage]:
+        return {task: m for task, m in sorted(self._messages.items()) if m.header.generation == generation}
 
-    def run(self, crew: ThreadGroup) -> None:
-        while not crew.dismissed.is_set():
+    def run(self, threads: ThreadGroup) -> None:
+        while not threads.stopping.is_set():
             try:
-                self._follow(crew)
+                self._follow(threads)
             except (OutOfRange, Unreadable):
-                crew.dismissed.wait(0.1)
+                threads.stopping.wait(0.1)
             except BrokerError as error:
-                self._context.meter.wait_out("board", str(error))
-                crew.dismissed.wait(1)
+                self._context.metrics.set_problem("sync", str(error))
+                threads.stopping.wait(1)
 
-    def _follow(self, crew: ThreadGroup) -> None:
-        log, topic = self._context.log, self._context.settings.topics.mix
-        count = log.describe(topic).partitions
-        lanes = range(log.describe(self._context.settings.topic).partitions)
-        partitions, assembler = [Partition(topic, number) for number in range(count)], _Assembler()
-        starts, ends = (log.offsets(partitions, edge) for edge in (Offset.EARLIEST, Offset.LAST_STABLE))
-        with closing(Rereader(log)) as rereader:
+    def _follow(self, threads: ThreadGroup) -> None:
+        broker, topic = self._context.broker, self._context.settings.topics.mix
+        partitions, assembler = partitions_in(broker.describe(topic)), _MessageAssembler()
+        tasks = range(broker.describe(self._context.settings.topic).partitions)
+        starts = broker.offsets(partitions, Offset.EARLIEST)
+        ends = broker.offsets(partitions, Offset.LAST_STABLE)
+        with closing(RangeReader(broker)) as ranges:
             for p in partitions:
-                wanted = {str(lane) for lane in lanes[p.number :: count]}
-                self._look_back(rereader, Range(p, starts[p], ends[p], 0), wanted, crew)
+                expected = set(tasks[p.number :: len(partitions)])
+                self._read_tail(ranges, OffsetRange(p, starts[p], ends[p], 0), expected, threads.check)
         self.loaded.set()
-        with closing(log.reader()) as reader:
+        with closing(broker.reader()) as reader:
             reader.seek(ends)
-            while not crew.dismissed.is_set():
-                self._context.meter.wait_out("board", None)
+            while not threads.stopping.is_set():
+                self._context.metrics.set_problem("sync", None)
                 for part in reader.poll(0.5):
-                    self._posts = self._posts | assembler.add(part.partition, part.records)
+                    self._messages = self._messages | assembler.add(part.partition, part.records)
 
-    def _look_back(self, rereader: Rereader, whole: Range, wanted: set[str], crew: ThreadGroup) -> None:
-        """Read ever more of a partition's tail, until it holds a post of each of its lanes."""
-        start, reach = whole.stop, 4
-        posts: dict[str, Post] = {}
-        while start > whole.start and not wanted <= posts.keys():
-            start, reach = max(whole.start, whole.stop - reach), reach * 4
-            (records,) = rereader.read([whole._replace(start=start)], crew.check)
-            posts = _Assembler().add(whole.partition, records)
-        rereader.forget()
-        self._posts = self._posts | posts
+    def _read_tail(self, reader: RangeReader, whole: OffsetRange, tasks: set[int], check: Check) -> None:
+        """Read ever more of a partition's tail, until it holds a message of each of these tasks."""
+        start, length = whole.stop, 4
+        messages: dict[int, SyncMessage] = {}
+        while start > whole.start and not tasks <= messages.keys():
+            start, length = max(whole.start, whole.stop - length), length * 4
+            (records,) = reader.read([whole._replace(start=start)], check)
+            messages = _MessageAssembler().add(whole.partition, records)
+        reader.drop()
+        self._messages = self._messages | messages

@@ -5,7 +5,7 @@ import threading
 from collections.abc import Callable
 from typing import TypeVar
 
-from stream_perc.service.context import Interrupted
+from stream_perc.service.errors import Interrupted
 
 T = TypeVar("T")
 
@@ -15,7 +15,7 @@ class ThreadGroup:
 
     def __init__(self) -> None:
         self.error: BaseException | None = None
-        self.dismissed = threading.Event()
+        self.stopping = threading.Event()
 
     def start(self, name: str, work: Callable[[], None]) -> threading.Thread:
         thread = threading.Thread(target=self._run, args=(work,), name=name, daemon=True)
@@ -23,14 +23,14 @@ class ThreadGroup:
         return thread
 
     def check(self) -> None:
-        if self.dismissed.is_set():
+        if self.stopping.is_set():
             raise Interrupted
 
-    def put(self, box: queue.Queue[T], item: T) -> None:
+    def put(self, channel: queue.Queue[T], item: T) -> None:
         while True:
             self.check()
             try:
-                return box.put(item, timeout=0.1)
+                return channel.put(item, timeout=0.1)
             except queue.Full:
                 continue
 
@@ -45,11 +45,11 @@ class ThreadGroup:
             pass
         except BaseException as error:
             self.error = self.error or error
-            self.dismissed.set()
+            self.stopping.set()
 
 
-def take(box: queue.Queue[T], timeout: float) -> T | None:
+def take(channel: queue.Queue[T], timeout: float) -> T | None:
     try:
-        return box.get(timeout=max(timeout, 0))
+        return channel.get(timeout=max(timeout, 0))
     except queue.Empty:
         return None

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import TypeAlias
 
 from stream_perc.errors import UserError
-from stream_perc.kafka.interface import Broker, Refused
+from stream_perc.kafka.interface import Broker, Partition, Refused, Topic
 from stream_perc.service.context import Context
 from stream_perc.service.metrics import logger
 
@@ -20,28 +20,32 @@ _STATE: Preferences = (
     ({"delete.retention.ms": 600_000},),
     ({"min.cleanable.dirty.ratio": 0.1},),
 )
-_MIX: Preferences = (
-    # By size alone, so that the shares which a journal names outlast a stop of any length.
+_SYNC: Preferences = (
+    # By size alone, so that the model updates which a journal names outlast a stop of any length.
     ({"retention.bytes": 256 << 20, "retention.ms": -1}, {"retention.bytes": 256 << 20}),
     ({"segment.bytes": 32 << 20}, {"segment.bytes": 50 << 20}),
 )
 
 
+def partitions_in(*topics: Topic) -> list[Partition]:
+    return [Partition(topic.name, number) for topic in topics for number in range(topic.partitions)]
+
+
 def create_topics(context: Context) -> None:
     """Make those that are missing. Raises MissingTopic, having made none, if the input is not there."""
-    log, settings, topics = context.log, context.settings, context.settings.topics
-    inputs = [log.describe(topic) for topic in settings.inputs]
-    lanes = inputs[0].partitions if settings.parallel else 1
-    log.create(topics.predictions, lanes)
-    log.create(topics.rejected, lanes)
-    changes = [_create(log, topics.state, lanes, "compact", _STATE)]
+    broker, settings, topics = context.broker, context.settings, context.settings.topics
+    inputs = [broker.describe(topic) for topic in settings.inputs]
+    tasks = inputs[0].partitions if settings.parallel else 1
+    broker.create(topics.predictions, tasks)
+    broker.create(topics.rejected, tasks)
+    changes = [_create(broker, topics.state, tasks, "compact", _STATE)]
     if settings.parallel:
-        changes.append(_create(log, topics.mix, lanes, "delete", _MIX))
+        changes.append(_create(broker, topics.mix, tasks, "delete", _SYNC))
     if any(changes):
         logger.warning("the cluster refuses some topic settings, so %s", "; ".join(filter(None, changes)))
 
 
-def _create(log: Broker, topic: str, partitions: int, policy: str, preferences: Preferences) -> str | None:
+def _create(broker: Broker, topic: str, partitions: int, policy: str, preferences: Preferences) -> str | None:
     """Make the topic with the best settings that the cluster accepts, and say how they fall short.
 
     A policy words its refusal as it likes, so the combinations are tried in order of preference.
@@ -50,7 +54,7 @@ def _create(log: Broker, topic: str, partitions: int, policy: str, preferences: 
     for choices in itertools.product(*([*alternatives, {}] for alternatives in preferences)):
         config = {name: str(value) for choice in choices for name, value in choice.items()}
         try:
-            log.create(topic, partitions, {"cleanup.policy": policy, **config})
+            broker.create(topic, partitions, {"cleanup.policy": policy, **config})
         except Refused as error:
             refusal = error
             continue
@@ -65,20 +69,20 @@ def _create(log: Broker, topic: str, partitions: int, policy: str, preferences: 
 
 def check_topics(context: Context) -> None:
     """Refuse what would lose the model or the labels, and warn of what would make a recovery inexact."""
-    log, settings = context.log, context.settings
-    if (policy := log.config(settings.topics.state).get("cleanup.policy", "compact")) != "compact":
+    broker, settings = context.broker, context.settings
+    if (policy := broker.config(settings.topics.state).get("cleanup.policy", "compact")) != "compact":
         raise UserError(
             f"topic {settings.topics.state} has cleanup.policy={policy}, under which the stored model "
             "would age out: set it to compact"
         )
-    if settings.parallel and len({log.describe(topic).partitions for topic in settings.inputs}) > 1:
+    if settings.parallel and len({broker.describe(topic).partitions for topic in settings.inputs}) > 1:
         raise UserError(
             f"under --parallel a label must share its event's partition number, so "
             f"{settings.label_topic} needs as many partitions as {settings.topic}"
         )
     for topic in settings.inputs:
-        if "compact" in log.config(topic).get("cleanup.policy", ""):
-            context.meter.warn(
+        if "compact" in broker.config(topic).get("cleanup.policy", ""):
+            context.metrics.warn(
                 "compacted_topic",
                 f"topic {topic} is compacted: a record that is replaced before it is read gets no "
                 "prediction, and one replaced before the next snapshot cannot be replayed; a long enough "

@@ -7,16 +7,15 @@ from typing import Generic, TypeVar
 
 T = TypeVar("T")
 
-LONGEST = 15.0
-"""No answer is kept for more seconds than this."""
-PATIENCE = 2.0
+MAX_AGE_SECONDS = 15.0
+MAX_WAIT_SECONDS = 2.0
 
 
 class Cached(Generic[T]):
-    """Calls `fetch` on another thread, one call at a time, and seldom enough to use `share` of a core."""
+    """Calls `fetch` on another thread, one call at a time, and seldom enough to keep to `cpu_fraction`."""
 
-    def __init__(self, fetch: Callable[[], T], share: float, least: float) -> None:
-        self._fetch, self._share, self._least = fetch, share, least
+    def __init__(self, fetch: Callable[[], T], cpu_fraction: float, min_age: float) -> None:
+        self._fetch, self._cpu_fraction, self._min_age = fetch, cpu_fraction, min_age
         self._latest: asyncio.Future[T] | None = None
         self._expires = 0.0
 
@@ -26,11 +25,11 @@ class Cached(Generic[T]):
         return await asyncio.shield(self._latest)
 
     async def current(self) -> T:
-        """An answer begun after this call, unless that would mean waiting over PATIENCE for its turn."""
+        """An answer begun after this call, unless that would mean waiting over MAX_WAIT_SECONDS."""
         if self._latest and not self._latest.done():
             await asyncio.wait([self._latest])
-        if (rest := self._expires - time.monotonic()) <= PATIENCE:
-            await asyncio.sleep(rest + 0.002)
+        if (seconds := self._expires - time.monotonic()) <= MAX_WAIT_SECONDS:
+            await asyncio.sleep(seconds + 0.002)
         return await self.get()
 
     def offer(self, value: T) -> None:
@@ -43,6 +42,6 @@ class Cached(Generic[T]):
         # A failure is not kept. CPU time leaves out the wait for the model's lock.
         start = time.thread_time()
         value = self._fetch()
-        rest = (time.thread_time() - start) / self._share
-        self._expires = time.monotonic() + min(max(rest, self._least), LONGEST)
+        seconds = (time.thread_time() - start) / self._cpu_fraction
+        self._expires = time.monotonic() + min(max(seconds, self._min_age), MAX_AGE_SECONDS)
         return value

@@ -11,7 +11,7 @@ STATIC = "/static/"
 """The page's scripts and styles, which hold no data and are needed to ask for the token."""
 
 
-class Refusal(Exception):
+class HttpError(Exception):
     """An answer of `{"error": message}` with this status."""
 
     def __init__(self, status: int, message: str) -> None:
@@ -43,20 +43,20 @@ class Guard:
         except ValueError:
             name = ""
         if not _is_local(name) and name not in map(str.lower, self.hosts):
-            raise Refusal(403, "the Host header must be localhost, or a name given with --allow-host")
+            raise HttpError(403, "the Host header must be localhost, or a name given with --allow-host")
 
     def _check_token(self, authorization: str) -> None:
         if not self.token:
-            raise Refusal(
+            raise HttpError(
                 401,
                 "the service listens beyond loopback and has no token: start it with a long random secret in "
                 "STREAM_PERC_TOKEN, then send that as 'Authorization: Bearer TOKEN'",
             )
         scheme, _, given = authorization.partition(" ")
         if scheme.lower() != "bearer":
-            raise Refusal(401, "send the service's STREAM_PERC_TOKEN as 'Authorization: Bearer TOKEN'")
+            raise HttpError(401, "send the service's STREAM_PERC_TOKEN as 'Authorization: Bearer TOKEN'")
         if not hmac.compare_digest(_bytes(given), _bytes(self.token)):
-            raise Refusal(401, "the token is not the one in the service's STREAM_PERC_TOKEN")
+            raise HttpError(401, "the token is not the one in the service's STREAM_PERC_TOKEN")
 
 
 def _is_local(name: str) -> bool:

@@ -23,8 +23,8 @@ from prometheus_client.registry import Collector
 from stream_perc import __version__
 from stream_perc.certificate.verdict import VERDICTS
 from stream_perc.decode.events import REASONS
-from stream_perc.service.interface import ServiceInterface
-from stream_perc.service.status import Histogram, Role, Status
+from stream_perc.service.service import Service
+from stream_perc.service.task import Role
 
 Report = dict[str, Any]
 
@@ -69,7 +69,7 @@ WAITING = {
     "median_delay_seconds": "From an event to its late label, in record time.",
 }
 PROCESS_COUNTS = {
-    "commits": "Commits to the log.",
+    "commits": "Commits to Kafka.",
     "snapshots": "Snapshots stored.",
     "recoveries": "Times that the model was restored from its stored state.",
     "inexact_recoveries": "Recoveries whose replay did not match the journal.",
@@ -84,12 +84,12 @@ LATENCY = {
 }
 
 
-class Metrics(Collector):
-    def __init__(self, port: ServiceInterface) -> None:
-        self._port = port
+class ReportCollector(Collector):
+    def __init__(self, service: Service) -> None:
+        self._service = service
         self._report: Report | None = None
         self._highest: dict[tuple[str, str], float] = {}
-        self._baselines = _Rises()
+        self._baselines = _MonotonicTotals()
         self._registry = CollectorRegistry()
         self._registry.register(self)
         ProcessCollector(registry=self._registry)
@@ -100,13 +100,13 @@ class Metrics(Collector):
         return generate_latest(self._registry)
 
     def collect(self) -> Iterator[Metric]:
-        yield _gauge("alive", "0 when there is work and no progress.", self._port.alive())
+        yield _gauge("alive", "0 when there is work and no progress.", self._service.alive())
         yield _gauge(
-            "ready", "1 when the state is restored and current, and the log answers.", self._port.ready()
+            "ready", "1 when the state is restored and current, and Kafka answers.", self._service.ready()
         )
         if self._report is None:
             return
-        service: Status = self._report["service"]
+        service = self._report["service"]
         yield from _process(service)
         if 0 in service["partitions"] and service["role"] == "active":
             yield from self._counts(self._report)
@@ -138,20 +138,24 @@ class Metrics(Collector):
         return _family(CounterMetricFamily, name, text, held, label)
 
     def _baseline_counts(self, baselines: Report) -> Iterator[Metric]:
-        events, mistakes, twin = {}, {}, {}
+        events, mistakes, matched = {}, {}, {}
         for name, line in baselines.items():
-            twin_mistakes = round((line["twin_error_rate"] or 0) * line["events"])
-            counts = self._baselines.add(name, (line["events"], line["mistakes"], twin_mistakes))
-            events[name], mistakes[name], twin[name] = counts
+            matched_mistakes = round((line["twin_error_rate"] or 0) * line["events"])
+            counts = self._baselines.add(name, (line["events"], line["mistakes"], matched_mistakes))
+            events[name], mistakes[name], matched[name] = counts
         for name, text, values in (
             ("baseline_events", "Labelled events that a baseline has seen.", events),
             ("baseline_mistakes", "Its mistakes on them.", mistakes),
-            ("baseline_twin_mistakes", "Our learner's mistakes, learning from those same events.", twin),
+            (
+                "baseline_twin_mistakes",
+                "Our learner's mistakes, learning from those same events.",
+                matched,
+            ),
         ):
             yield _family(CounterMetricFamily, name, text, values, "baseline")
 
 
-class _Rises:
+class _MonotonicTotals:
     """Running totals of counts that fall whenever the model, or one partition's, is restored."""
 
     def __init__(self) -> None:
@@ -186,7 +190,7 @@ def _certificate(certificate: Report) -> Iterator[Metric]:
     yield _gauge("witness_records", "Records in the latest witness.", len(certificate["witness"]))
 
 
-def _process(service: Status) -> Iterator[Metric]:
+def _process(service: Report) -> Iterator[Metric]:
     about = {"version": __version__, "name": service["name"], "delivery": service["delivery"]}
     yield InfoMetricFamily(f"{PREFIX}service", "What this process is.", about)
     roles = {role: role == service["role"] for role in get_args(Role)}
@@ -195,16 +199,15 @@ def _process(service: Status) -> Iterator[Metric]:
     text = "For how long the state topic has held something that this standby has not applied."
     yield _gauge("standby_lag_seconds", text, service["standby_lag_seconds"])
     yield _gauge("snapshot_bytes", "The size of the latest snapshot.", service["snapshot_bytes"])
-    counts: Mapping[str, Any] = service
     for name, text in PROCESS_COUNTS.items():
-        yield CounterMetricFamily(PREFIX + name, text, counts[name])
+        yield CounterMetricFamily(PREFIX + name, text, service[name])
     text = "Times that input was aged out, compacted, truncated, unreadable, made again or given partitions."
     yield _family(CounterMetricFamily, "input_faults", text, service["input_faults"], "fault")
     for name, text in LATENCY.items():
-        yield _histogram(f"{name}_seconds", text, counts["latency"][name])
+        yield _histogram(f"{name}_seconds", text, service["latency"][name])
 
 
-def _histogram(name: str, text: str, histogram: Histogram) -> Metric:
+def _histogram(name: str, text: str, histogram: Report) -> Metric:
     bounds = [*map(str, histogram["bounds"]), "+Inf"]
     buckets = list(zip(bounds, itertools.accumulate(histogram["counts"]), strict=True))
     return HistogramMetricFamily(PREFIX + name, text, buckets, histogram["sum"])

@@ -6,18 +6,20 @@ import functools
 import logging
 import time
 from concurrent.futures import ThreadPoolExecutor
+from typing import Any, Protocol
 
 import msgspec
 from aiohttp import web
 from prometheus_client.exposition import CONTENT_TYPE_PLAIN_0_0_4
 
-from stream_perc.service.interface import Controls, ServiceInterface, ServiceUnavailable
+from stream_perc.service.errors import ServiceUnavailable
+from stream_perc.service.service import Service
 from stream_perc.web import assets
-from stream_perc.web.bodies import Bodies, listed
+from stream_perc.web.bodies import BodyReader, as_list
 from stream_perc.web.cached import Cached
-from stream_perc.web.guard import STATIC, Refusal
+from stream_perc.web.guard import STATIC, HttpError
 from stream_perc.web.history import History
-from stream_perc.web.metrics import Metrics, Report
+from stream_perc.web.metrics import Report, ReportCollector
 
 logger = logging.getLogger(__name__)
 
@@ -25,13 +27,22 @@ SCRAPE_SECONDS = 3
 """A scrape waits this long for a report, then gives the probes' gauges alone."""
 
 
+class Controls(Protocol):
+    """What a visitor may do to the demo's stream."""
+
+    def state(self) -> dict[str, Any]: ...
+
+    def change(self, request: object) -> None:
+        """Apply a request's JSON, or raise a UserError that names the field."""
+
+
 class Routes:
-    def __init__(self, port: ServiceInterface, controls: Controls | None) -> None:
-        self._port, self._controls = port, controls
-        self._bodies, self._history, self._metrics = Bodies(), History(), Metrics(port)
-        self._report = Cached(functools.partial(port.report, fingerprint=False), share=0.01, least=0.5)
-        self._status = Cached(self._fetch_status, share=0.05, least=0.02)
-        self._export = Cached(lambda: msgspec.json.encode(port.export()), share=0.05, least=0.02)
+    def __init__(self, service: Service, controls: Controls | None) -> None:
+        self._service, self._controls = service, controls
+        self._bodies, self._history, self._metrics = BodyReader(), History(), ReportCollector(service)
+        self._report = Cached(lambda: service.report(fingerprint=False), cpu_fraction=0.01, min_age=0.5)
+        self._status = Cached(self._fetch_status, cpu_fraction=0.05, min_age=0.02)
+        self._export = Cached(lambda: msgspec.json.encode(service.export()), cpu_fraction=0.05, min_age=0.02)
         self._scraped: tuple[object, bytes] = (None, b"")
         self._offered: Report | None = None
         # One thread predicts, so that however many clients ask, they take the model's lock one at a time.
@@ -53,18 +64,19 @@ class Routes:
             web.post("/api/demo", self.demo),
         ]
 
-    async def remember(self) -> None:
-        """Add a point to the history."""
-        try:
-            self._history.add(time.time(), await self._report.get())
-        except ServiceUnavailable:
-            pass
-        except Exception:
-            logger.exception("could not make the report")
+    async def record_history(self) -> None:
+        while True:
+            try:
+                self._history.add(time.time(), await self._report.get())
+            except ServiceUnavailable:
+                pass
+            except Exception:
+                logger.exception("could not make the report")
+            await asyncio.sleep(1)
 
     def close(self) -> None:
-        for pool in (self._predictor, self._appenders):
-            pool.shutdown(wait=False, cancel_futures=True)
+        for executor in (self._predictor, self._appenders):
+            executor.shutdown(wait=False, cancel_futures=True)
 
     async def status(self, _request: web.Request) -> web.Response:
         report, text = await self._status.current()
@@ -75,7 +87,7 @@ class Routes:
         return _json(text)
 
     def _fetch_status(self) -> tuple[Report, bytes]:
-        report = self._port.report(fingerprint=True)
+        report = self._service.report(fingerprint=True)
         return report, msgspec.json.encode(report)
 
     async def export(self, _request: web.Request) -> web.Response:
@@ -85,7 +97,7 @@ class Routes:
         try:
             after = float(request.query.get("after", 0))
         except ValueError:
-            raise Refusal(400, "'after' must be a number of seconds since 1970") from None
+            raise HttpError(400, "'after' must be a number of seconds since 1970") from None
         view = {
             "report": await self._report.get(),
             "history": self._history.after(after),
@@ -102,23 +114,23 @@ class Routes:
         return web.Response(body=self._scraped[1], headers={"Content-Type": CONTENT_TYPE_PLAIN_0_0_4})
 
     async def healthz(self, _request: web.Request) -> web.Response:
-        return _probe(self._port.alive(), "the service has work, and makes no progress")
+        return _probe(self._service.alive(), "the service has work, and makes no progress")
 
     async def readyz(self, _request: web.Request) -> web.Response:
         return _probe(
-            self._port.ready(), "the state is not restored or is behind, or the log does not answer"
+            self._service.ready(), "the state is not restored or is behind, or Kafka does not answer"
         )
 
     async def predict(self, request: web.Request) -> web.Response:
         def answer(value: object) -> bytes:
-            predictions = b",".join(self._port.predict(listed(value)))
+            predictions = b",".join(self._service.predict(as_list(value)))
             return b"[%b]" % predictions if isinstance(value, list) else predictions
 
         return _json(await self._bodies.answer(request, self._predictor, answer))
 
     async def events(self, request: web.Request) -> web.Response:
         def answer(value: object) -> bytes:
-            self._port.append(events := listed(value))
+            self._service.append(events := as_list(value))
             return msgspec.json.encode({"accepted": len(events)})
 
         return _json(await self._bodies.answer(request, self._appenders, answer), 202)
@@ -126,7 +138,7 @@ class Routes:
     async def demo(self, request: web.Request) -> web.Response:
         def answer(value: object) -> bytes:
             if self._controls is None:
-                raise Refusal(404, "only the demo has controls")
+                raise HttpError(404, "only the demo has controls")
             self._controls.change(value)
             return msgspec.json.encode(self._controls.state())
 

@@ -13,10 +13,11 @@ from aiohttp import web
 from aiohttp.typedefs import Handler, Middleware
 
 from stream_perc.errors import UserError
-from stream_perc.service.interface import Controls, ServiceInterface, ServiceUnavailable
+from stream_perc.service.errors import ServiceUnavailable
+from stream_perc.service.service import Service
 from stream_perc.web import assets
-from stream_perc.web.guard import Guard, Refusal
-from stream_perc.web.routes import Routes
+from stream_perc.web.guard import Guard, HttpError
+from stream_perc.web.routes import Controls, Routes
 
 logger = logging.getLogger(__name__)
 
@@ -39,7 +40,7 @@ HEADERS = {
 
 @contextlib.contextmanager
 def serve(
-    port: ServiceInterface,
+    service: Service,
     listen: str,
     token: str | None,
     controls: Controls | None = None,
@@ -47,7 +48,7 @@ def serve(
 ) -> Iterator[str]:
     """Answer at `listen` (HOST:PORT) until the block ends. Gives the URL."""
     with _bind(listen) as listener:
-        host, number = listener.getsockname()[:2]
+        host, port = listener.getsockname()[:2]
         guard = Guard(ipaddress.ip_address(host).is_loopback, (token or "").strip() or None, hosts)
         if not guard.loopback and not guard.token:
             logger.warning("only /metrics and the probes will answer on %s: set STREAM_PERC_TOKEN", listen)
@@ -56,11 +57,11 @@ def serve(
 
         def run() -> None:
             with runner:
-                runner.run(_run(Routes(port, controls), guard, listener, stop))
+                runner.run(_run(Routes(service, controls), guard, listener, stop))
 
         thread = threading.Thread(target=run, name="http", daemon=True)
         thread.start()
-        url = f"http://[{host}]:{number}" if ":" in host else f"http://{host}:{number}"
+        url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
         logger.info("listening on %s", url)
         try:
             yield url
@@ -72,13 +73,13 @@ def serve(
 def _bind(listen: str) -> socket.socket:
     try:
         address = urlsplit(f"//{listen}")
-        host, number = address.hostname, address.port
+        host, port = address.hostname, address.port
     except ValueError:
-        host = number = None
-    if not host or number is None:
+        host = port = None
+    if not host or port is None:
         raise UserError(f"--listen takes HOST:PORT, such as 127.0.0.1:9464 or 0.0.0.0:9464, not {listen!r}")
     try:
-        return socket.create_server((host, number), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+        return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
     except OSError as error:
         raise UserError(
             f"cannot listen on {listen}: {error.strerror}; choose another with --listen"
@@ -94,21 +95,15 @@ async def _run(routes: Routes, guard: Guard, listener: socket.socket, stop: asyn
     await runner.setup()
     await web.SockSite(runner, listener).start()
     assert runner.server is not None
-    chores = [asyncio.create_task(_remember(routes)), asyncio.create_task(_shed(runner.server))]
+    background = list(map(asyncio.create_task, [routes.record_history(), _limit_connections(runner.server)]))
     await stop.wait()
-    for chore in chores:
-        chore.cancel()
+    for task in background:
+        task.cancel()
     await runner.cleanup()
     routes.close()
 
 
-async def _remember(routes: Routes) -> None:
-    while True:
-        await routes.remember()
-        await asyncio.sleep(1)
-
-
-async def _shed(server: web.Server) -> None:
+async def _limit_connections(server: web.Server) -> None:
     while True:
         await asyncio.sleep(0.5)
         for connection in server.connections[:-MAX_CONNECTIONS]:
@@ -134,7 +129,7 @@ def _guarded(guard: Guard) -> Middleware:
 async def _refuse(request: web.Request, error: Exception) -> web.Response:
     status, message, headers = 500, "the service met a fault, which is in its log", {}
     match error:
-        case Refusal():
+        case HttpError():
             status, message = error.status, str(error)
         case UserError():
             status, message = 400, str(error)

@@ -46,7 +46,7 @@ def service_on(topic, secure_broker, **typed):
     ):
         stage = harness.Stage(plain, topic)
         stage.send(harness.events(20))
-        with stage.service(log=log) as service:
+        with stage.service(broker=log) as service:
             stage.drain(service)
             yield stage, service
 

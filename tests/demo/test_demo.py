@@ -8,7 +8,7 @@ import pytest
 
 from stream_perc.cli import options
 from stream_perc.demo.controls import DemoControls
-from stream_perc.demo.scenarios import DEFAULT, SCENARIOS, Twist
+from stream_perc.demo.scenarios import DEFAULT, SCENARIOS, LabelChanges
 from stream_perc.errors import UserError
 from stream_perc.model.model import Model
 from stream_perc.pipeline import Pipeline
@@ -16,8 +16,8 @@ from tests.streams import as_records
 from tests.web.support import Client, events
 
 
-def take(name, count, seed=0, twist=None):
-    return list(itertools.islice(SCENARIOS[name].events(seed, twist), count))
+def take(name, count, seed=0, changes=None):
+    return list(itertools.islice(SCENARIOS[name].events(seed, changes), count))
 
 
 def certificate(name, stream):
@@ -42,16 +42,16 @@ def test_each_scenario_gets_its_verdict(name, count, verdict):
 
 
 @pytest.mark.parametrize(
-    ("twist", "count", "verdict"),
+    ("changes", "count", "verdict"),
     [
-        (Twist(noise=0.1), 8000, "noisy"),
-        (Twist(bend=True), 8000, "nonlinear"),
-        (Twist(drifts=1), 500, "drifting"),
+        (LabelChanges(noise=0.1), 8000, "noisy"),
+        (LabelChanges(bend=True), 8000, "nonlinear"),
+        (LabelChanges(drifts=1), 500, "drifting"),
     ],
     ids=["noise", "bend", "drift"],
 )
-def test_the_default_scenario_answers_to_the_controls(twist, count, verdict):
-    stream = take(DEFAULT, 2000) + take(DEFAULT, count, seed=1, twist=twist)
+def test_the_default_scenario_answers_to_the_controls(changes, count, verdict):
+    stream = take(DEFAULT, 2000) + take(DEFAULT, count, seed=1, changes=changes)
     assert certificate(DEFAULT, stream)["verdict"] == verdict
 
 
@@ -65,10 +65,10 @@ def test_a_seed_decides_the_stream():
     assert take("noisy", 200, seed=1) == take("noisy", 200, seed=1) != take("noisy", 200, seed=2)
 
 
-@pytest.mark.parametrize("wish", [{"noise": 2}, {"bend": "yes"}, {"nois": 0.1}])
-def test_a_wrong_control_is_named(wish):
-    with pytest.raises(UserError, match=next(iter(wish))):
-        DemoControls(SCENARIOS[DEFAULT]).change(wish)
+@pytest.mark.parametrize("request", [{"noise": 2}, {"bend": "yes"}, {"nois": 0.1}])
+def test_a_wrong_control_is_named(request):
+    with pytest.raises(UserError, match=next(iter(request))):
+        DemoControls(SCENARIOS[DEFAULT]).change(request)
 
 
 def test_the_command_offers_every_scenario():

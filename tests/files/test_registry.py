@@ -239,12 +239,12 @@ def test_the_service_names_an_outage_and_a_standby_replays_its_rejections(server
     values = [b"\0" + good.to_bytes(4) + json.dumps(event).encode() for event in events(50)]
     stage.send([b"\0\0\0\0\7{}", *values, b"\0\x80junk"], 1)
     server.overrides = {".*": (503, b""), "/schemas/ids/7": (403, b"")}
-    with Running(stage.log, stage.settings, PERCEPTRON, Registry(server.url)) as live:
+    with Running(stage.broker, stage.settings, PERCEPTRON, Registry(server.url)) as live:
         live.until(lambda: "waiting for the schema registry" in (live.status()["problem"] or ""))
         del server.overrides[".*"]
         stage.drain(live)
         report = live.report()
         assert (report["events"], report["rejected"], report["service"]["problem"]) == (50, 2, None)
-        with Running(stage.log, stage.settings, PERCEPTRON, Registry(server.url)) as standby:
+        with Running(stage.broker, stage.settings, PERCEPTRON, Registry(server.url)) as standby:
             standby.until(lambda: standby.report()["fingerprint"] == report["fingerprint"])
             assert standby.report()["rejected"] == 2

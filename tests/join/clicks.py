@@ -83,7 +83,7 @@ def live_then_replayed(stage, stream, partitions=3):
     label_topic = f"{stage.topic}-labels"
     topics = {label_topic: stream.conversions, stage.topic: stream.events}
     for topic in topics:
-        stage.log.create(topic, partitions)
+        stage.broker.create(topic, partitions)
     with stage.service(WAITING, label_topic=label_topic) as service:
         service.reaches("active")
         for start in range(START, START + 13 * WAIT, 30 * MINUTE):

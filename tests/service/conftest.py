@@ -15,8 +15,8 @@ def stage():
 
 @pytest.fixture
 def kafka_stage(kafka_settings, topic):
-    with contextlib.closing(KafkaBroker(kafka_settings)) as log:
-        yield Stage(log, topic)
+    with contextlib.closing(KafkaBroker(kafka_settings)) as broker:
+        yield Stage(broker, topic)
 
 
 @pytest.fixture(params=["stage", "kafka_stage"])

@@ -1,7 +1,7 @@
-"""A log that fails when told to, by wrapping the protocol."""
+"""A broker that fails when told to, by wrapping the protocol."""
 
 from stream_perc.kafka.interface import BrokerUnavailable, WriteFailed
-from stream_perc.service.state_records import Key
+from stream_perc.service.state_records import StateKey
 
 
 class Wrapper:
@@ -12,7 +12,7 @@ class Wrapper:
         return getattr(self.inner, name)
 
 
-class FaultyLog(Wrapper):
+class FaultyBroker(Wrapper):
     """Fails once, just before or just after the nth time that a writer takes the given step.
 
     What was sent before the fault is stored, so that it is up to the transaction to take it back.
@@ -28,11 +28,11 @@ class FaultyLog(Wrapper):
 
     def take(self, step, writer, action):
         self.steps.append(step)
-        self._strike(step, "before", writer)
+        self._maybe_fail(step, "before", writer)
         action()
-        self._strike(step, "after", writer)
+        self._maybe_fail(step, "after", writer)
 
-    def _strike(self, step, when, writer):
+    def _maybe_fail(self, step, when, writer):
         if (step, when, self.steps.count(step)) == self._fault:
             writer.flush()
             self.fired = True
@@ -40,44 +40,46 @@ class FaultyLog(Wrapper):
 
 
 class _FaultyWriter(Wrapper):
-    def __init__(self, inner, log):
+    def __init__(self, inner, broker):
         super().__init__(inner)
-        self._log = log
+        self._broker = broker
 
     def send(self, topic, partition, values, keys=None, **options):
         step = topic.rpartition(".")[2]
         if step == "state":
-            step = "tombstones" if values.length[0] < 0 else Key.decode(keys.at(0)).kind
-        self._log.take(step, self.inner, lambda: self.inner.send(topic, partition, values, keys, **options))
+            step = "tombstones" if values.length[0] < 0 else StateKey.decode(keys.at(0)).kind
+        self._broker.take(
+            step, self.inner, lambda: self.inner.send(topic, partition, values, keys, **options)
+        )
 
     def flush(self):
-        self._log.take("flush", self.inner, self.inner.flush)
+        self._broker.take("flush", self.inner, self.inner.flush)
 
     def commit(self, *arguments):
-        self._log.take("commit", self.inner, lambda: self.inner.commit(*arguments))
+        self._broker.take("commit", self.inner, lambda: self.inner.commit(*arguments))
 
 
-class MortalLog(Wrapper):
+class KillableBroker(Wrapper):
     """Once `dead`, nothing more is written, so that a stop leaves what a crash would."""
 
     dead = False
 
     def writer(self, transactional_id=None):
-        return _MortalWriter(self.inner.writer(transactional_id), self)
+        return _KillableWriter(self.inner.writer(transactional_id), self)
 
 
-class _MortalWriter(Wrapper):
-    def __init__(self, inner, log):
+class _KillableWriter(Wrapper):
+    def __init__(self, inner, broker):
         super().__init__(inner)
-        self._log = log
+        self._broker = broker
 
     def __getattr__(self, name):
-        if self._log.dead and name not in ("close", "sending_seconds"):
+        if self._broker.dead and name not in ("close", "sending_seconds"):
             raise WriteFailed("the process is dead")
         return getattr(self.inner, name)
 
 
-class DownLog(Wrapper):
+class DownBroker(Wrapper):
     """No broker answers a question about topics until it is `up`."""
 
     up = False
@@ -90,12 +92,12 @@ class DownLog(Wrapper):
 
 def crash(stage, *batches, **options):
     """Run a service through these batches, and end it with no last snapshot. Returns its report."""
-    log = MortalLog(stage.log)
+    broker = KillableBroker(stage.broker)
     stage.send([])
-    with stage.service(log=log, **options) as service:
+    with stage.service(broker=broker, **options) as service:
         service.reaches("active")
         for batch in batches:
             stage.send(batch)
             stage.drain(service)
-        log.dead = True
+        broker.dead = True
     return service.report()

@@ -1,4 +1,4 @@
-"""Services on threads, on either log, and what an undisturbed model makes of the same records."""
+"""Services on threads, on either broker, and what an undisturbed model makes of the same records."""
 
 import contextlib
 import json
@@ -13,10 +13,10 @@ from stream_perc.core.records import Records
 from stream_perc.kafka.interface import BrokerError, Offset, Partition
 from stream_perc.model.model import Model
 from stream_perc.pipeline import Pipeline
-from stream_perc.service.interface import ServiceUnavailable
+from stream_perc.service.errors import ServiceUnavailable
 from stream_perc.service.service import Service
 from stream_perc.service.settings import ServiceSettings
-from stream_perc.service.state_records import Key
+from stream_perc.service.state_records import StateKey
 from stream_perc.settings import ModelSettings
 from tests.streams import as_events, planted
 
@@ -70,34 +70,34 @@ class Running(Service):
 class Stage:
     """An input topic, and the services that read it."""
 
-    def __init__(self, log, topic):
-        self.log, self.topic = log, topic
+    def __init__(self, broker, topic):
+        self.broker, self.topic = broker, topic
         self.settings = ServiceSettings(topic, baselines="none")
         self.topics = self.settings.topics
 
     def partitions(self, topic=None):
         topic = topic or self.topic
-        return [Partition(topic, number) for number in range(self.log.describe(topic).partitions)]
+        return [Partition(topic, number) for number in range(self.broker.describe(topic).partitions)]
 
     def send(self, items, partitions=3, *, topic=None, to=None, keys=None, timestamps=None):
         """Items go to the partitions in turn, unless `to` says where."""
-        count = self.log.create(topic or self.topic, partitions).partitions
+        count = self.broker.create(topic or self.topic, partitions).partitions
         values = [item if isinstance(item, bytes | None) else json.dumps(item).encode() for item in items]
         to = np.arange(len(values)) % count if to is None else np.broadcast_to(to, len(values))
         keys = Spans.of(keys or [b"k%d" % i for i in range(len(values))])
         timestamps = None if timestamps is None else np.array(timestamps, np.int64)
-        with contextlib.closing(self.log.writer()) as writer:
+        with contextlib.closing(self.broker.writer()) as writer:
             writer.send(
                 topic or self.topic, to.astype(np.int32), Spans.of(values), keys, timestamps=timestamps
             )
             writer.flush()
 
-    def service(self, model_settings=PERCEPTRON, log=None, **options):
-        return Running(log or self.log, replace(self.settings, **options), model_settings)
+    def service(self, model_settings=PERCEPTRON, broker=None, **options):
+        return Running(broker or self.broker, replace(self.settings, **options), model_settings)
 
-    def run(self, model_settings=PERCEPTRON, log=None, **options):
+    def run(self, model_settings=PERCEPTRON, broker=None, **options):
         """Run a service to the end of the input, stop it, and return its last report."""
-        with self.service(model_settings, log, **options) as service:
+        with self.service(model_settings, broker, **options) as service:
             service.reaches("active")
             self.drain(service)
         return service.report()
@@ -108,18 +108,18 @@ class Stage:
             for topic in filter(None, (self.topic, service.status()["label_topic"]))
             for p in self.partitions(topic)
         ]
-        ends = until(lambda: self.log.offsets(inputs, Offset.LAST_STABLE))
-        service.until(lambda: self.log.committed(self.settings.name, inputs) == ends)
+        ends = until(lambda: self.broker.offsets(inputs, Offset.LAST_STABLE))
+        service.until(lambda: self.broker.committed(self.settings.name, inputs) == ends)
 
     def read(self, topic):
         """Every committed record, a partition at a time."""
         partitions = self.partitions(topic)
         at, ends = (
-            self.log.offsets(partitions, Offset.EARLIEST),
-            self.log.offsets(partitions, Offset.HIGH_WATERMARK),
+            self.broker.offsets(partitions, Offset.EARLIEST),
+            self.broker.offsets(partitions, Offset.HIGH_WATERMARK),
         )
         parts, deadline = [], time.monotonic() + 60
-        with contextlib.closing(self.log.reader()) as reader:
+        with contextlib.closing(self.broker.reader()) as reader:
             reader.seek(at)
             while any(at[p] < ends[p] for p in partitions):
                 assert time.monotonic() < deadline
@@ -135,7 +135,7 @@ class Stage:
     def state(self):
         """The state topic once compacted."""
         records = self.read(self.topics.state)
-        latest = dict(zip(map(Key.decode, records.keys.tolist()), records.values.tolist(), strict=True))
+        latest = dict(zip(map(StateKey.decode, records.keys.tolist()), records.values.tolist(), strict=True))
         return {key: value for key, value in latest.items() if value is not None}
 
     def overwrite(self, key, value):

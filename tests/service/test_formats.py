@@ -3,6 +3,7 @@
 import json
 from pathlib import Path
 
+import msgspec
 import numpy as np
 import pytest
 
@@ -11,10 +12,23 @@ from stream_perc.core.records import Records
 from stream_perc.kafka.interface import Offset, Partition
 from stream_perc.service import state_records, sync_topic
 from stream_perc.service.checkpoint_reader import CheckpointReader
-from stream_perc.service.journal import Checksums, in_order
-from stream_perc.service.state_records import JOURNAL, MANIFEST, SEED, Entry, Key, Range
+from stream_perc.service.journal import Checksums, replay_order
+from stream_perc.service.state_records import (
+    JOURNAL,
+    MANIFEST,
+    SEED,
+    JournalEntry,
+    Manifest,
+    OffsetRange,
+    StateKey,
+)
 
 EXAMPLE = json.loads(Path(__file__).with_name("format-1.json").read_text())
+FORMAT_2_FIELDS = {
+    MANIFEST: "format release chunk_count checksum frozen generation topic topic_ids "
+    "offsets publish_from start",
+    JOURNAL: "format release model_updates ranges order input_checksum predictions_checksum",
+}
 EVENTS, LABELS = Partition("events", 0), Partition("labels", 0)
 
 
@@ -24,27 +38,27 @@ def put(stage, topic):
 
 
 @pytest.fixture
-def store(stage):
+def checkpoints(stage):
     put(stage, "state")
-    store = CheckpointReader(stage.log, Partition("state", 0), lambda key: True)
-    store.read_to(Offset.LAST_STABLE, lambda: None)
-    return store
+    checkpoints = CheckpointReader(stage.broker, Partition("state", 0))
+    checkpoints.read_to(Offset.LAST_STABLE, lambda: None)
+    return checkpoints
 
 
-def test_its_snapshot_opens(store):
-    assert store.keys("0", MANIFEST) == [Key("0", 2, 7, MANIFEST)]
-    manifest, model = store.snapshot(Key("0", 2, 7, MANIFEST), lambda: None)
+def test_its_snapshot_opens(checkpoints):
+    assert checkpoints.keys("0", MANIFEST) == [StateKey("0", 2, 7, MANIFEST)]
+    manifest, model = checkpoints.snapshot(StateKey("0", 2, 7, MANIFEST), lambda: None)
     assert model == b"model " * 250 and manifest.frozen
-    assert (manifest.topic, manifest.topic_ids, manifest.era) == (
+    assert (manifest.topic, manifest.topic_ids, manifest.generation) == (
         "events",
         {"events": "A", "labels": "B"},
         "first",
     )
-    assert (manifest.positions, manifest.silent_below) == ([(EVENTS, 10), (LABELS, 3)], [(EVENTS, 11)])
+    assert (manifest.offsets, manifest.publish_from) == ([(EVENTS, 10), (LABELS, 3)], [(EVENTS, 11)])
 
 
-def test_its_seed_opens(store):
-    seed, model = store.snapshot(*store.keys(SEED, MANIFEST), lambda: None)
+def test_its_seed_opens(checkpoints):
+    seed, model = checkpoints.snapshot(*checkpoints.keys(SEED, MANIFEST), lambda: None)
     assert (seed.start, model) == (1_700_000_000_000, b"")
 
 
@@ -55,12 +69,12 @@ def fetched(values, offsets, timestamps):
     )
 
 
-def test_its_journal_gives_the_order_and_the_checksums(store):
-    (key,) = store.keys("0", JOURNAL)
-    entry = state_records.decode(store.values[key], Entry)
-    assert entry.ranges == [Range(EVENTS, 10, 14, 2), Range(LABELS, 3, 4, 1)]
-    assert entry.mixed == {"1": Range(Partition("events-perc.mix", 1), 4, 5, 1)}
-    records = in_order(
+def test_its_journal_gives_the_order_and_the_checksums(checkpoints):
+    (key,) = checkpoints.keys("0", JOURNAL)
+    entry = state_records.decode(checkpoints.records[key].value, JournalEntry)
+    assert entry.ranges == [OffsetRange(EVENTS, 10, 14, 2), OffsetRange(LABELS, 3, 4, 1)]
+    assert entry.model_updates == {1: OffsetRange(Partition("events-perc.mix", 1), 4, 5, 1)}
+    records = replay_order(
         entry, [fetched([b"e1", b"e2"], [10, 12], [100, 102]), fetched([b"l1"], [3], [101])], "events"
     )
     assert records.values.tolist() == [b"e1", b"l1", b"e2"]
@@ -69,6 +83,23 @@ def test_its_journal_gives_the_order_and_the_checksums(store):
     assert checksums.digests() == (entry.input_checksum, entry.predictions_checksum)
 
 
-def test_its_post_opens(stage):
+def test_its_sync_message_opens(stage):
     put(stage, "mix")
-    assert sync_topic.share_in(stage.read("mix"), "1") == b"share\nbytes"
+    assert sync_topic.model_update_in(stage.read("mix"), 1) == b"share\nbytes"
+
+
+def test_a_sync_message_in_a_newer_format_is_passed_over(stage):
+    put(stage, "mix")
+    newer = state_records.FORMAT + 1
+    stage.send([b'{"format":%d}\nnewer' % newer], topic="mix", keys=[b"1/0/1/%d" % newer])
+    assert sync_topic.model_update_in(stage.read("mix"), 1) == b"share\nbytes"
+
+
+def test_format_2_is_format_1_under_other_names(checkpoints):
+    for key, shape in [
+        (StateKey("0", 2, 7, MANIFEST), Manifest),
+        (StateKey("0", 2, 8, JOURNAL), JournalEntry),
+    ]:
+        migrated = state_records.decode(checkpoints.records[key].value, shape)
+        assert list(json.loads(data := msgspec.json.encode(migrated))) == FORMAT_2_FIELDS[key.kind].split()
+        assert migrated.format == 2 and state_records.decode(data, shape) == migrated

@@ -10,8 +10,8 @@ import pytest
 from stream_perc.join import store
 from stream_perc.persistence import snapshot
 from stream_perc.pipeline import Pipeline
-from stream_perc.service import replica
-from tests.service.faults import FaultyLog
+from stream_perc.service import restorer
+from tests.service.faults import FaultyBroker
 from tests.service.harness import PERCEPTRON, events
 from tests.streams import pipeline_for, predictions
 
@@ -48,13 +48,13 @@ def test_a_large_model_is_unloaded_before_the_next_is_loaded(stage, monkeypatch,
         models.add(model := load(*arguments))
         return model
 
-    monkeypatch.setattr(replica, "_TOO_LARGE_TWICE", 0)
+    monkeypatch.setattr(restorer, "_UNLOAD_BYTES", 0)
     monkeypatch.setattr(snapshot, "load", counting)
     stage.send(stream[100:])
     gc.collect()
     if cause == "another setting":
         report = stage.run(replace(PERCEPTRON, max_waiting=7))
     else:
-        report = stage.run(log=FaultyLog(stage.log, "commit"))
+        report = stage.run(broker=FaultyBroker(stage.broker, "commit"))
     assert beside == [0, 0]
     stage.assert_undisturbed(report)

@@ -7,8 +7,8 @@ from stream_perc.core.arrays import Spans
 from stream_perc.core.records import Records
 from stream_perc.decode.settings import EventSettings
 from stream_perc.kafka.interface import Fetched, Partition
-from stream_perc.service.ordering import TimeOrder
-from tests.service.faults import MortalLog, Wrapper
+from stream_perc.service.ordering import TimeMerger
+from tests.service.faults import KillableBroker, Wrapper
 from tests.service.harness import PERCEPTRON
 
 EVENTS, OTHER, LABELS = Partition("events", 0), Partition("events", 1), Partition("labels", 0)
@@ -19,7 +19,7 @@ WAITING = replace(PERCEPTRON, label_wait=5000, default_label="no")
 def merged(streams, seed):
     """The times of these partitions' records, as released when they are fetched in runs of random lengths."""
     rng = np.random.default_rng(seed)
-    order = TimeOrder(dict.fromkeys(streams, 0), "events", 50, lambda records: records.timestamp)
+    order = TimeMerger(dict.fromkeys(streams, 0), "events", 50, lambda records: records.timestamp)
     at, ends, released = dict.fromkeys(streams, 0), {p: len(times) for p, times in streams.items()}, []
     while unread := [p for p in streams if at[p] < ends[p]]:
         partition = unread[rng.integers(len(unread))]
@@ -58,7 +58,7 @@ def test_a_record_with_a_wild_date_disturbs_no_other(partition, odd):
 
 
 def test_partitions_that_never_stop_growing_hold_a_record_for_one_round_only():
-    order = TimeOrder({EVENTS: 0, LABELS: 0}, "events", 50, lambda records: records.timestamp)
+    order = TimeMerger({EVENTS: 0, LABELS: 0}, "events", 50, lambda records: records.timestamp)
     for at in range(5):
         for partition in (EVENTS, LABELS):
             records = Records.of(Spans.of([b""]), at)._replace(timestamp=np.array([at]))
@@ -96,7 +96,7 @@ def clicks(count, first=0):
 
 
 def send(stage, items, partitions, topic, stamped=True):
-    stage.log.create(topic, partitions, {"retention.ms": "-1"})
+    stage.broker.create(topic, partitions, {"retention.ms": "-1"})
     bare = [{name: value for name, value in item.items() if name != "at"} for item in items]
     stage.send(
         bare if stamped else items, topic=topic, timestamps=[i["at"] for i in items] if stamped else None
@@ -110,7 +110,7 @@ def test_no_event_gets_the_default_because_its_label_is_unread(either_stage, sta
     label_topic = f"{stage.topic}-labels"
     send(stage, events, 3, stage.topic, stamped)
     send(stage, labels, 2, label_topic, stamped)
-    report = stage.run(settings, Trickle(stage.log), label_topic=label_topic)
+    report = stage.run(settings, Trickle(stage.broker), label_topic=label_topic)
     assert [prediction["id"] for prediction in stage.predictions()] == list(range(600))
     assert report["labelled"] > 400
     assert report["per_class"]["yes"]["support"] == (report["labelled"] + 4) // 5
@@ -124,12 +124,12 @@ def test_an_idle_label_topic_does_not_stall_the_stream(either_stage):
 
 
 def test_the_journal_replays_the_merged_order(stage):
-    (events, labels), log = clicks(600), MortalLog(stage.log)
+    (events, labels), broker = clicks(600), KillableBroker(stage.broker)
     send(stage, events, 3, stage.topic)
     send(stage, labels, 2, "labels")
-    with stage.service(WAITING, log, label_topic="labels") as service:
+    with stage.service(WAITING, broker, label_topic="labels") as service:
         stage.drain(service)
-        log.dead = True
+        broker.dead = True
     report = stage.run(WAITING, label_topic="labels")
     assert report["fingerprint"] == service.report()["fingerprint"]
     assert (report["service"]["recoveries"], report["service"]["inexact_recoveries"]) == (1, 0)

@@ -13,7 +13,7 @@ from scripts.link import Link
 from stream_perc.kafka.interface import Refused
 from tests.clusters import connected
 from tests.programs import missing
-from tests.service.faults import MortalLog
+from tests.service.faults import KillableBroker
 from tests.service.harness import Stage, events, until
 
 TRANSACTIONS = ApiKey.AddPartitionsToTxn, ApiKey.AddOffsetsToTxn, ApiKey.TxnOffsetCommit, ApiKey.EndTxn
@@ -84,8 +84,8 @@ def test_old_versions_of_fetch_and_the_rest_will_do(subset):
         ApiKey.DescribeConfigs: -1,
         ApiKey.OffsetForLeaderEpoch: -1,
     }
-    with connected(subset.address) as log:
-        stage, stream = Stage(log, "old"), events(200)
+    with connected(subset.address) as client:
+        stage, stream = Stage(client, "old"), events(200)
         for half in stream[:100], stream[100:]:
             stage.send(half)
             report = stage.run()
@@ -95,8 +95,8 @@ def test_old_versions_of_fetch_and_the_rest_will_do(subset):
 @pytest.mark.parametrize("lacking", [TRANSACTIONS, (*TRANSACTIONS, ApiKey.InitProducerId)])
 def test_without_transactions_the_way_out_is_named_and_works(subset, lacking):
     subset.newest = dict.fromkeys(lacking, -1)
-    with connected(subset.address) as log:
-        stage = Stage(log, f"lacking-{len(lacking)}")
+    with connected(subset.address) as client:
+        stage = Stage(client, f"lacking-{len(lacking)}")
         stage.send(events(100))
         with pytest.raises(
             Refused, match=r"(AddPartitionsToTxn|InitProducerId) API.*--delivery at-least-once"
@@ -108,10 +108,10 @@ def test_without_transactions_the_way_out_is_named_and_works(subset, lacking):
 def test_an_api_that_nothing_replaces_is_named(subset):
     subset.newest = {ApiKey.CreateTopics: -1}
     with (
-        connected(subset.address) as log,
+        connected(subset.address) as client,
         pytest.raises(Refused, match=r"CreateTopics API.*create the topics"),
     ):
-        log.create("new")
+        client.create("new")
 
 
 def old_broker(folder, release, zookeeper, port):
@@ -142,25 +142,29 @@ def test_topics_that_gain_ids_in_an_upgrade_are_the_same_topics(tmp_path):
     }
     zookeeper.configure(place | {"admin.enableServer": "false"})
     stream = events(300)
-    with zookeeper, before, connected(before.address) as log, contextlib.ExitStack() as stack:
-        running, crashed, mortal = Stage(log, "running"), Stage(log, "crashed"), MortalLog(log)
+    with zookeeper, before, connected(before.address) as client, contextlib.ExitStack() as stack:
+        running, crashed, killable = (
+            Stage(client, "running"),
+            Stage(client, "crashed"),
+            KillableBroker(client),
+        )
         for stage in running, crashed:
             stage.send(stream[:100])
         service = stack.enter_context(running.service())
-        with crashed.service(log=mortal) as victim:
+        with crashed.service(broker=killable) as victim:
             crashed.drain(victim)
-            mortal.dead = True
+            killable.dead = True
         running.drain(service)
-        assert not log.describe("running").id
+        assert not client.describe("running").id
 
         before.process.terminate()
         before.process.wait()
         with after:
-            until(lambda: log.describe("running").id and log.describe("crashed").id)
+            until(lambda: client.describe("running").id and client.describe("crashed").id)
             for stage in running, crashed:
                 stage.send(stream[100:])
             running.drain(service)
-            service.until(lambda: service._replica().topic_ids["running"])
+            service.until(lambda: service._replica().position.topic_ids["running"])
             stack.close()
             for stage, report in (running, service.report()), (crashed, crashed.run()):
                 stage.assert_undisturbed(report)

@@ -8,14 +8,14 @@ from stream_perc.errors import UserError
 from stream_perc.persistence import snapshot
 from stream_perc.service import admin
 from stream_perc.settings import ModelSettings
-from tests.service.faults import FaultyLog, MortalLog
+from tests.service.faults import FaultyBroker, KillableBroker
 from tests.service.harness import events
 
 AUTO = ModelSettings()
 
 
 def settle(stage, service, count):
-    """The group's report, once every lane has posted all that it has read."""
+    """The group's report, once every task has sent all that it has read."""
     stage.drain(service)
     service.until(lambda: service.report()["events"] == count)
     return service.report()
@@ -25,7 +25,7 @@ def assert_once_each(stage, stream):
     assert sorted(p["id"] for p in stage.predictions()) == sorted(event["id"] for event in stream)
 
 
-def test_lanes_move_with_their_partitions_and_any_member_shows_the_group(stage):
+def test_tasks_move_with_their_partitions_and_any_member_shows_the_group(stage):
     stream = events(3000)
     stage.send(stream[:1000], 4)
     with stage.service(parallel=True) as first:
@@ -41,13 +41,13 @@ def test_lanes_move_with_their_partitions_and_any_member_shows_the_group(stage):
     assert_once_each(stage, stream)
 
 
-def test_mixes_are_replayed_exactly(either_stage):
-    stage, stream, log = either_stage, events(4500), MortalLog(either_stage.log)
-    stage.log.create(stage.topics.mix, 2, {"max.message.bytes": "30000"})
+def test_averaging_is_replayed_exactly(either_stage):
+    stage, stream, broker = either_stage, events(4500), KillableBroker(either_stage.broker)
+    stage.broker.create(stage.topics.mix, 2, {"max.message.bytes": "30000"})
     stage.send(stream[:3000])
-    with stage.service(AUTO, log, parallel=True) as service:
+    with stage.service(AUTO, broker, parallel=True) as service:
         assert settle(stage, service, 3000)["service"]["mixes"] > 3
-        log.dead = True
+        broker.dead = True
     stage.send(stream[3000:])
     with stage.service(AUTO, parallel=True) as service:
         status = settle(stage, service, 4500)["service"]
@@ -56,12 +56,12 @@ def test_mixes_are_replayed_exactly(either_stage):
 
 
 @pytest.mark.parametrize("fault", [("mix", "after", 5), ("commit", "before", 9), ("commit", "after", 9)])
-def test_a_fault_in_one_lane_loses_and_repeats_nothing(stage, fault):
-    stream, log = events(3000), FaultyLog(stage.log, *fault)
+def test_a_fault_in_one_task_loses_and_repeats_nothing(stage, fault):
+    stream, broker = events(3000), FaultyBroker(stage.broker, *fault)
     stage.send(stream)
-    with stage.service(log=log, parallel=True) as service:
+    with stage.service(broker=broker, parallel=True) as service:
         assert settle(stage, service, 3000)["service"]["inexact_recoveries"] == 0
-    assert log.fired
+    assert broker.fired
     assert_once_each(stage, stream)
 
 
@@ -86,19 +86,19 @@ def test_every_member_predicts_classes_that_it_never_saw(stage):
             )
 
 
-def test_a_single_learner_seeds_a_group_and_a_reset_forgets_the_old_shares(stage):
+def test_a_single_learner_seeds_a_group_and_a_reset_forgets_the_old_model_updates(stage):
     stream, name = events(1500), stage.settings.name
     stage.send(stream[:900])
     stage.run()
-    saved = admin.save(stage.log, name)
-    admin.reset(stage.log, name, saved)
+    saved = admin.save(stage.broker, name)
+    admin.reset(stage.broker, name, saved)
     stage.send([event | {"label": "wrong"} for event in stream[900:1200]])
     with stage.service(parallel=True) as service:
         assert "wrong" in settle(stage, service, 300)["classes"]
-    assert snapshot.load(admin.save(stage.log, name)).version == 1000
+    assert snapshot.load(admin.save(stage.broker, name)).version == 1000
     with pytest.raises(UserError, match="stored with --parallel"):
         stage.run()
-    admin.reset(stage.log, name, saved)
+    admin.reset(stage.broker, name, saved)
     stage.send(stream[1200:])
     with stage.service(parallel=True) as service:
         service.reaches("active")
@@ -107,13 +107,13 @@ def test_a_single_learner_seeds_a_group_and_a_reset_forgets_the_old_shares(stage
     assert_once_each(stage, stream)
 
 
-def test_an_added_partition_gets_a_lane_that_reads_it_from_the_start(stage):
+def test_an_added_partition_gets_a_task_that_reads_it_from_the_start(stage):
     stream = events(600)
     stage.send([], 2)
     with stage.service(parallel=True, start="latest") as service:
         service.until(lambda: len(service.report().get("partitions", ())) == 2)
-        with stage.log.changed:
-            stage.log.grow(stage.topic, 3)
+        with stage.broker.changed:
+            stage.broker.grow(stage.topic, 3)
             stage.send(stream)
         assert settle(stage, service, 600)["service"]["input_faults"]["partitions_added"] == 1
 

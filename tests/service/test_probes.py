@@ -10,7 +10,7 @@ from stream_perc.kafka.interface import BrokerUnavailable, WriteFailed
 from stream_perc.pipeline import Pipeline
 from stream_perc.service import health
 from stream_perc.service import service as service_module
-from tests.service.faults import DownLog, Wrapper
+from tests.service.faults import DownBroker, Wrapper
 from tests.service.harness import events, until
 
 
@@ -18,7 +18,7 @@ from tests.service.harness import events, until
 def short_limits(monkeypatch):
     monkeypatch.setattr(health, "STALL_SECONDS", 1.0)
     monkeypatch.setattr(service_module, "STANDBY_LAG_SECONDS", 0.3)
-    monkeypatch.setattr(service_module, "_WATCH_SECONDS", 0.05)
+    monkeypatch.setattr(service_module, "_MONITOR_SECONDS", 0.05)
 
 
 class Gated(Wrapper):
@@ -37,15 +37,15 @@ class Gated(Wrapper):
 
 
 class Gate(Wrapper):
-    def __init__(self, inner, log):
+    def __init__(self, inner, broker):
         super().__init__(inner)
-        self._log = log
+        self._broker = broker
 
     def __getattr__(self, name):
-        if name == self._log.method and not self._log.open.is_set():
-            if self._log.error:
-                raise self._log.error
-            self._log.open.wait(60)
+        if name == self._broker.method and not self._broker.open.is_set():
+            if self._broker.error:
+                raise self._broker.error
+            self._broker.open.wait(60)
         return getattr(self.inner, name)
 
 
@@ -58,15 +58,15 @@ def stays(condition, seconds=2.0):
     "fault", [("poll",), ("commit",), ("poll", BrokerUnavailable("never")), ("commit", WriteFailed("never"))]
 )
 def test_work_that_makes_no_progress_fails_liveness_until_it_does(stage, fault):
-    log, stream = Gated(stage.log, *fault), events(60)
+    broker, stream = Gated(stage.broker, *fault), events(60)
     stage.send(stream[:30])
-    with stage.service(log=log) as service:
+    with stage.service(broker=broker) as service:
         stage.drain(service)
-        log.open.clear()
+        broker.open.clear()
         stays(service.alive)
         stage.send(stream[30:])
         service.until(lambda: not service.alive())
-        log.open.set()
+        broker.open.set()
         stage.drain(service)
         service.until(lambda: service.alive() and service.ready())
 
@@ -86,24 +86,24 @@ def test_a_model_that_is_stuck_fails_liveness(stage, monkeypatch):
 def test_a_restore_that_never_ends_fails_liveness(stage):
     stage.send(events(30))
     stage.run()
-    log = Gated(stage.log, "poll")
-    log.open.clear()
-    with stage.service(log=log) as service:
+    broker = Gated(stage.broker, "poll")
+    broker.open.clear()
+    with stage.service(broker=broker) as service:
         service.until(lambda: service.status()["role"] == "restoring" and not service.alive())
-        log.open.set()
+        broker.open.set()
         service.until(lambda: service.alive() and service.ready())
 
 
 def test_without_kafka_it_is_alive_and_not_ready(stage):
-    gated = Gated(stage.log, "poll")
-    log = DownLog(gated)
-    log.up = True
+    gated = Gated(stage.broker, "poll")
+    broker = DownBroker(gated)
+    broker.up = True
     stage.send([])
-    with stage.service(log=log) as service:
+    with stage.service(broker=broker) as service:
         service.reaches("active")
         gated.open.clear()
         stays(service.ready, 0.7)
-        log.up = False
+        broker.up = False
         stage.send(events(30))
         service.until(lambda: not service.ready())
         stays(service.alive)
@@ -112,13 +112,13 @@ def test_without_kafka_it_is_alive_and_not_ready(stage):
 
 def test_a_standby_that_falls_behind_is_not_ready_unless_it_is_throttled(stage, monkeypatch):
     monkeypatch.setattr(health, "STALL_SECONDS", 60.0)
-    log, stream = Gated(stage.log, "poll"), events(60)
+    broker, stream = Gated(stage.broker, "poll"), events(60)
     stage.send(stream[:30])
     with stage.service() as live:
         stage.drain(live)
-        with stage.service(log=log) as standby:
+        with stage.service(broker=broker) as standby:
             standby.reaches("standby")
-            log.open.clear()
+            broker.open.clear()
             stays(lambda: standby.ready() and standby.alive())
             assert (standby.status()["standby_lag_seconds"], live.status()["standby_lag_seconds"]) == (
                 0,
@@ -127,12 +127,12 @@ def test_a_standby_that_falls_behind_is_not_ready_unless_it_is_throttled(stage, 
             stage.send(stream[30:])
             standby.until(lambda: not standby.ready())
             assert standby.status()["standby_lag_seconds"] > 0.3 and "behind" in standby.status()["problem"]
-            stage.log.throttle.note(1.0)
+            stage.broker.throttle.note(1.0)
             assert standby.ready() and standby.status()["throttled_seconds"] == pytest.approx(1)
             monkeypatch.setattr(service_module, "_THROTTLED_SECONDS", 0)
             monkeypatch.setattr(health, "STALL_SECONDS", 1.0)
             standby.until(lambda: not standby.ready() and not standby.alive())
-            log.open.set()
+            broker.open.set()
             standby.until(lambda: standby.ready() and standby.alive())
             assert standby.report()["labelled"] == 60
 

@@ -81,19 +81,19 @@ def test_two_started_at_once_beside_an_aborting_producer_and_a_pause_past_the_se
     with Traffic(fleet, 400, aborting=True):
         both = [fleet.start(), fleet.start()]
         until(lambda: {process.role() for process in both} == {"active", "standby"}, pause=0.2)
-        sleeper, heir = sorted(both, key=lambda process: process.role())
+        paused, successor = sorted(both, key=lambda process: process.role())
         fleet.advances()
-        sleeper.send_signal(signal.SIGSTOP)
-        heir.reaches("active")
+        paused.send_signal(signal.SIGSTOP)
+        successor.reaches("active")
         fleet.advances()
-        sleeper.send_signal(signal.SIGCONT)
-        sleeper.reaches("standby")
+        paused.send_signal(signal.SIGCONT)
+        paused.reaches("standby")
         fleet.advances()
     fleet.drain()
-    report = heir.report()
+    report = successor.report()
     audit(fleet, report, PERCEPTRON)
     assert report["service"]["recoveries"] == 1
-    until(lambda: sleeper.report()["fingerprint"] == report["fingerprint"], pause=0.2)
+    until(lambda: paused.report()["fingerprint"] == report["fingerprint"], pause=0.2)
 
 
 def test_a_broker_killed_in_mid_stream_changes_nothing(private_broker):
@@ -145,7 +145,7 @@ def test_a_topic_that_grows_and_is_made_again_under_a_running_service(fleet):
 
 
 def test_a_parallel_group_grows_shrinks_and_loses_a_member(bootstrap):
-    def share_out(processes):
+    def balanced(processes):
         held = [len(process.report()["service"]["partitions"]) for process in processes]
         return held == [8 // len(processes)] * len(processes)
 
@@ -154,11 +154,11 @@ def test_a_parallel_group_grows_shrinks_and_loses_a_member(bootstrap):
         with Traffic(fleet, 400):
             fleet.advances()
             members += [fleet.start() for _ in range(3)]
-            until(lambda: share_out(members), pause=0.5)
+            until(lambda: balanced(members), pause=0.5)
             fleet.advances()
             members.pop(0).kill()
             members.pop().terminate()
-            until(lambda: share_out(members), pause=0.5)
+            until(lambda: balanced(members), pause=0.5)
             fleet.advances()
         fleet.drain()
         sent = fleet.ends(fleet.topic, 8)

@@ -21,7 +21,7 @@ def reaches(service, count, *others):
 
     def check():
         assert all(member.ready() and member.alive() for member in (service, *others)), service.status()
-        return sum(service._replica().positions.values()) >= count
+        return sum(service._replica().position.offsets.values()) >= count
 
     service.until(check)
 
@@ -34,7 +34,7 @@ def assert_never_restored(stage, service):
 def test_a_request_quota_slows_it_and_no_more(cluster, observer, linked):
     stream, sent = events(3000), 0
     observer.send([], 1)
-    with observer.service(log=linked) as service:
+    with observer.service(broker=linked) as service:
         service.reaches("active")
         cluster.set_quotas(request_percentage=0.5)
         while service.status()["throttled_seconds"] < 5:
@@ -50,9 +50,9 @@ def test_a_request_quota_slows_it_and_no_more(cluster, observer, linked):
 def test_a_backlog_under_a_consumer_quota_keeps_a_service_and_its_standby_ready(cluster, observer, linked):
     stream = events(40_000)
     observer.send([], 1)
-    with connected(cluster.linked) as other, observer.service(log=linked) as service:
+    with connected(cluster.linked) as other, observer.service(broker=linked) as service:
         service.reaches("active")
-        with observer.service(log=other) as standby:
+        with observer.service(broker=other) as standby:
             standby.reaches("standby")
             cluster.set_quotas(consumer_byte_rate=200_000)
             for at in range(0, len(stream), 100):
@@ -68,7 +68,10 @@ def test_under_a_producer_quota_a_transaction_holds_what_can_be_sent_in_time(clu
     """The backlog's predictions would take twice the transaction's timeout."""
     observer.send(events(40_000), 1)
     cluster.set_quotas(producer_byte_rate=100_000)
-    with connected(cluster.linked, transaction_timeout=25) as log, observer.service(log=log) as service:
+    with (
+        connected(cluster.linked, transaction_timeout=25) as broker,
+        observer.service(broker=broker) as service,
+    ):
         service.reaches("active")
         reaches(service, 18_000)
         cluster.set_quotas()
@@ -107,7 +110,7 @@ def test_predictions_go_before_a_large_snapshot(cluster, observer, linked, monke
 def test_a_lower_size_limit_is_no_reason_to_stop(cluster, observer, linked):
     stream = events(4000)
     observer.send(stream[:10], 1)
-    with observer.service(log=linked) as service:
+    with observer.service(broker=linked) as service:
         observer.drain(service)
         cluster.configure(observer.topics.predictions, {"max.message.bytes": 20_000})
         service.until(lambda: linked.size_limit(observer.topics.predictions) < 20_000)

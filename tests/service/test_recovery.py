@@ -7,9 +7,9 @@ from stream_perc.decode.settings import EventSettings
 from stream_perc.errors import UserError
 from stream_perc.kafka.interface import Partition
 from stream_perc.service import active_task, checkpoint_writer
-from stream_perc.service.state_records import CHUNK, JOURNAL, MANIFEST
+from stream_perc.service.state_records import CHUNK, FORMAT, JOURNAL, MANIFEST
 from stream_perc.settings import ModelSettings
-from tests.service.faults import FaultyLog, MortalLog, crash
+from tests.service.faults import FaultyBroker, KillableBroker, crash
 from tests.service.harness import PERCEPTRON, events
 
 FAULTS = [
@@ -40,18 +40,18 @@ def small_chunks(monkeypatch, eager_snapshots):
 
 
 def run_through_fault(stage, config, fault, **options):
-    log, stream = FaultyLog(stage.log, *fault), events(3000)
-    stage.log.create(stage.topics.state, 1, config)
+    broker, stream = FaultyBroker(stage.broker, *fault), events(3000)
+    stage.broker.create(stage.topics.state, 1, config)
     stage.send([b"{"])
-    with stage.service(log=log, **options) as service:
+    with stage.service(broker=broker, **options) as service:
         for sent in range(150, len(stream), 150):
             stage.send(stream[sent - 150 : sent])
             stage.drain(service)
-            if log.fired and sent >= 300:
+            if broker.fired and sent >= 300:
                 break
         stage.send(stream[sent : sent + 150])
         stage.drain(service)
-    assert log.fired
+    assert broker.fired
     return service.report()
 
 
@@ -72,19 +72,19 @@ def test_at_least_once_loses_no_prediction_and_learns_each_event_once(stage, sma
 
 
 def test_a_crash_before_the_first_snapshot_is_whole_leaves_a_first_start(either_stage, small_chunks):
-    stage, log = either_stage, FaultyLog(either_stage.log, "commit", "after", 1)
+    stage, broker = either_stage, FaultyBroker(either_stage.broker, "commit", "after", 1)
     stage.send(events(100))
-    report = stage.run(ModelSettings(), log)
-    assert log.steps.index("commit") < log.steps.index("manifest")
+    report = stage.run(ModelSettings(), broker)
+    assert broker.steps.index("commit") < broker.steps.index("manifest")
     stage.assert_undisturbed(report, ModelSettings())
 
 
 def test_without_transactions_predictions_are_stored_before_their_entry(stage):
-    log = FaultyLog(stage.log)
+    broker = FaultyBroker(stage.broker)
     stage.send(events(500))
-    stage.run(log=log, delivery="at-least-once")
+    stage.run(broker=broker, delivery="at-least-once")
     unflushed = False
-    for step in log.steps:
+    for step in broker.steps:
         unflushed = step == "predictions" or (unflushed and step != "flush")
         assert not (unflushed and step in ("journal", "manifest"))
 
@@ -107,19 +107,19 @@ def test_the_state_topic_holds_two_snapshots_and_the_journal_since_the_older(sta
     older, newer = sorted(key.sequence for key in keys if key.kind == MANIFEST)
     assert {key.sequence for key in keys if key.kind == CHUNK} == {older, newer}
     assert min(key.sequence for key in keys if key.kind == JOURNAL) == older + 1
-    stage.log.partition(Partition(stage.topics.state, 0)).compact()
+    stage.broker.partition(Partition(stage.topics.state, 0)).compact()
     stage.assert_undisturbed(stage.run())
 
 
 def test_a_slow_stream_is_stored_before_its_input_ages_out(stage, monkeypatch):
-    monkeypatch.setattr(active_task, "UNSTORED_SECONDS", 0.1)
-    log = MortalLog(stage.log)
+    monkeypatch.setattr(active_task, "SNAPSHOT_AGE_SECONDS", 0.1)
+    broker = KillableBroker(stage.broker)
     stage.send(events(3), 1)
-    with stage.service(log=log) as service:
+    with stage.service(broker=broker) as service:
         stage.drain(service)
-        service.until(lambda: json.loads(stage.state()[newest(stage, MANIFEST)])["positions"][0][1] == 3)
-        log.dead = True
-    stage.log.partition(Partition(stage.topic, 0)).delete_before(3)
+        service.until(lambda: json.loads(stage.state()[newest(stage, MANIFEST)])["offsets"][0][1] == 3)
+        broker.dead = True
+    stage.broker.partition(Partition(stage.topic, 0)).delete_before(3)
     report = stage.run()
     assert (report["labelled"], report["service"]["inexact_recoveries"]) == (3, 0)
 
@@ -155,7 +155,7 @@ def test_with_every_snapshot_damaged_it_refuses_to_start(stage):
 def test_a_lost_state_topic_is_not_a_first_start(stage):
     stage.send(events(100))
     stage.run()
-    stage.log.delete(stage.topics.state)
+    stage.broker.delete(stage.topics.state)
     with pytest.raises(UserError, match=r"has run before.*reset"):
         stage.run()
 
@@ -177,7 +177,7 @@ def amend(stage, kind, **fields):
 @pytest.mark.parametrize("kind", [MANIFEST, JOURNAL])
 def test_state_from_a_newer_release_is_refused(stage, kind):
     crash(stage, events(100))
-    amend(stage, kind, format=2, release="9.0")
+    amend(stage, kind, format=FORMAT + 1, release="9.0")
     with pytest.raises(UserError, match=r"newer stream-perc \(9.0.*upgrade"):
         stage.run()
 
@@ -202,7 +202,7 @@ def test_a_replay_that_predicts_otherwise_is_inexact_and_stored_at_once(stage):
 )
 def test_settings_that_change_the_models_meaning_are_refused(stage, model, options, named):
     stage.send(events(100))
-    stage.log.create("other")
+    stage.broker.create("other")
     stage.run()
     before = stage.state()
     with pytest.raises(UserError, match=f"{named}.*reset --name events-perc"):
@@ -220,7 +220,7 @@ def test_the_journal_is_replayed_under_the_settings_it_was_written_with(stage):
 
 def test_a_state_topic_that_would_age_out_is_refused(stage):
     stage.send([])
-    stage.log.create(stage.topics.state)
+    stage.broker.create(stage.topics.state)
     with pytest.raises(UserError, match="set it to compact"):
         stage.run()
 

@@ -5,10 +5,10 @@ import pytest
 
 from stream_perc.errors import BadEvent, UserError
 from stream_perc.kafka.interface import MissingTopic
-from stream_perc.service.interface import ServiceUnavailable
+from stream_perc.service.errors import ServiceUnavailable
 from stream_perc.service.settings import ServiceSettings
 from stream_perc.settings import ModelSettings
-from tests.service.faults import DownLog, MortalLog
+from tests.service.faults import DownBroker, KillableBroker
 from tests.service.harness import events
 
 
@@ -23,7 +23,7 @@ def test_every_event_is_predicted_once(either_stage, learner):
 
 
 def test_a_prediction_carries_its_key_and_keeps_to_a_partition(stage):
-    stage.log.create(stage.topics.predictions, 2)
+    stage.broker.create(stage.topics.predictions, 2)
     stage.send(events(30))
     stage.run()
     published = stage.read(stage.topics.predictions)
@@ -46,7 +46,7 @@ def test_a_record_that_cannot_be_read_is_rejected_alone(stage):
 
 
 def test_a_prediction_too_large_for_its_topic_does_not_stop_the_stream(stage):
-    stage.log.create(stage.topics.predictions, 1, {"max.message.bytes": "2000"})
+    stage.broker.create(stage.topics.predictions, 1, {"max.message.bytes": "2000"})
     stage.send(events(3), 1, keys=[b"a", b"b" * 3000, b"c"])
     stage.run()
     assert [prediction["offset"] for prediction in stage.predictions()] == [0, 2]
@@ -61,7 +61,7 @@ def test_a_missing_topic_is_waited_for_and_not_made(either_stage, caplog):
         assert service.alive() and not service.ready()
         for topic in (stage.topic, stage.topics.state):
             with pytest.raises(MissingTopic):
-                stage.log.describe(topic)
+                stage.broker.describe(topic)
         stage.send(events(10))
         stage.drain(service)
         service.until(service.ready)
@@ -69,15 +69,15 @@ def test_a_missing_topic_is_waited_for_and_not_made(either_stage, caplog):
 
 
 def test_a_broker_that_is_down_fails_readiness_but_not_liveness(stage, caplog):
-    log = DownLog(stage.log)
+    broker = DownBroker(stage.broker)
     stage.send(events(10))
-    with stage.service(log=log) as service:
+    with stage.service(broker=broker) as service:
         service.until(lambda: service.status()["problem"] == "no broker answers")
         with pytest.raises(ServiceUnavailable, match="no broker answers"):
             service.predict([{"x00": 1}])
-        log.up = True
+        broker.up = True
         service.until(service.ready)
-        log.up = False
+        broker.up = False
         service.until(lambda: not service.ready())
         assert service.alive()
         assert service.predict([{"x00": 1}])
@@ -110,7 +110,7 @@ def test_a_stream_without_the_label_field_is_predicted_and_said_so(stage, caplog
 @pytest.mark.parametrize(("start", "first"), [("earliest", 0), ("latest", 30), (1012, 12)])
 def test_from_says_where_a_first_start_begins_and_no_other(either_stage, start, first):
     stage, stream = either_stage, events(40)
-    stage.log.create(stage.topic, 1, {"retention.ms": "-1"})
+    stage.broker.create(stage.topic, 1, {"retention.ms": "-1"})
     stage.send(stream[:30], 1, timestamps=range(1000, 1030))
     stage.run(start=start)
     stage.send(stream[30:])
@@ -133,11 +133,11 @@ def test_no_backfill_learns_from_the_past_in_silence(stage):
 
 
 def test_lag_counts_what_is_not_committed(stage):
-    log = MortalLog(stage.log)
+    broker = KillableBroker(stage.broker)
     stage.send(events(9))
-    with stage.service(log=log) as service:
+    with stage.service(broker=broker) as service:
         stage.drain(service)
-        log.dead = True
+        broker.dead = True
         stage.send(events(4))
         service.until(lambda: service.status()["lag"] == {"0": 2, "1": 1, "2": 1})
 

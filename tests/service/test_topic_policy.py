@@ -30,9 +30,9 @@ WEEK = 604_800_000
 
 
 @pytest.fixture(scope="module")
-def log(policy_broker):
-    with contextlib.closing(KafkaBroker(KafkaSettings((policy_broker.address,)))) as log:
-        yield log
+def broker(policy_broker):
+    with contextlib.closing(KafkaBroker(KafkaSettings((policy_broker.address,)))) as broker:
+        yield broker
 
 
 @pytest.mark.parametrize(
@@ -57,23 +57,23 @@ def log(policy_broker):
         ("timed", {"segment.ms": 14_400_000}, {"retention.bytes": -1, "retention.ms": WEEK}),
     ],
 )
-def test_the_topics_get_the_best_settings_allowed_and_one_line_says_so(log, caplog, rules, state, mix):
-    settings = replace(Stage(log, log.create(rules).name).settings, parallel=True)
+def test_the_topics_get_the_best_settings_allowed_and_one_line_says_so(broker, caplog, rules, state, mix):
+    settings = replace(Stage(broker, broker.create(rules).name).settings, parallel=True)
     for _ in range(2):
-        create_topics(Context(log, settings, None))
+        create_topics(Context(broker, settings, None))
     for topic, expected in (settings.topics.state, STATE | state), (settings.topics.mix, MIX | mix):
-        assert log.config(topic).items() >= {(name, str(value)) for name, value in expected.items()}
+        assert broker.config(topic).items() >= {(name, str(value)) for name, value in expected.items()}
     assert len(caplog.messages) == bool(state)
     assert all(name in caplog.text for name in state | mix)
 
 
-def test_the_first_start_succeeds(log):
-    stage = Stage(log, "confluent.events")
+def test_the_first_start_succeeds(broker):
+    stage = Stage(broker, "confluent.events")
     stage.send(events(100))
     stage.assert_undisturbed(stage.run())
 
 
-def test_a_refusal_of_compaction_names_it(log):
-    stage = Stage(log, log.create("uncompacted").name)
+def test_a_refusal_of_compaction_names_it(broker):
+    stage = Stage(broker, broker.create("uncompacted").name)
     with pytest.raises(UserError, match=r"uncompacted-perc.state.*Not allowed here.*cleanup.policy=compact"):
         stage.run()

@@ -23,26 +23,26 @@ class Interrupting(Wrapper):
 
 
 class InterruptedWriter(Wrapper):
-    def __init__(self, inner, log):
+    def __init__(self, inner, broker):
         super().__init__(inner)
-        self._log = log
+        self._broker = broker
 
     def commit(self, *arguments):
-        if self._log.armed and not self._log.done.is_set():
+        if self._broker.armed and not self._broker.done.is_set():
             self.inner.flush()
-            self._log.interruption()
-            self._log.done.set()
+            self._broker.interruption()
+            self._broker.done.set()
         self.inner.commit(*arguments)
 
 
-def run_through(stage, log):
+def run_through(stage, broker):
     stream = events(900)
     stage.send(stream[:300])
-    with stage.service(log=log) as service:
+    with stage.service(broker=broker) as service:
         stage.drain(service)
-        log.armed = True
+        broker.armed = True
         stage.send(stream[300:600])
-        service.until(log.done.is_set)
+        service.until(broker.done.is_set)
         service.until(service.ready)
         stage.drain(service)
         stage.send(stream[600:])
@@ -58,13 +58,13 @@ def test_a_transaction_that_the_broker_timed_out_is_done_again(kafka_stage, kafk
         outputs = stage.partitions(stage.topics.predictions)
         until(
             lambda: (
-                stage.log.offsets(outputs, Offset.LAST_STABLE)
-                == stage.log.offsets(outputs, Offset.HIGH_WATERMARK)
+                stage.broker.offsets(outputs, Offset.LAST_STABLE)
+                == stage.broker.offsets(outputs, Offset.HIGH_WATERMARK)
             )
         )
 
-    with contextlib.closing(KafkaBroker(replace(kafka_settings, transaction_timeout=2))) as log:
-        assert run_through(stage, Interrupting(log, wait_for_the_abort))["recoveries"] >= 1
+    with contextlib.closing(KafkaBroker(replace(kafka_settings, transaction_timeout=2))) as broker:
+        assert run_through(stage, Interrupting(broker, wait_for_the_abort))["recoveries"] >= 1
 
 
 def test_a_broker_killed_in_mid_transaction_changes_nothing(private_broker):
@@ -72,5 +72,5 @@ def test_a_broker_killed_in_mid_transaction_changes_nothing(private_broker):
         private_broker.kill()
         private_broker.start()
 
-    with contextlib.closing(KafkaBroker(KafkaSettings((private_broker.address,)))) as log:
-        run_through(Stage(log, "events"), Interrupting(log, restart))
+    with contextlib.closing(KafkaBroker(KafkaSettings((private_broker.address,)))) as broker:
+        run_through(Stage(broker, "events"), Interrupting(broker, restart))

@@ -26,14 +26,14 @@ def recorded(name):
 
 
 def stopped_service(name):
-    """An in-process log with the topics, ids and offsets that a service left on Kafka."""
+    """An in-process broker with the topics, ids and offsets that a service left on Kafka."""
     stage, dump = Stage(MemoryBroker(), name), recorded(f"{name}.topics")
     for topic, content in dump["topics"].items():
-        stage.log.create(topic, len(content["partitions"]), content["config"])
-        stage.log._topics[topic] = stage.log._topics[topic]._replace(id=content["id"])
+        stage.broker.create(topic, len(content["partitions"]), content["config"])
+        stage.broker._topics[topic] = stage.broker._topics[topic]._replace(id=content["id"])
         for number, part in enumerate(content["partitions"]):
-            _fill(stage.log.partition(Partition(topic, number)), **part)
-    stage.log.group_offsets[stage.settings.name] = {Partition(*p): at for p, at in dump["committed"]}
+            _fill(stage.broker.partition(Partition(topic, number)), **part)
+    stage.broker.group_offsets[stage.settings.name] = {Partition(*p): at for p, at in dump["committed"]}
     return stage
 
 

@@ -10,7 +10,7 @@ from stream_perc.kafka.interface import Offset
 from stream_perc.persistence import snapshot
 from stream_perc.pipeline import Pipeline
 from stream_perc.service.context import Context
-from stream_perc.service.replica import Restorer
+from stream_perc.service.restorer import Restorer
 from stream_perc.service.state_records import MANIFEST
 from stream_perc.settings import ModelSettings
 from tests.stored.examples import recorded, stopped_service, stored
@@ -49,28 +49,28 @@ def test_a_pickled_classifier():
 @pytest.mark.parametrize("source", ["snapshot", "journal"])
 def test_a_state_topic(name, source):
     stage = stopped_service(name)
-    for lane, expected in recorded(name).items():
-        context = Context(stage.log, stage.settings, None)
+    for task, expected in recorded(name).items():
+        context = Context(stage.broker, stage.settings, None)
         if source == "journal":
-            last = max(key for key in stage.state() if (key.lane, key.kind) == (lane, MANIFEST))
-            home = context.home(stage.topics.state, lane)
+            last = max(key for key in stage.state() if (key.task_id, key.kind) == (task, MANIFEST))
+            home = context.partition_for(stage.topics.state, task)
             stage.send([None], topic=home.topic, to=home.number, keys=[last.encode()])
-        with closing(Restorer(context, lane)) as follower:
-            follower.catch_up(Offset.LAST_STABLE, lambda: None)
-        assert follower.inexact is None and not follower.damaged
-        assert_goes_on(follower.replica.pipeline.snapshot(), expected)
+        with closing(Restorer(context, task)) as restorer:
+            restorer.catch_up(Offset.LAST_STABLE, lambda: None)
+        assert restorer.inexact is None and not restorer.damaged
+        assert_goes_on(restorer.replica.pipeline.snapshot(), expected)
 
 
 @pytest.mark.parametrize("name", ["single", "parallel"])
 def test_a_stopped_service_goes_on_with_each_event_predicted_once(name):
-    stage, lanes = stopped_service(name), recorded(name).values()
-    events = [event for lane in lanes for event in lane["events"]]
-    total = len(events) + sum(lane["report"]["events"] for lane in lanes)
+    stage, tasks = stopped_service(name), recorded(name).values()
+    events = [event for task in tasks for event in task["events"]]
+    total = len(events) + sum(task["report"]["events"] for task in tasks)
     stage.send(events)
     with stage.service(ModelSettings(), parallel=name == "parallel") as service:
         service.until(lambda: service.report()["events"] == total)
         stage.drain(service)
     status = service.status()
-    assert (status["recoveries"], status["inexact_recoveries"]) == (len(lanes), 0)
+    assert (status["recoveries"], status["inexact_recoveries"]) == (len(tasks), 0)
     assert not any(status["input_faults"].values())
     assert sorted(p["id"] for p in stage.predictions()) == sorted(event["id"] for event in events)

@@ -1,15 +1,15 @@
 import pytest
 
 from stream_perc.web.server import serve
-from tests.web.support import Client, events, eventually, make_log, running, write
+from tests.web.support import Client, events, eventually, make_broker, running, write
 
 
 @pytest.fixture(scope="module")
 def service():
     """It has learned 300 events, and the tests that share it teach it nothing more."""
-    log = make_log()
-    write(log, events("separable", 300))
-    with running(log, baselines="none") as service:
+    broker = make_broker()
+    write(broker, events("separable", 300))
+    with running(broker, baselines="none") as service:
         eventually(lambda: service.report(False)["events"] == 300)
         yield service
 

@@ -86,15 +86,15 @@ class Client:
         }
 
 
-def make_log(partitions=1):
-    log = MemoryBroker()
-    log.create(TOPIC, partitions)
-    return log
+def make_broker(partitions=1):
+    broker = MemoryBroker()
+    broker.create(TOPIC, partitions)
+    return broker
 
 
-def write(log, values, partition=0):
+def write(broker, values, partition=0):
     """Put records on the topic as another producer would, unchecked."""
-    writer = log.writer()
+    writer = broker.writer()
     encoded = [value if isinstance(value, bytes) else json.dumps(value).encode() for value in values]
     writer.send(TOPIC, partition, Spans.of(encoded))
     writer.commit()
@@ -113,15 +113,15 @@ def _on_a_thread(run, service):
 
 
 @contextlib.contextmanager
-def running(log, model=PERCEPTRON, **settings):
-    service = Service(log, ServiceSettings(TOPIC, **settings), model)
+def running(broker, model=PERCEPTRON, **settings):
+    service = Service(broker, ServiceSettings(TOPIC, **settings), model)
     with _on_a_thread(service.run, service):
         yield service
 
 
 @contextlib.contextmanager
-def served(log, model=PERCEPTRON, **settings):
-    with running(log, model, **settings) as service, serve(service, "127.0.0.1:0", None) as url:
+def served(broker, model=PERCEPTRON, **settings):
+    with running(broker, model, **settings) as service, serve(service, "127.0.0.1:0", None) as url:
         yield Client(url)
 
 

@@ -14,7 +14,7 @@ from stream_perc.service.service import Service
 from stream_perc.service.settings import ServiceSettings
 from stream_perc.web import bodies, server
 from stream_perc.web.server import serve
-from tests.web.support import PERCEPTRON, TOPIC, Client, events, eventually, make_log, served
+from tests.web.support import PERCEPTRON, TOPIC, Client, events, eventually, make_broker, served
 
 ORANGE, BLUE = {"id": "a", "x": 1, "y": 1}, {"id": 7, "x": -1, "y": -1}
 POST_HEAD = b"POST /predict HTTP/1.1\r\nHost: localhost\r\nContent-Type: application/json\r\n"
@@ -62,14 +62,14 @@ def test_a_bad_body_is_refused_with_its_cause(client, path, body, named):
 
 
 def test_events_go_through_the_log_keyed_by_id_and_a_bad_list_writes_nothing():
-    log = make_log()
-    with served(log, baselines="none") as client:
+    broker = make_broker()
+    with served(broker, baselines="none") as client:
         assert client.post("/events", [{"id": "lost", "x": 1}, 3]).status == 400
         answer = client.post("/events", [ORANGE, {"id": "a", "label": "orange"}])
         assert (answer.status, answer.json) == (202, {"accepted": 2})
         report = client.report(lambda report: report["events"] == 2)
     assert report["join"]["joined"] == 1
-    reader = log.reader()
+    reader = broker.reader()
     reader.seek({Partition(TOPIC, 0): 0})
     [fetched] = reader.poll(1)
     assert fetched.records.keys.tolist() == [b"a", b"a"]
@@ -125,7 +125,7 @@ def test_unknown_paths_and_methods_get_json_errors(client):
 
 
 def test_a_service_that_has_not_started_is_not_ready():
-    with serve(Service(make_log(), ServiceSettings(TOPIC), PERCEPTRON), "127.0.0.1:0", None) as url:
+    with serve(Service(make_broker(), ServiceSettings(TOPIC), PERCEPTRON), "127.0.0.1:0", None) as url:
         client = Client(url)
         assert client.get("/readyz").status == 503
         assert client.post("/predict", ORANGE).status == 503
@@ -166,7 +166,7 @@ def test_many_readers_share_a_few_reports(service, monkeypatch):
 
 def test_slow_clients_hold_up_nobody_and_the_oldest_are_closed(monkeypatch):
     monkeypatch.setattr(server, "MAX_CONNECTIONS", 40)
-    with served(make_log(), baselines="none") as client:
+    with served(make_broker(), baselines="none") as client:
         slow = [socket.create_connection(("127.0.0.1", client.port), timeout=30) for _ in range(60)]
         for connection in slow:
             connection.sendall(POST_HEAD + b"Content-Length: 100\r\n\r\n{")
@@ -180,7 +180,7 @@ def test_slow_clients_hold_up_nobody_and_the_oldest_are_closed(monkeypatch):
 
 def test_bodies_are_bounded_in_time_and_in_all(client, monkeypatch):
     monkeypatch.setattr(bodies, "MAX_HELD", 100)
-    monkeypatch.setattr(bodies, "SECONDS", 2)
+    monkeypatch.setattr(bodies, "TIMEOUT_SECONDS", 2)
     with socket.create_connection(("127.0.0.1", client.port), timeout=30) as slow:
         slow.sendall(POST_HEAD + b"Content-Length: 100\r\n\r\n" + b" " * 99)
         eventually(lambda: client.post("/predict", ORANGE).status == 503, 10)

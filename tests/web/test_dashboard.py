@@ -4,7 +4,7 @@ import pytest
 from playwright.sync_api import expect
 
 from stream_perc.web.server import serve
-from tests.web.support import Client, demo, events, eventually, make_log, served, write
+from tests.web.support import Client, demo, events, eventually, make_broker, served, write
 
 expect.set_options(timeout=90_000)
 
@@ -46,8 +46,8 @@ def test_the_controls_change_the_verdict(page):
 
 
 def test_the_page_updates_and_hostile_text_stays_text(page):
-    log = make_log()
-    with served(log, baselines="none") as client:
+    broker = make_broker()
+    with served(broker, baselines="none") as client:
         page.goto(client.url)
         expect(page.locator("#standing")).to_contain_text("0 events so far")
         expect(page.locator("#demo")).to_be_hidden()
@@ -55,7 +55,7 @@ def test_the_page_updates_and_hostile_text_stays_text(page):
             {"id": f"{MARKUP}{e['id']}", "label": MARKUP + e["label"], MARKUP: e["x"], "y": e["y"]}
             for e in events("noisy", 400)
         ]
-        write(log, [*stream, {"id": MARKUP, "x": 1, "label": {MARKUP: 1}}, {"id": "waits", "y": 1}])
+        write(broker, [*stream, {"id": MARKUP, "x": 1, "label": {MARKUP: 1}}, {"id": "waits", "y": 1}])
         expect(page.locator("#standing")).to_contain_text("of 400 wrong")
         for panel in ("classes", "features", "witness", "fields"):
             expect(page.locator(f"#{panel}")).to_contain_text(MARKUP)
@@ -71,10 +71,10 @@ def test_the_page_updates_and_hostile_text_stays_text(page):
 
 
 def test_the_page_shows_a_parallel_group_as_one(page):
-    log = make_log(2)
-    write(log, events("separable", 400), 0)
-    write(log, events("noisy", 600), 1)
-    with served(log, baselines="none", parallel=True) as client:
+    broker = make_broker(2)
+    write(broker, events("separable", 400), 0)
+    write(broker, events("noisy", 600), 1)
+    with served(broker, baselines="none", parallel=True) as client:
         page.goto(client.url)
         expect(page.locator("#standing")).to_contain_text("of 1,000 wrong")
         expect(page.locator("#partitions td:nth-child(2)")).to_have_text(["separable", "noisy"])

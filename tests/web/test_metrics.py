@@ -9,9 +9,9 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from stream_perc.web import history, metrics
-from stream_perc.web.metrics import Metrics
+from stream_perc.web.metrics import ReportCollector
 from tests.programs import program
-from tests.web.support import events, eventually, make_log, served, write
+from tests.web.support import events, eventually, make_broker, served, write
 
 HOSTILE = 'a"} 1\nstream_perc_forged 1\\'
 
@@ -24,10 +24,10 @@ def samples(text):
 @pytest.fixture(scope="module")
 def busy():
     """A service that has met noise, a rejection, a late label and a hostile class."""
-    log = make_log()
+    broker = make_broker()
     extras = [b"{", {"id": "late", "x": 1}, {"id": "late", "label": "blue"}, {"x": 2, "label": HOSTILE}]
-    write(log, [*events("noisy", 600), *extras])
-    with served(log, baselines="all") as client:
+    write(broker, [*events("noisy", 600), *extras])
+    with served(broker, baselines="all") as client:
         client.report(lambda report: report["events"] == 603 and report["service"]["lag"] == {"0": 0})
         client.report(lambda report: report["baselines"].get("river.Perceptron", {}).get("events") == 602)
         yield client
@@ -74,7 +74,7 @@ def test_every_metric_is_documented(busy):
 
 
 def test_counters_start_at_zero_and_undefined_gauges_are_left_out():
-    with served(make_log(), baselines="none") as client:
+    with served(make_broker(), baselines="none") as client:
         client.report(lambda report: report["service"]["role"] == "active")
         found = client.metrics()
     assert found["events_total",] == found["updates_total",] == found["mistakes_total", "perceptron"] == 0
@@ -84,7 +84,7 @@ def test_counters_start_at_zero_and_undefined_gauges_are_left_out():
 
 
 def test_counters_never_fall_when_the_model_goes_back(service, busy):
-    collector, report, seen = Metrics(service), busy.report(), []
+    collector, report, seen = ReportCollector(service), busy.report(), []
     for accepted, baseline in [(100, 100), (90, 0), (120, 30)]:
         report = copy.deepcopy(report) | {"events": accepted}
         report["baselines"]["river.Perceptron"]["events"] = baseline
@@ -101,17 +101,19 @@ def test_counters_never_fall_when_the_model_goes_back(service, busy):
 def test_classes_are_bounded_in_number_and_length(service, busy):
     line = {"support": 1, "precision": 1.0, "recall": 1.0}
     report = busy.report() | {"per_class": {f"{i}{'x' * 1000}": line for i in range(1000)}}
-    names = [key[1] for key in samples(Metrics(service).render(report)) if key[0] == "stream_perc_recall"]
+    names = [
+        key[1] for key in samples(ReportCollector(service).render(report)) if key[0] == "stream_perc_recall"
+    ]
     assert (len(names), max(map(len, names))) == (metrics.MAX_CLASSES, metrics.MAX_LABEL_LENGTH)
 
 
 @pytest.mark.parametrize("parallel", [False, True])
 def test_a_sum_over_the_members_counts_each_event_and_partition_once(parallel):
-    log = make_log(4)
+    broker = make_broker(4)
     with contextlib.ExitStack() as stack:
-        members = [stack.enter_context(served(log, baselines="none", parallel=parallel)) for _ in range(2)]
+        members = [stack.enter_context(served(broker, baselines="none", parallel=parallel)) for _ in range(2)]
         for partition in range(4):
-            write(log, events("separable", 100), partition)
+            write(broker, events("separable", 100), partition)
         for member in members:
             member.report(lambda report: report["events"] == 400)
 

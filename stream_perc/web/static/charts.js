@@ -3,7 +3,7 @@
 import { byId, element, put } from "./dom.js";
 
 const colour = (name) => getComputedStyle(document.documentElement).getPropertyValue(`--${name}`).trim();
-const RIVALS = ["amber", "violet", "teal", "red", "green", "quiet"];
+const BASELINE_COLOURS = ["amber", "violet", "teal", "red", "green", "quiet"];
 
 export function draw(history) {
   if (!window.Plotly || !history.length) return;
@@ -25,7 +25,7 @@ export function draw(history) {
 
   plot("error", [
     ...Object.keys(history.at(-1).baselines).map((name, i) =>
-      line(short(name), (point) => point.baselines[name], RIVALS[i % RIVALS.length], { width: 1 }, { opacity: 0.75 })),
+      line(short(name), (point) => point.baselines[name], BASELINE_COLOURS[i % BASELINE_COLOURS.length], { width: 1 }, { opacity: 0.75 })),
     line("stream-perc", (point) => point.error, "blue", { width: 2.5 }),
   ], { tickformat: ".1~%", hoverformat: ".2~%", rangemode: "tozero" });
 

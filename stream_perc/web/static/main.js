@@ -1,4 +1,4 @@
-// Asks the service for news once a second.
+// Polls the service once a second.
 
 import { draw } from "./charts.js";
 import { byId, put } from "./dom.js";
@@ -9,14 +9,14 @@ const POINTS = 900;
 let history = [];
 let timer;
 
-class Refusal extends Error {
+class HttpError extends Error {
   constructor(status, message) {
     super(message);
     this.status = status;
   }
 }
 
-async function ask(path, body) {
+async function fetchJson(path, body) {
   const token = sessionStorage.getItem("token");
   const response = await fetch(path, {
     method: body ? "POST" : "GET",
@@ -25,7 +25,7 @@ async function ask(path, body) {
     signal: AbortSignal.timeout(15000),
   });
   const answer = await response.json();
-  if (!response.ok) throw new Refusal(response.status, answer.error);
+  if (!response.ok) throw new HttpError(response.status, answer.error);
   return answer;
 }
 
@@ -33,28 +33,28 @@ async function refresh() {
   clearTimeout(timer);
   let view;
   try {
-    view = await ask(`api/dashboard?after=${history.at(-1)?.time ?? 0}`);
+    view = await fetchJson(`api/dashboard?after=${history.at(-1)?.time ?? 0}`);
   } catch (error) {
     if (error.status === 401) return signIn(error.message);
-    trouble(error);
+    showError(error);
   }
   timer = setTimeout(refresh, document.hidden ? 5000 : 1000);
   if (!view) return;
   history = [...history, ...view.history].slice(-POINTS);
-  trouble(null);
+  showError(null);
   byId("sign-in").hidden = true;
   byId("main").hidden = false;
-  if (view.demo) controls(view.demo);
+  if (view.demo) showControls(view.demo);
   show(view.report, history);
   if (!document.hidden) draw(history);
 }
 
-function trouble(error) {
+function showError(error) {
   byId("trouble").hidden = !error;
   byId("main").classList.toggle("stale", Boolean(error));
   byId("link").classList.toggle("live", !error);
   put("link", error ? "waiting" : "live");
-  if (error) put("trouble", error instanceof Refusal ? sentence(error.message) : "The service does not answer. Trying again.");
+  if (error) put("trouble", error instanceof HttpError ? sentence(error.message) : "The service does not answer. Trying again.");
 }
 
 const sentence = (message) => `${message[0].toUpperCase()}${message.slice(1)}.`;
@@ -68,7 +68,7 @@ function signIn(message) {
   byId("token").select();
 }
 
-function controls(demo) {
+function showControls(demo) {
   byId("demo").hidden = false;
   put("scenario", demo.summary);
   byId("bend").disabled = !demo.can_bend;
@@ -78,7 +78,7 @@ function controls(demo) {
 }
 
 const showNoise = () => put("noise-share", percent(byId("noise").valueAsNumber));
-const change = (wish) => ask("api/demo", wish).then(controls, trouble);
+const change = (request) => fetchJson("api/demo", request).then(showControls, showError);
 
 byId("noise").addEventListener("input", showNoise);
 byId("noise").addEventListener("change", (event) => change({ noise: event.target.valueAsNumber }));

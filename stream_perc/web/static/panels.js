@@ -5,7 +5,7 @@ import { count, counted, duration, figure, percent, text } from "./format.js";
 import * as say from "./sentences.js";
 
 const MAX_ROWS = 100;
-const spoken = (verdict) => verdict.replace("_", " ");
+const verdictName = (verdict) => verdict.replace("_", " ");
 
 export function show(report, history) {
   summary(report);
@@ -18,10 +18,10 @@ export function show(report, history) {
 
 function summary(report) {
   const { certificate, service } = report;
-  document.title = `${spoken(certificate.verdict)} · ${service.name}`;
+  document.title = `${verdictName(certificate.verdict)} · ${service.name}`;
   put("about", [service.topic, report.learner, service.parallel ? "whole group" : service.role].join(" · "));
   byId("verdict").dataset.verdict = certificate.verdict;
-  put("verdict", spoken(certificate.verdict));
+  put("verdict", verdictName(certificate.verdict));
   put("headline", say.HEADLINES[certificate.verdict]);
   put("explanation", certificate.explanation);
   put("standing", say.standing(report));
@@ -38,7 +38,7 @@ function timeline(history) {
   put("timeline", ...runs.map(({ verdict, points }) => {
     const span = element("span");
     span.dataset.verdict = verdict;
-    span.title = spoken(verdict);
+    span.title = verdictName(verdict);
     span.style.flexGrow = points;
     return span;
   }));
@@ -102,7 +102,7 @@ function proof(report) {
   byId("group").hidden = !report.partitions;
   table("partitions", Object.entries(report.partitions ?? {}), [
     ["Partition", ([number]) => number],
-    ["Verdict", ([, own]) => spoken(own.verdict)],
+    ["Verdict", ([, own]) => verdictName(own.verdict)],
     ["R", ([, own]) => figure(own.radius), "number"],
     ["γ", ([, own]) => figure(own.margin), "number"],
     ["Updates", ([, own]) => count(own.updates), "number"],
