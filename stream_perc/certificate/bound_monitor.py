@@ -1,31 +1,32 @@
 """The certificate in the model's terms: its settings, its features and the names of its classes."""
 
 import json
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from stream_perc.certificate.certificate import RECENT, Certificate, Figures
+from stream_perc.certificate.certificate import RECENT, Certificate
 from stream_perc.certificate.drift import DriftTest
-from stream_perc.certificate.hypothesis import MarginHypothesis
-from stream_perc.certificate.margin_tracker import Standing
+from stream_perc.certificate.hinge_windows import BoundFigures
+from stream_perc.certificate.hypothesis import HypothesisStats, MarginHypothesis
+from stream_perc.certificate.margin_tracker import MarginStatus
 from stream_perc.certificate.nonlinearity import NonlinearityTest
-from stream_perc.certificate.verdict import Facts, decide
+from stream_perc.certificate.verdict import VerdictFacts, decide
 from stream_perc.core.arrays import Flags
 from stream_perc.core.examples import Examples
-from stream_perc.core.state import State
+from stream_perc.core.state import Part, Stateful, Value
 from stream_perc.features.classes import Classes
 from stream_perc.features.vocabulary import Vocabulary
 from stream_perc.learners.linear.trace import UpdateTrace
 from stream_perc.settings import ModelSettings
 
-_FEW = 50
+_MIN_PASS = 50
 """Later passes would let a kernel learn a file's noise by heart, so only a shorter file is sampled again."""
 
 
 @dataclass
-class _Progress:
+class _MonitorCounts:
     updates_total: int = 0
     observed: int = 0
     """Examples, each counted once however often it is replayed."""
@@ -33,32 +34,37 @@ class _Progress:
     clean_pass_ended: int | None = None
 
 
-class BoundMonitor:
+class BoundMonitor(Stateful):
+    schema = {
+        "certificate": Part(at="_certificate"),
+        "drift": Part(at="_drift"),
+        "nonlinearity": Part(at="_nonlinearity"),
+        "progress": Value(_MonitorCounts, at="_progress"),
+        "hypothesis": Value(HypothesisStats | None, at="_hypothesis_stats"),
+    }
+
     def __init__(self, settings: ModelSettings, vocabulary: Vocabulary, classes: Classes) -> None:
         self._window, self._vocabulary, self._classes = settings.window, vocabulary, classes
-        believes = settings.expect_margin is not None or settings.reference is not None
-        self._belief = MarginHypothesis(settings, vocabulary, classes) if believes else None
-        self._certificate, self._drift, self._curvature = (
-            Certificate(self._window),
-            DriftTest(),
-            NonlinearityTest(),
-        )
-        self._progress, self._repeating = _Progress(), False
-        self._readings: dict[bool, tuple[Figures, Standing]] = {}
+        given = settings.expect_margin is not None or settings.reference is not None
+        self._hypothesis = MarginHypothesis(settings, vocabulary, classes) if given else None
+        self._certificate = Certificate(self._window)
+        self._drift, self._nonlinearity = DriftTest(), NonlinearityTest()
+        self._progress, self._later_pass = _MonitorCounts(), False
+        self._cached: dict[bool, tuple[BoundFigures, MarginStatus]] = {}
 
     @property
     def updates_total(self) -> int:
         """The updates made on each example as it first came. Replays do not change it."""
         return self._progress.updates_total
 
-    def observe(self, evidence: UpdateTrace) -> None:
-        progress, replayed = self._progress, self._progress.observed - self._certificate.tally.count
-        progress.updates_total += int(np.count_nonzero(evidence.rival[replayed:] >= 0))
-        progress.observed += max(len(evidence.rival) - replayed, 0)
-        self._certificate.observe(evidence)
-        self._readings.clear()
-        if self._belief:
-            self._belief.observe(evidence)
+    def observe(self, trace: UpdateTrace) -> None:
+        progress, replayed = self._progress, self._progress.observed - self._certificate.counts.count
+        progress.updates_total += int(np.count_nonzero(trace.rival[replayed:] >= 0))
+        progress.observed += max(len(trace.rival) - replayed, 0)
+        self._certificate.observe(trace)
+        self._cached.clear()
+        if self._hypothesis:
+            self._hypothesis.observe(trace)
 
     def restart(self) -> None:
         """The perceptron starts from zero under a new scale, and the examples so far will come again."""
@@ -67,15 +73,15 @@ class BoundMonitor:
     def start_over(self) -> None:
         """A new perceptron starts from zero on the examples still to come."""
         self.restart()
-        self._progress = _Progress(self.updates_total)
-        if self._belief:
-            self._belief.begin(0, 0.0)
+        self._progress = _MonitorCounts(self.updates_total)
+        if self._hypothesis:
+            self._hypothesis.begin(0, 0.0)
 
     def judge(self, batch: Examples, wrong: Flags) -> None:
         """Take each labelled example once, raw, with whether the prediction published for it was wrong."""
         self._drift.observe(wrong)
-        if not self._repeating:
-            self._curvature.observe(batch)
+        if not self._later_pass:
+            self._nonlinearity.observe(batch)
 
     def begin_pass(self) -> None:
         self._progress.pass_began = self._progress.observed
@@ -84,75 +90,70 @@ class BoundMonitor:
         """Whether the perceptron went through the whole pass without an update."""
         progress = self._progress
         length = progress.observed - progress.pass_began
-        clean, self._repeating = self._certificate.tally.calm >= length, length >= _FEW
+        clean, self._later_pass = self._certificate.counts.streak >= length, length >= _MIN_PASS
         progress.clean_pass_ended = progress.observed if clean and length else None
         return clean
 
     def report(self, ended: bool) -> dict[str, Any]:
         certificate, kinds = self._certificate, self._vocabulary.kinds
-        if ended not in self._readings:
-            self._readings[ended] = certificate.read(ended, kinds)
-        figures, standing = self._readings[ended]
-        tally = certificate.tally
-        age = tally.count - standing.witnessed_at if standing.witness else None
-        facts = Facts(
-            labels=tally.count,
-            several_classes=certificate.several,
+        if ended not in self._cached:
+            self._cached[ended] = certificate.read(ended, kinds)
+        figures, status = self._cached[ended]
+        counts = certificate.counts
+        age = counts.count - status.witnessed_at if status.witness else None
+        facts = VerdictFacts(
+            labels=counts.count,
+            several_classes=certificate.several_classes,
             ended=ended,
             window=self._window,
             rise=self._drift.last_rise(),
-            witness=len(standing.witness) if age is not None and age <= RECENT * self._window else 0,
-            clean_pass=self._progress.clean_pass_ended == tally.count,
-            calm=tally.calm if tally.converged(self._window) else None,
-            separable=standing.separable and not standing.crowded,
-            kept=certificate.tracker.kept.shelf.size,
+            witness=len(status.witness) if age is not None and age <= RECENT * self._window else 0,
+            clean_pass=self._progress.clean_pass_ended == counts.count,
+            streak=counts.streak if counts.converged(self._window) else None,
+            separable=status.separable and not status.support_evicted,
+            kept=certificate.tracker.working_set.buffer.size,
         )
         return {
             **figures._asdict(),
             "ratio": figures.ratio,
             "updates_total": self.updates_total,
-            **decide(facts, lambda: self._curvature.contest(kinds))._asdict(),
-            "witness": [self._named(record) for record in standing.witness],
+            **decide(facts, lambda: self._nonlinearity.compare(kinds)),
+            "witness": [self._named(record) for record in status.witness],
             "witness_age": age,
-            **(self._belief.report(certificate.classes) if self._belief else {}),
+            **self._check_hypothesis(),
         }
 
     def warnings(self) -> list[str]:
-        belief = self._belief.report(self._certificate.classes) if self._belief else {}
-        if wrong := belief.get("reference_wrong"):
+        checked = self._check_hypothesis()
+        if wrong := checked.get("reference_wrong"):
             return [
                 f"--reference does not separate the stream: it is wrong on record {json.dumps(wrong['id'])}"
             ]
-        if belief.get("belief_refuted"):
-            margin = belief["expected_margin"]
+        if checked.get("belief_refuted"):
+            margin = checked["expected_margin"]
             return [f"the margin is below {margin:g}: the perceptron has made more updates than that allows"]
         return []
 
     def working_set(self) -> Examples:
-        """The examples that the tracker holds, raw. The arrays are views, good until the next example."""
-        cases = self._certificate.tracker.kept.shelf.cases
-        return Examples(
-            cases.raw, cases.labels, self._certificate.classes, self._vocabulary.kinds, cases.origins
-        )
+        """The examples that the tracker holds, raw."""
+        cases = self._certificate.tracker.working_set.buffer.held
+        examples = Examples.of(cases.raw, cases.labels, origins=cases.origins)
+        return examples._replace(classes=self._certificate.classes, kinds=self._vocabulary.kinds)
 
-    def state(self) -> State:
-        return {
-            "certificate": self._certificate.state(),
-            "drift": self._drift.state(),
-            "curvature": self._curvature.state(),
-            "progress": asdict(self._progress),
-            "belief": self._belief.state() if self._belief else None,
-        }
+    @property
+    def _hypothesis_stats(self) -> HypothesisStats | None:
+        return self._hypothesis.stats if self._hypothesis else None
 
-    def restore(self, state: State) -> None:
-        self._certificate.restore(state["certificate"])
-        self._drift.restore(state["drift"])
-        self._curvature.restore(state["curvature"])
-        self._progress = _Progress(**state["progress"])
-        if self._belief and state["belief"]:
-            self._belief.restore(state["belief"])
-        elif self._belief:
-            self._belief.begin(self._certificate.tally.updates, self._certificate.tally.square)
+    @_hypothesis_stats.setter
+    def _hypothesis_stats(self, stats: HypothesisStats | None) -> None:
+        """The settings may have gained or lost a hypothesis since the state was stored."""
+        if self._hypothesis and stats:
+            self._hypothesis.resume(stats)
+        elif self._hypothesis:
+            self._hypothesis.begin(self._certificate.counts.updates, self._certificate.counts.max_square)
+
+    def _check_hypothesis(self) -> dict[str, Any]:
+        return self._hypothesis.report(self._certificate.classes) if self._hypothesis else {}
 
     def _named(self, record: dict[str, Any]) -> dict[str, Any]:
         names = self._classes.names

@@ -4,12 +4,15 @@ With two classes z = y·x, and a weight matrix has one column. With more, an exa
 class: x in its label's column and −x in the rival's.
 """
 
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self, Unpack
 
 import numpy as np
 
 from stream_perc.core.arrays import Floats, Ints, Longs, Rows
+from stream_perc.core.elementary import best_but
 from stream_perc.core.jit import noalloc_kernel, subroutine
+from stream_perc.core.state import Array, FieldOptions, Group
+from stream_perc.learners.linear.perceptron import entries, score, update
 
 
 class Constraints(NamedTuple):
@@ -60,6 +63,25 @@ class Combination(NamedTuple):
         return kept._replace(weight=kept.weight / kept.weight.sum())
 
 
+class StoredSparseWeights(Group):
+    """The schema field for weights on few of the features: it stores only the rows that are not zero."""
+
+    def __init__(self, **options: Unpack[FieldOptions]) -> None:
+        features, weights = Array(np.int64, "nonzero", within=(0, None)), Array(float, "nonzero", None)
+        super().__init__(scattered, {"features": features, "weights": weights}, **options)
+
+    def dump(self, value: Any, hashed_only: bool) -> Any:
+        features = np.flatnonzero(value.any(axis=1))
+        return {"features": features, "weights": value[features]}
+
+
+def scattered(features: Ints, weights: Floats) -> Floats:
+    """A matrix with these rows for these features, and zeros for the rest."""
+    matrix = np.zeros((features.max(initial=0) + 1, weights.shape[1]))
+    matrix[features] = weights
+    return matrix
+
+
 def columns(classes: int) -> int:
     return 1 if classes == 2 else classes
 
@@ -103,38 +125,22 @@ def squares_of(rows: Rows) -> Floats:
 def weakest(weights: Floats, rows: Rows, labels: Ints) -> tuple[Floats, Ints]:
     """For each example, its lowest w·z and the rival that gives it."""
     scores, rival = np.empty(len(labels)), np.empty(len(labels), np.int32)
-    _weakest(weights, rows, labels, scores, rival, np.empty(weights.shape[1]))
+    _weakest(weights, rows, labels, scores, rival, np.empty((1, max(weights.shape[1], 2))))
     return scores, rival
 
 
 @subroutine
 def dot(weights: Floats, rows: Rows, i: int, label: int, rival: int) -> float:
-    """w·z. Unsigned indices spare the test for a negative one, which would double the time."""
+    """w·z."""
     total = 0.0
-    entries = range(np.uint64(rows.indptr[i]), np.uint64(rows.indptr[i + 1]))
     if weights.shape[1] == 1:
-        for k in entries:
+        for k in entries(rows, i):
             total += rows.data[k] * weights[np.uint32(rows.indices[k]), 0]
         return total * (label - rival)
-    for k in entries:
+    for k in entries(rows, i):
         j = np.uint32(rows.indices[k])
         total += rows.data[k] * (weights[j, np.uint32(label)] - weights[j, np.uint32(rival)])
     return total
-
-
-@subroutine
-def add(weights: Floats, rows: Rows, i: int, label: int, rival: int, step: float) -> None:
-    """w += step·z."""
-    entries = range(np.uint64(rows.indptr[i]), np.uint64(rows.indptr[i + 1]))
-    if weights.shape[1] == 1:
-        signed = step * (label - rival)
-        for k in entries:
-            weights[np.uint32(rows.indices[k]), 0] += signed * rows.data[k]
-    else:
-        for k in entries:
-            j = np.uint32(rows.indices[k])
-            weights[j, np.uint32(label)] += step * rows.data[k]
-            weights[j, np.uint32(rival)] -= step * rows.data[k]
 
 
 @noalloc_kernel
@@ -142,7 +148,7 @@ def add_terms(weights: Floats, rows: Rows, labels: Ints, terms: Combination, cou
     """w += the first `count` terms, in order."""
     for t in range(count):
         i = terms.example[t]
-        add(weights, rows, i, labels[i], terms.rival[t], terms.weight[t])
+        update(weights, rows, i, labels[i], terms.rival[t], terms.weight[t])
 
 
 @noalloc_kernel
@@ -155,30 +161,17 @@ def dot_terms(weights: Floats, rows: Rows, labels: Ints, terms: Combination, cou
 
 @noalloc_kernel
 def _weakest(weights: Floats, rows: Rows, labels: Ints, scores: Floats, rival: Ints, sums: Floats) -> None:
-    if len(sums) == 1:
-        for i in range(len(labels)):
-            rival[i] = 1 - labels[i]
-            scores[i] = dot(weights, rows, i, labels[i], rival[i])
-        return
     for i in range(len(labels)):
-        for c in range(len(sums)):
-            sums[c] = 0.0
-        for k in range(np.uint64(rows.indptr[i]), np.uint64(rows.indptr[i + 1])):
-            j, value = np.uint32(rows.indices[k]), rows.data[k]
-            for c in range(len(sums)):
-                sums[c] += value * weights[j, c]
-        best = 1 if labels[i] == 0 else 0
-        for c in range(len(sums)):
-            if sums[c] > sums[best] and c != labels[i]:
-                best = c
-        scores[i], rival[i] = sums[labels[i]] - sums[best], best
+        score(weights, rows, i, sums, 0)
+        rival[i] = best_but(sums, 0, np.int64(labels[i]))
+        scores[i] = sums[0, np.uint32(labels[i])] - sums[0, np.uint32(rival[i])]
 
 
 @noalloc_kernel
 def _squares(rows: Rows, squares: Floats) -> None:
     for i in range(len(squares)):
         total = 0.0
-        for k in range(np.uint64(rows.indptr[i]), np.uint64(rows.indptr[i + 1])):
+        for k in entries(rows, i):
             total += rows.data[k] * rows.data[k]
         squares[i] = total
 

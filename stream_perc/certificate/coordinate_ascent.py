@@ -7,11 +7,13 @@ import math
 
 import numpy as np
 
-from stream_perc.certificate.constraints import Combination, Constraints, add, add_terms, dot, norm, weakest
+from stream_perc.certificate.constraints import Combination, Constraints, add_terms, dot, norm, weakest
 from stream_perc.core.arrays import Floats, Ints
 from stream_perc.core.jit import noalloc_kernel
+from stream_perc.learners.linear.perceptron import update
 
 _SWEEPS = 4
+"""Sweeps over the support for each scoring of all the examples, which costs more."""
 
 
 def ascend(
@@ -26,13 +28,13 @@ def ascend(
         scores, rival = weakest(weights, examples.rows, examples.labels)
         if terms.size and scores.min() * terms.weight.sum() >= (1 - tolerance) * norm(weights) ** 2:
             break
-        terms = climb(examples, weights, terms, (scores, rival), target, math.inf)
+        terms = ascent_round(examples, weights, terms, (scores, rival), target, math.inf)
         entries = terms.size * (8 + len(examples.rows.data) // len(scores))
         spent += examples.cost() + 2 * _SWEEPS * entries + 2 * weights.size + 50_000
     return terms.convex(), weights, spent
 
 
-def climb(
+def ascent_round(
     examples: Constraints,
     weights: Floats,
     terms: Combination,
@@ -71,5 +73,5 @@ def _sweep(examples: Constraints, weights: Floats, terms: Combination, target: f
             # A z of almost no length would take a weight that overflows.
             moved = min(max(weight[t] + shortfall / max(examples.squares[i], 1e-100 * target), 0.0), cap)
             if moved != weight[t]:
-                add(weights, examples.rows, i, examples.labels[i], rival[t], moved - weight[t])
+                update(weights, examples.rows, i, examples.labels[i], rival[t], moved - weight[t])
                 weight[t] = moved

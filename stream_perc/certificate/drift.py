@@ -13,9 +13,10 @@ import numpy as np
 
 from stream_perc.core.arrays import Flags, Longs
 from stream_perc.core.jit import inline_subroutine, noalloc_kernel, subroutine
-from stream_perc.core.state import State
+from stream_perc.core.state import Array, Named, Stateful
 
 TAU = 8.0
+"""The paper has 6, but a learner's errors are not independent."""
 BLOCK = 8
 """The splits are tried after every so many predictions. The newer part is 1, 2, 4, … blocks long."""
 BLOCKS = 4096
@@ -39,37 +40,37 @@ class Rise(NamedTuple):
     """The number of predictions that `after` is taken from."""
 
 
-class DriftTest:
+class DriftTest(Stateful):
+    schema = {
+        "counts": Named(
+            "count", "mistakes", "oldest", "rose_at", "old", "old_wrong", "new", "new_wrong", at="_counts"
+        ),
+        "totals": Array(np.int64, BLOCKS, trim=True, at="_totals"),
+    }
+
     def __init__(self) -> None:
-        self._tally = np.zeros(8, np.int64)
+        self._counts = np.zeros(8, np.int64)
         self._totals = np.zeros(BLOCKS, np.int64)
         """The count of mistakes at the end of each block, as a ring."""
 
     def observe(self, wrong: Flags) -> None:
-        _observe(self._tally, self._totals, wrong)
+        _observe(self._counts, self._totals, wrong)
 
     def last_rise(self) -> Rise | None:
-        count, _, _, at, old, old_wrong, new, new_wrong = self._tally.tolist()
+        count, _, _, at, old, old_wrong, new, new_wrong = self._counts.tolist()
         return Rise(count - at, old_wrong / old, new_wrong / new, new) if at else None
-
-    def state(self) -> State:
-        return {"tally": self._tally, "totals": self._totals[: 1 + self._tally[_COUNT] // BLOCK]}
-
-    def restore(self, state: State) -> None:
-        self._tally[:] = state["tally"]
-        self._totals[: len(state["totals"])] = state["totals"]
 
 
 @noalloc_kernel
-def _observe(tally: Longs, totals: Longs, wrong: Flags) -> None:
-    count, mistakes = tally[_COUNT], tally[_MISTAKES]
+def _observe(counts: Longs, totals: Longs, wrong: Flags) -> None:
+    count, mistakes = counts[_COUNT], counts[_MISTAKES]
     for i in range(len(wrong)):
         count, mistakes = count + 1, mistakes + wrong[i]
         if count & (BLOCK - 1):
             continue
         now = count // BLOCK
         totals[now % BLOCKS] = mistakes
-        oldest = max(tally[_OLDEST], now - BLOCKS + 1)
+        oldest = max(counts[_OLDEST], now - BLOCKS + 1)
         size, all_wrong = BLOCK * (now - oldest), mistakes - totals[oldest % BLOCKS]
         span, least = 1, TAU + (9.0 if size > math.e**9 else 0.0)
         while span < now - oldest:
@@ -77,13 +78,13 @@ def _observe(tally: Longs, totals: Longs, wrong: Flags) -> None:
             old, old_wrong = size - new, all_wrong - new_wrong
             evidence = _evidence(old, old_wrong, new, new_wrong, least)
             if evidence > 1 and evidence > _dispersion(totals, oldest, now - span, span):
-                tally[_OLDEST] = now - span
+                counts[_OLDEST] = now - span
                 if new_wrong * old > old_wrong * new:
-                    tally[_ROSE_AT], tally[_OLD], tally[_OLD_WRONG] = count, old, old_wrong
-                    tally[_NEW], tally[_NEW_WRONG] = new, new_wrong
+                    counts[_ROSE_AT], counts[_OLD], counts[_OLD_WRONG] = count, old, old_wrong
+                    counts[_NEW], counts[_NEW_WRONG] = new, new_wrong
                 break
             span *= 2
-    tally[_COUNT], tally[_MISTAKES] = count, mistakes
+    counts[_COUNT], counts[_MISTAKES] = count, mistakes
 
 
 @inline_subroutine
@@ -94,7 +95,7 @@ def _evidence(old: int, old_wrong: int, new: int, new_wrong: int, least: float) 
     # Pearson's χ² is never below the log ratio, and spares nearly all the logarithms.
     if gap * gap * size <= least * wrong * (size - wrong) * old * new:
         return 0.0
-    ratio = _fit(old, old_wrong) + _fit(new, new_wrong) - _fit(size, wrong)
+    ratio = _log_likelihood(old, old_wrong) + _log_likelihood(new, new_wrong) - _log_likelihood(size, wrong)
     return ratio / (TAU + math.log(size)) if abs(gap) / (old * new) > WANDER * (wrong / size) ** 2 else 0.0
 
 
@@ -114,7 +115,7 @@ def _dispersion(totals: Longs, oldest: int, end: int, span: int) -> float:
 
 
 @subroutine
-def _fit(size: int, wrong: int) -> float:
+def _log_likelihood(size: int, wrong: int) -> float:
     """The log likelihood under the best single rate."""
     right = size - wrong
     return wrong * math.log(max(wrong, 1) / size) + right * math.log(max(right, 1) / size)

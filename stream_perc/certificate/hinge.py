@@ -12,14 +12,15 @@ from typing import NamedTuple
 import numpy as np
 
 from stream_perc.certificate.constraints import Combination, Constraints, add_terms, norm, weakest
-from stream_perc.certificate.coordinate_ascent import climb
+from stream_perc.certificate.coordinate_ascent import ascent_round
 from stream_perc.core.arrays import Floats
 
 _LENGTHS = 2 ** (np.arange(200) / 8)
 """The values of ‖u‖·R to try. The least is 1, so that the soft margin is never above the radius."""
 _ROUNDS = 8
+"""Any u gives a true bound, so stopping early costs only tightness."""
 _WORK = 3_000_000
-"""What the rounds may come to, in entries, before there are fewer of them."""
+"""A window that would cost more than this, in entries over all rounds, gets fewer rounds."""
 
 
 class Hinge(NamedTuple):
@@ -46,7 +47,7 @@ def tightest(examples: Constraints, start: Floats, updates: Combination) -> Hing
     lowest = weakest(weights, examples.rows, examples.labels)
     for _ in range(min(_ROUNDS, 1 + _WORK // examples.cost())):
         target = math.hypot(norm(start), math.sqrt(best.bound) * radius) * latest.margin
-        terms = climb(examples, weights, terms, lowest, target, 1.0)
+        terms = ascent_round(examples, weights, terms, lowest, target, 1.0)
         lowest = weakest(weights, examples.rows, examples.labels)
         latest = _along(weights, lowest[0], start, radius)
         best = min(best, latest)

@@ -1,96 +1,138 @@
 """The last window and the one under way, kept so that the hinge bound costs nothing until it is asked for."""
 
 import math
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from stream_perc.certificate.case_buffer import Cases
-from stream_perc.certificate.constraints import Combination, Constraints, add_terms, columns, norm, widened
-from stream_perc.certificate.hinge import Hinge, tightest
-from stream_perc.certificate.sliding_window import Segment, SlidingWindow
-from stream_perc.core.arrays import Floats, Rows, grown
-from stream_perc.core.state import State
+from stream_perc.certificate.case_buffer import STORED_UPDATES, Cases
+from stream_perc.certificate.constraints import (
+    Combination,
+    Constraints,
+    StoredSparseWeights,
+    add_terms,
+    columns,
+    norm,
+    widened,
+)
+from stream_perc.certificate.hinge import tightest
+from stream_perc.certificate.sliding_window import SlidingWindow
+from stream_perc.core.arrays import Floats, Ints, Longs, Rows, grown
+from stream_perc.core.buffers import RowBuffer
+from stream_perc.core.examples import concat_columns, take_columns
+from stream_perc.core.state import Group, Part, Size, Stateful, Value, require
 
 MAX_ENTRIES = 3_000_000
 """A window that comes to this many entries ends there."""
 
 
-class Summary(NamedTuple):
+class BoundFigures(NamedTuple):
+    """updates ≤ bound, over the last `examples` examples."""
+
+    kind: str
     examples: int
     updates: int
-    radius: float
-    hinge: Hinge | None
-    """None if every vector is zero."""
+    radius: float | None = None
+    margin: float | None = None
+    bound: float | None = None
+    hinge_loss: float | None = None
+
+    @property
+    def ratio(self) -> float | None:
+        if not self.updates:
+            return 0.0
+        return self.updates / self.bound if self.bound else None
 
 
-class HingeWindows:
+class _Steps(NamedTuple):
+    """The columns of `Cases` from which the perceptron's steps can be made again."""
+
+    scaled: Rows
+    labels: Ints
+    rival: Ints
+
+    @classmethod
+    def concat(cls, parts: Sequence["_Steps"]) -> Self:
+        return cls(*concat_columns(parts))
+
+    @property
+    def size(self) -> int:
+        return len(self.labels)
+
+    def take(self, which: Longs | slice) -> "_Steps":
+        return _Steps(*take_columns(self, which))
+
+    def updates(self) -> Combination:
+        which = np.flatnonzero(self.rival >= 0)
+        return Combination(which, self.rival[which], np.ones(len(which)))
+
+    def replay(self, weights: Floats) -> None:
+        updates = self.updates()
+        add_terms(weights, self.scaled, self.labels, updates, updates.size)
+
+
+class _StepBuffer(RowBuffer[_Steps]):
+    schema = {"steps": Group(_Steps, STORED_UPDATES, at="held")}
+
+
+class HingeWindows(Stateful):
+    schema = {
+        "classes": Size("certified classes"),
+        "last_classes": Value(int, at="_last_classes"),
+        "window": Part(at="_window"),
+        "start": StoredSparseWeights(at="_start"),
+    }
+
     def __init__(self, length: int) -> None:
-        self._trail = SlidingWindow(min(length, MAX_ENTRIES), MAX_ENTRIES, columns=2)
-        self._last_classes = self._classes = 2
+        buffer = _StepBuffer(_Steps(Rows.dense(np.zeros((0, 0))), *np.zeros((2, 0), np.int32)))
+        self._window = SlidingWindow(buffer, min(length, MAX_ENTRIES), MAX_ENTRIES)
+        self._last_classes = self.classes = 2
         self._start = np.zeros((1, 1))
         """The perceptron's weights before the oldest example held."""
-        self._summary: Summary | None = None
+        self._figures: BoundFigures | None = None
 
     def observe(self, cases: Cases, classes: int, width: int) -> None:
         """Take examples whose features are below `width`."""
-        self._start, self._classes, turns = grown(self._start, width), classes, self._trail.turns
-        dropped = self._trail.extend(Segment(cases.scaled, (cases.labels, cases.rival)))
-        if self._trail.turns > turns:
-            self._start, self._last_classes, self._summary = widened(self._start, classes), classes, None
-        for run in dropped:
-            _replay(self._start, run)
+        self._start, self.classes, completed = grown(self._start, width), classes, self._window.completed
+        dropped = self._window.extend(_Steps(cases.scaled, cases.labels, cases.rival), cases.scaled.indptr)
+        if self._window.completed > completed:
+            self._start, self._last_classes, self._figures = widened(self._start, classes), classes, None
+        for steps in dropped:
+            steps.replay(self._start)
 
     def length_of_weights(self) -> float:
         """‖w‖ now."""
-        weights = widened(self._start.copy(), self._classes)
-        _replay(weights, self._trail.held())
+        weights = widened(self._start.copy(), self.classes)
+        self._window.buffer.held.replay(weights)
         return norm(weights)
 
-    def summary(self) -> Summary:
+    def figures(self) -> BoundFigures:
         """Of the last window, or of the one under way until one is complete."""
-        if not self._trail.whole:
-            return self._summarise(self._trail.latest(), self._classes)
-        self._summary = self._summary or self._summarise(self._trail.latest(), self._last_classes)
-        return self._summary
+        if not self._window.last_size:
+            return self._bound(self._window.latest(), self.classes)
+        self._figures = self._figures or self._bound(self._window.latest(), self._last_classes)
+        return self._figures
 
-    def state(self) -> State:
-        features, both = np.flatnonzero(self._start.any(axis=1)), (self._last_classes, self._classes)
-        windows = [
-            {"rows": list(rows), "classes": classes, "labels": labels, "rival": rival}
-            for (rows, (labels, rival)), classes in zip(self._trail.runs(), both, strict=True)
-        ]
-        return {"windows": windows, "start": [features, self._start[features]]}
+    def rebuild(self) -> None:
+        steps = self._window.buffer.held
+        last = steps.take(slice(self._window.last_size))
+        highest = np.maximum(last.labels, last.rival).max(initial=1)
+        require(highest < self._last_classes <= self.classes, "last_classes: does not fit the window")
+        require(0 < self._start.shape[1] <= columns(self._last_classes), "start: does not fit the classes")
+        self._start = grown(widened(self._start, self._last_classes), steps.scaled.indices.max(initial=0) + 1)
 
-    def restore(self, state: State) -> None:
-        runs = [Segment(Rows(*one["rows"]), (one["labels"], one["rival"])) for one in state["windows"]]
-        self._trail.restore(*runs)
-        self._last_classes, self._classes = (one["classes"] for one in state["windows"])
-        features, weights = state["start"]
-        used = features, *(run.rows.indices for run in runs)
-        self._start = np.zeros((1 + max(part.max(initial=0) for part in used), weights.shape[1]))
-        self._start[features] = weights
-
-    def _summarise(self, window: Segment, classes: int) -> Summary:
-        examples, updates = Constraints.of(window.rows, window.columns[0], classes), _updates(window)
-        radius = math.sqrt(examples.squares.max())
+    def _bound(self, steps: _Steps, classes: int) -> BoundFigures:
+        examples, updates = Constraints.of(steps.scaled, steps.labels, classes), steps.updates()
+        if not (radius := math.sqrt(examples.squares.max())):
+            return BoundFigures(
+                "hinge", steps.size, updates.size, 0.0, None, float(steps.size), float(steps.size)
+            )
         weights = widened(self._start, classes)
         # No example tells the other features apart, so together they are one more, at the end.
         others = np.count_nonzero(weights, axis=1) > 0
         others[examples.features] = False
         start = np.vstack([weights[examples.features], np.zeros(columns(classes))])
         start[-1, 0] = norm(weights[others])
-        hinge = tightest(examples, start, updates) if radius else None
-        return Summary(window.size, updates.size, radius, hinge)
-
-
-def _updates(run: Segment) -> Combination:
-    rival = run.columns[1]
-    which = np.flatnonzero(rival >= 0)
-    return Combination(which, rival[which], np.ones(len(which)))
-
-
-def _replay(weights: Floats, run: Segment) -> None:
-    """Make the perceptron's updates again."""
-    updates = _updates(run)
-    add_terms(weights, run.rows, run.columns[0], updates, updates.size)
+        hinge = tightest(examples, start, updates)
+        return BoundFigures("hinge", steps.size, updates.size, radius, hinge.margin, hinge.bound, hinge.loss)

@@ -1,6 +1,5 @@
-"""One look at a set of examples: their margin, or a witness that they have none. It changes nothing."""
+"""One solve on a set of examples: their margin, or a witness that they have none. It changes nothing."""
 
-from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,8 +7,8 @@ import numpy as np
 from stream_perc.certificate.case_buffer import Cases
 from stream_perc.certificate.constraints import Combination, Constraints
 from stream_perc.certificate.hull import Effort, Nearest, nearest
-from stream_perc.certificate.witness import Search, first_found, suspects
-from stream_perc.core.arrays import Bytes, Ints, Longs
+from stream_perc.certificate.witness import candidate_sets, first_found
+from stream_perc.core.arrays import Bytes, Ints
 
 
 class Finding(NamedTuple):
@@ -24,31 +23,25 @@ class Finding(NamedTuple):
     """Those that the point's direction is stated on."""
 
 
-class MarginCheck(NamedTuple):
-    cases: Cases
-    classes: int
-    kinds: Bytes
-    effort: Effort
+def check_margin(
+    cases: Cases, classes: int, kinds: Bytes, effort: Effort, start: Combination, witness_likely: bool
+) -> Finding:
+    """Solve from `start`. Where a witness is likely, a search of a few examples can spare the solve."""
+    early = first_found(
+        cases, candidate_sets(cases, classes) if witness_likely else [], kinds, effort.work // 2
+    )
+    if early.witness:
+        return Finding(early.witness, early.work, early.oldest)
 
-    def hold(self, start: Combination, suspicious: bool) -> Finding:
-        """Solve from `start`. Where a witness is likely, a look at the suspects can spare the solve."""
-        cases = self.cases
-        early = self._search(suspects(cases, self.classes) if suspicious else [])
-        if early.witness:
-            return Finding(early.witness, early.work, early.oldest)
+    examples = Constraints.of(cases.scaled, cases.labels, classes)
+    point = nearest(examples, start, effort)
+    work = early.work + point.work + 3 * len(cases.scaled.data)
+    if point.separates:
+        return Finding([], work, 0, True, point, examples.features)
 
-        examples = Constraints.of(cases.scaled, cases.labels, self.classes)
-        point = nearest(examples, start, self.effort)
-        work = early.work + point.work + 3 * len(cases.scaled.data)
-        if point.separates:
-            return Finding([], work, 0, True, point, examples.features)
-
-        support = [np.unique(point.support.example)] if point.at_origin else []
-        likely = [] if suspicious else suspects(cases, self.classes)
-        everything = [np.arange(len(cases.labels))] if point.work < self.effort.work else []
-        late = self._search([*support, *likely, *everything])
-        separable = late.separable and bool(everything)
-        return Finding(late.witness, work + late.work, late.oldest, separable, point, examples.features)
-
-    def _search(self, sets: Iterable[Longs]) -> Search:
-        return first_found(self.cases, sets, self.kinds, self.effort.work // 2)
+    support = [np.unique(point.support.example)] if point.at_origin else []
+    likely = [] if witness_likely else candidate_sets(cases, classes)
+    everything = [np.arange(cases.size)] if point.work < effort.work else []
+    late = first_found(cases, [*support, *likely, *everything], kinds, effort.work // 2)
+    separable = late.separable and bool(everything)
+    return Finding(late.witness, work + late.work, late.oldest, separable, point, examples.features)

@@ -1,22 +1,32 @@
 """Follows the margin of a stream, or finds that it has none, in bounded memory and time."""
 
 import math
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from stream_perc.certificate.case_buffer import Cases
-from stream_perc.certificate.constraints import Combination, blocks, squares_of, weakest, widened
-from stream_perc.certificate.deferred_witness import DeferredWitness, plentiful
+from stream_perc.certificate.constraints import (
+    Combination,
+    StoredSparseWeights,
+    blocks,
+    columns,
+    scattered,
+    squares_of,
+    weakest,
+    widened,
+)
+from stream_perc.certificate.deferred_witness import DeferredWitness, has_enough_updates
 from stream_perc.certificate.hull import Effort
-from stream_perc.certificate.margin_check import Finding, MarginCheck
+from stream_perc.certificate.margin_check import Finding, check_margin
 from stream_perc.certificate.work_budget import WorkBudget
 from stream_perc.certificate.working_set import WorkingSet
-from stream_perc.core.arrays import Bytes, Floats, Ints, grown
-from stream_perc.core.state import State
+from stream_perc.core.arrays import Bytes, Floats, grown
+from stream_perc.core.state import Array, Group, Part, Size, Stateful, Value, require
 
 IN_STREAM = Effort(tolerance=0.02, work=400_000_000, passes=30)
+"""A solve in the stream only has to choose the examples to keep. A report's gives the margin shown."""
 AT_END = Effort(tolerance=1e-7, work=1_500_000_000, passes=3000)
 EARLY_REPORT = Effort(tolerance=1e-7, work=100_000_000, passes=500)
 LATE_REPORT = Effort(tolerance=1e-7, work=10_000_000, passes=50)
@@ -24,128 +34,146 @@ EARLY = 50_000
 """For this many examples the margin moves quickly, and a report may work harder to catch up with it."""
 PATIENCE = 4
 """The windows to let pass after a witness before looking for the next."""
-TRUSTED = 32
-"""Where updates are plentiful, this many witnesses in a row are left for reports to find."""
+DEFERRED = 32
+"""Where updates are many, this many witnesses in a row are left for reports to find."""
 
 
 @dataclass
-class Standing:
+class MarginStatus:
     """What the solves have shown."""
 
     margin: float | None = None
     """The least distance from the origin of any hull point met."""
     separable: bool = False
     """The latest solve separated the examples kept."""
-    crowded: bool = False
+    support_evicted: bool = False
     """The latest eviction took part of the support."""
     witness: list[dict[str, Any]] = field(default_factory=list)
     witnessed_at: int = 0
     """The count of examples when the witness was found."""
 
 
-class MarginTracker:
-    """Solves when its working set is full, and at the end of a window in which its separator failed."""
+_STORED_SUPPORT = {
+    "example": Array(np.int64, "terms", within=(0, None)),
+    "rival": Array(np.int32, "terms", within=(0, "certified classes")),
+    "weight": Array(float, "terms"),
+}
+
+
+class MarginTracker(Stateful):
+    """Solves when its working set is full, and at the end of a window in which its separator failed.
+
+    p is the nearest point of the hull that it has found: it keeps p's support, direction and distance.
+    """
+
+    schema = {
+        "classes": Size("certified classes"),
+        "several_classes": Value(bool, at="_several_classes"),
+        "working_set": Part(),
+        "status": Value(MarginStatus, at="_status"),
+        "budget": Value(WorkBudget, at="_budget"),
+        "unverified": Value(bool, at="_unverified"),
+        "skip_until": Value(int, at="_skip_until"),
+        "deferred": Part(at="_deferred"),
+        "support": Group(Combination, _STORED_SUPPORT, at="_support"),
+        "direction": StoredSparseWeights(at="_direction"),
+        "distance": Value(float, at="_distance"),
+    }
 
     def __init__(self, window: int) -> None:
         self._window = window
-        self.kept = WorkingSet()
-        self._standing, self._allowance = Standing(), WorkBudget()
-        self._classes, self._several = 2, False
-        self._doubt = True
+        self.working_set = WorkingSet()
+        self._status, self._budget = MarginStatus(), WorkBudget()
+        self.classes, self._several_classes = 2, False
+        self._unverified = True
         """Some example is not known to be on the right side of a common hyperplane."""
-        self._rest_until, self._reserve = 0, DeferredWitness()
+        self._skip_until, self._deferred = 0, DeferredWitness()
         self._support, self._distance = Combination.none(), 0.0
         self._direction = np.zeros((0, 1))
-        self._fresh: dict[Effort, Finding] = {}
-        """What reports have found of the working set as it is."""
+        self._solved: dict[Effort, Finding] = {}
+        """The solves made for reports, until the working set changes."""
 
-    def meet(self, classes: int, several: bool) -> None:
+    def add_classes(self, classes: int, several: bool) -> None:
         """A class has come for the first time. `several` is false while it is the only one."""
-        stretch = math.sqrt(blocks(classes) / blocks(self._classes))
+        stretch = math.sqrt(blocks(classes) / blocks(self.classes))
         self._direction = widened(self._direction, classes) / stretch
         self._distance *= stretch
-        if self._standing.margin is not None:
-            self._standing.margin *= stretch
-        self._classes, self._several, self._doubt, self.kept.reach = classes, several, True, math.inf
-        self._fresh.clear()
+        if self._status.margin is not None:
+            self._status.margin *= stretch
+        self.classes, self._several_classes, self._unverified, self.working_set.max_slack = (
+            classes,
+            several,
+            True,
+            math.inf,
+        )
+        self._solved.clear()
 
     def observe(self, cases: Cases, squares: Floats, kinds: Bytes) -> None:
         """Take examples of classes met, with their ‖z‖²."""
         while True:
-            resting = self._allowance.count < self._rest_until
-            taken = self._rest(cases) if resting else self._take(cases, squares, kinds)
-            self._allowance.earn(cases.scaled.indptr[: taken + 1], self._classes)
-            if self._due():
-                self._adopt(self._inquire(kinds, IN_STREAM))
-            if self.kept.full:
+            skipping = self._budget.count < self._skip_until
+            taken = self._skip(cases) if skipping else self._collect(cases, squares, kinds)
+            self._budget.earn(cases.scaled.indptr[: taken + 1], self.classes)
+            if self._solve_is_due():
+                self._apply(self._solve(kinds, IN_STREAM))
+            if self.working_set.full:
                 self._evict(kinds)
             if taken == len(squares):
                 return
             cases, squares = cases.take(slice(taken, None)), squares[taken:]
 
-    def standing(self, ended: bool, kinds: Bytes, recent: int) -> Standing:
+    def status(self, ended: bool, kinds: Bytes, recent: int) -> MarginStatus:
         """Brought up to date by a solve that changes nothing. A witness up to `recent` old needs none."""
-        known, count = self._standing, self._allowance.count
-        if self._reserve.filled_at and (witness := self._reserve.witness(kinds)):
-            known = replace(known, witness=witness, witnessed_at=self._reserve.filled_at)
-        if known.witness and (not self._doubt or count - known.witnessed_at <= recent):
+        known, count = self._status, self._budget.count
+        if self._deferred.filled_at and (witness := self._deferred.witness(kinds)):
+            known = replace(known, witness=witness, witnessed_at=self._deferred.filled_at)
+        if known.witness and (not self._unverified or count - known.witnessed_at <= recent):
             return known
-        if not self.kept.shelf.size or (not ended and (known.crowded or self._allowance.left() <= 0)):
-            return replace(known, separable=known.separable and not self._doubt)
+        if not self.working_set.buffer.size or (
+            not ended and (known.support_evicted or self._budget.left() <= 0)
+        ):
+            return replace(known, separable=known.separable and not self._unverified)
         effort = EARLY_REPORT if count <= EARLY else LATE_REPORT
         if ended:
-            effort = IN_STREAM if known.crowded else AT_END
-        if effort not in self._fresh:
-            self._fresh[effort] = self._inquire(kinds, effort)
-        found = self._after(known, self._fresh[effort])
+            effort = IN_STREAM if known.support_evicted else AT_END
+        if effort not in self._solved:
+            self._solved[effort] = self._solve(kinds, effort)
+        found = self._updated(known, self._solved[effort])
         # A solve that was cut short takes nothing back: the next in the stream will settle it.
-        return replace(found, separable=found.separable or (known.separable and not (ended and self._doubt)))
+        return replace(
+            found, separable=found.separable or (known.separable and not (ended and self._unverified))
+        )
 
-    def state(self) -> State:
-        features = np.flatnonzero(self._direction.any(axis=1))
-        return {
-            "kept": self.kept.state(),
-            "standing": asdict(self._standing),
-            "allowance": asdict(self._allowance),
-            "reserve": self._reserve.state(),
-            "support": list(self._support),
-            "direction": [features, self._direction[features]],
-            "scalars": [self._classes, self._several, self._doubt, self._distance, self._rest_until],
-        }
+    def rebuild(self) -> None:
+        cases = self.working_set.buffer.held
+        require(self._support.example.max(initial=-1) < cases.size, "support: is not in the working set")
+        require(self._direction.shape[1] == columns(self.classes), "direction: does not fit the classes")
+        self._direction = grown(self._direction, cases.scaled.indices.max(initial=0) + 1)
 
-    def restore(self, state: State) -> None:
-        self.kept.restore(state["kept"])
-        self._standing, self._allowance = Standing(**state["standing"]), WorkBudget(**state["allowance"])
-        self._support = Combination(*state["support"])
-        self._classes, self._several, self._doubt, self._distance, self._rest_until = state["scalars"]
-        self._point_along(*state["direction"])
-        if "reserve" in state:
-            self._reserve.restore(state["reserve"])
-
-    def _rest(self, cases: Cases) -> int:
-        """Let examples pass, and return how many. A long rest sets aside one window's updates in PATIENCE."""
-        count, cycle = self._allowance.count, PATIENCE * self._window
-        left = cycle - (count - self._standing.witnessed_at) % cycle
-        taken = min(len(cases.labels), left, self._rest_until - count)
+    def _skip(self, cases: Cases) -> int:
+        """Skip examples, and return how many. Of every PATIENCE windows, the last's updates are deferred."""
+        count, cycle = self._budget.count, PATIENCE * self._window
+        left = cycle - (count - self._status.witnessed_at) % cycle
+        taken = min(cases.size, left, self._skip_until - count)
         if taken > left - self._window:
-            self._reserve.collect(cases.take(slice(max(left - self._window, 0), taken)))
-        if taken == left and not (self._classes == 2 and self._reserve.close(count + taken)):
-            self._rest_until = count + taken
+            self._deferred.collect(cases.take(slice(max(left - self._window, 0), taken)))
+        if taken == left and not (self.classes == 2 and self._deferred.close(count + taken)):
+            self._skip_until = count + taken
         return taken
 
-    def _take(self, cases: Cases, squares: Floats, kinds: Bytes) -> int:
+    def _collect(self, cases: Cases, squares: Floats, kinds: Bytes) -> int:
         """Offer examples to the working set until a solve may be due, and return how many."""
-        count, held = self._allowance.count, self.kept.shelf.size
+        count, held = self._budget.count, self.working_set.buffer.size
         # Scores past a solve are wasted, and solves grow rarer with the count.
-        squares = squares[: self._next_solve(count + 1 + (0 if self._doubt else count // 32)) - count]
+        squares = squares[: self._next_solve(count + 1 + (0 if self._unverified else count // 32)) - count]
         scores, slack = self._slack(cases, squares, kinds)
         first = int((scores <= 0).argmax())
         if scores[first] <= 0:
             slack = slack[: self._next_solve(count + first + 1) - count]
-        taken = self.kept.admit(cases, slack)
-        self._doubt |= bool(scores[first] <= 0 and first < taken)
-        if self.kept.shelf.size > held:
-            self._fresh.clear()
+        taken = self.working_set.admit(cases, slack)
+        self._unverified |= bool(scores[first] <= 0 and first < taken)
+        if self.working_set.buffer.size > held:
+            self._solved.clear()
         return taken
 
     def _slack(self, cases: Cases, squares: Floats, kinds: Bytes) -> tuple[Floats, Floats]:
@@ -158,65 +186,61 @@ class MarginTracker:
 
     def _next_solve(self, count: int) -> int:
         """The first end of a window from this count on that is not too soon after a witness."""
-        if self._standing.witness:
-            count = max(count, self._standing.witnessed_at + PATIENCE * self._window)
+        if self._status.witness:
+            count = max(count, self._status.witnessed_at + PATIENCE * self._window)
         return count + -count % self._window
 
-    def _due(self) -> bool:
-        """Half the allowance is held back for evictions, where a stale direction loses examples for good."""
-        if self.kept.full:
-            return self._allowance.left() > 0
-        count = self._allowance.count
-        wanted = self._doubt and self.kept.shelf.size > 0 and not self._standing.crowded
-        return wanted and self._next_solve(count) == count and self._allowance.left() > 1 / 2
+    def _solve_is_due(self) -> bool:
+        """Half the budget is held back for evictions, where a stale direction loses examples for good."""
+        if self.working_set.full:
+            return self._budget.left() > 0
+        count = self._budget.count
+        wanted = self._unverified and self.working_set.buffer.size > 0 and not self._status.support_evicted
+        return wanted and self._next_solve(count) == count and self._budget.left() > 1 / 2
 
-    def _inquire(self, kinds: Bytes, effort: Effort) -> Finding:
-        suspicious = bool(self._standing.witness or self._classes > 2) and not self._support.size
-        return MarginCheck(self.kept.shelf.cases, self._classes, kinds, effort).hold(
-            self._support, suspicious
+    def _solve(self, kinds: Bytes, effort: Effort) -> Finding:
+        witness_likely = bool(self._status.witness or self.classes > 2) and not self._support.size
+        return check_margin(
+            self.working_set.buffer.held, self.classes, kinds, effort, self._support, witness_likely
         )
 
-    def _after(self, known: Standing, finding: Finding) -> Standing:
+    def _updated(self, known: MarginStatus, finding: Finding) -> MarginStatus:
         if finding.witness or not finding.point:
-            return Standing(witness=finding.witness, witnessed_at=self._allowance.count)
+            return MarginStatus(witness=finding.witness, witnessed_at=self._budget.count)
         margin = min(finding.point.distance, math.inf if known.margin is None else known.margin)
         return replace(known, margin=margin, separable=finding.separable)
 
-    def _adopt(self, finding: Finding) -> None:
+    def _apply(self, finding: Finding) -> None:
         if finding.witness:
-            self._rest_until, self._reserve = (
-                self._allowance.count + self._respite(finding),
-                DeferredWitness(),
-            )
-        self._standing = self._after(self._standing, finding)
-        self._doubt, point = not finding.separable, finding.point
-        self._allowance.spend(finding.work)
-        self._fresh.clear()
+            self._skip_until = self._budget.count + self._skip_length(finding)
+            self._deferred = DeferredWitness()
+        self._status = self._updated(self._status, finding)
+        self._unverified, point = not finding.separable, finding.point
+        self._budget.spend(finding.work)
+        self._solved.clear()
         if not point or finding.witness or (point.at_origin and not finding.separable):
-            self.kept.clear()
+            self.working_set.clear()
             self._support = Combination.none()
             return
         self._support, self._distance = point.support, point.distance
-        self._point_along(finding.features, point.direction)
-        if self._several:
-            self.kept.reach = max(self.kept.reach, 0.0)
+        self._direction = scattered(finding.features, point.direction)
+        if self._several_classes:
+            self.working_set.max_slack = max(self.working_set.max_slack, 0.0)
 
-    def _respite(self, finding: Finding) -> int:
-        """How many examples need not be collected after this witness."""
-        if not self._standing.witness:
+    def _skip_length(self, finding: Finding) -> int:
+        """How many examples to skip after this witness."""
+        if not self._status.witness:
             return 0
-        if self._classes == 2 and plentiful(self.kept.shelf.cases, self._window):
-            return ((1 + TRUSTED) * PATIENCE - 1) * self._window
-        one_was_enough = self._allowance.count - finding.oldest <= self._window
+        if self.classes == 2 and has_enough_updates(self.working_set.buffer.held, self._window):
+            return ((1 + DEFERRED) * PATIENCE - 1) * self._window
+        one_was_enough = self._budget.count - finding.oldest <= self._window
         return (PATIENCE - 1) * self._window if one_was_enough else 0
 
-    def _point_along(self, features: Ints, direction: Floats) -> None:
-        self._direction = np.zeros((features.max(initial=0) + 1, direction.shape[1]))
-        self._direction[features] = direction
-
     def _evict(self, kinds: Bytes) -> None:
-        cases = self.kept.shelf.cases
-        slack = self._slack(cases, blocks(self._classes) * squares_of(cases.scaled), kinds)[1]
-        self._support, self._standing.crowded = self.kept.evict(slack, self._support, not self._several)
-        self._allowance.spend(5 * len(cases.scaled.data))
-        self._fresh.clear()
+        cases = self.working_set.buffer.held
+        slack = self._slack(cases, blocks(self.classes) * squares_of(cases.scaled), kinds)[1]
+        self._support, self._status.support_evicted = self.working_set.evict(
+            slack, self._support, not self._several_classes
+        )
+        self._budget.spend(5 * len(cases.scaled.data))
+        self._solved.clear()

@@ -21,12 +21,12 @@ def missed_by_nearest(batch: Examples) -> Flags:
         ranks = np.searchsorted(ordered, points[j]) + np.searchsorted(ordered, points[j], side="right")
         points[j] = ranks * (3**0.5 / rows.size)
     wrong = np.ones(rows.size, np.bool_)
-    _compare(points, batch.labels, np.empty(rows.size), wrong)
+    _predict(points, batch.labels, np.empty(rows.size), wrong)
     return wrong
 
 
 @noalloc_kernel
-def _compare(points: Floats, labels: Ints, squares: Floats, wrong: Flags) -> None:
+def _predict(points: Floats, labels: Ints, squares: Floats, wrong: Flags) -> None:
     for i in range(1, len(labels)):
         for k in range(i):
             squares[k] = 0.0

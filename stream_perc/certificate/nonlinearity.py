@@ -1,15 +1,15 @@
-"""Whether a curved boundary would do better: a contest between learners on a sample of recent examples."""
+"""Whether a curved boundary would do better: a comparison of learners on a sample of recent examples."""
 
 import numpy as np
 
-from stream_perc.certificate.case_buffer import picked
 from stream_perc.certificate.constraints import renumbered
 from stream_perc.certificate.nearest_neighbour import WIDEST, missed_by_nearest
-from stream_perc.certificate.sliding_window import Segment, SlidingWindow
-from stream_perc.certificate.verdict import Contest
-from stream_perc.core.arrays import Bytes, Flags, Rows
-from stream_perc.core.examples import Examples, Origins
-from stream_perc.core.state import State
+from stream_perc.certificate.sliding_window import SlidingWindow
+from stream_perc.certificate.verdict import Comparison
+from stream_perc.core.arrays import Bytes, Flags
+from stream_perc.core.buffers import ExampleBuffer
+from stream_perc.core.examples import Examples
+from stream_perc.core.state import Part, Stateful
 from stream_perc.learners.base import Learner
 from stream_perc.learners.kernel import KernelLearner
 from stream_perc.learners.linear.arow import Arow
@@ -17,43 +17,40 @@ from stream_perc.learners.linear.logistic import Logistic
 
 SAMPLE = 2000
 MAX_ENTRIES = 200_000
+"""The sample is small because a report trains new learners on it."""
 
 
-class NonlinearityTest:
-    """Keeps the latest run of examples, and holds the contest only when it is asked for."""
+class NonlinearityTest(Stateful):
+    """Keeps the latest examples, and compares the learners only when it is asked to."""
+
+    schema = {"window": Part(at="_window")}
 
     def __init__(self) -> None:
-        self._trail = SlidingWindow(SAMPLE, MAX_ENTRIES, columns=1)
-        self._contests: dict[int, Contest] = {}
+        self._window = SlidingWindow(ExampleBuffer(), SAMPLE, MAX_ENTRIES)
+        self._cached: dict[int, Comparison] = {}
 
     def observe(self, batch: Examples) -> None:
-        if batch.rows.size:
-            self._trail.extend(Segment(batch.rows, (batch.labels,)))
+        if batch.size:  # Without their origins, which hold on to the records' bytes.
+            self._window.extend(Examples.of(batch.rows, batch.labels), batch.rows.indptr)
 
-    def contest(self, kinds: Bytes) -> Contest:
-        """On the last whole sample, or on the one under way until one is whole."""
-        trail = self._trail
-        if not trail.whole or trail.turns not in self._contests:
-            self._contests = {trail.turns: _hold(trail.latest(), kinds)}
-        return self._contests[trail.turns]
-
-    def state(self) -> State:
-        return {"samples": [[*run.rows, *run.columns] for run in self._trail.runs()]}
-
-    def restore(self, state: State) -> None:
-        self._trail.restore(*(Segment(Rows(*rows), (labels,)) for *rows, labels in state["samples"]))
+    def compare(self, kinds: Bytes) -> Comparison:
+        """On the last complete sample, or on the one under way until one is complete."""
+        window = self._window
+        if not window.last_size or window.completed not in self._cached:
+            self._cached = {window.completed: _compare(window.latest(), kinds)}
+        return self._cached[window.completed]
 
 
-def _hold(sample: Segment, kinds: Bytes) -> Contest:
+def _compare(sample: Examples, kinds: Bytes) -> Comparison:
     """New learners take the sample shuffled, so that they can gain from its shape and not from its order."""
     size = sample.size
     order = np.argsort((np.arange(size) + 1) ** 3 * 48271 % 1_000_003, kind="stable")
-    rows = picked(sample.rows, order)
+    rows = sample.rows.take(order)
     features = np.sort(renumbered(rows)[1])
     rows = rows._replace(indices=np.searchsorted(features, rows.indices).astype(np.int32))
-    _, first, inverse = np.unique(sample.columns[0][order], return_index=True, return_inverse=True)
+    _, first, inverse = np.unique(sample.labels[order], return_index=True, return_inverse=True)
     labels = np.argsort(np.argsort(first))[inverse].astype(np.int32)
-    batch = Examples(rows, labels, max(len(first), 2), kinds[features], Origins.numbered(size))
+    batch = Examples.of(rows, labels)._replace(kinds=kinds[features])
 
     def wrong(learner: Learner) -> Flags:
         """The first quarter is for learning only."""
@@ -63,4 +60,4 @@ def _hold(sample: Segment, kinds: Bytes) -> Contest:
     if len(features) <= WIDEST:
         kernel = min(kernel, missed_by_nearest(batch)[size // 4 :], key=np.count_nonzero)
     counts = (int(np.count_nonzero(flags)) for flags in (kernel & ~linear, linear & ~kernel, kernel & linear))
-    return Contest(len(kernel), *counts)
+    return Comparison(len(kernel), *counts)

@@ -7,6 +7,7 @@ from stream_perc.certificate.drift import Rise
 
 VERDICTS = ("warming_up", "drifting", "nonlinear", "noisy", "converged", "undecided", "separable")
 WARM_UP = 256
+"""Until this many labels the scale is still being fitted, and the perceptron keeps starting over."""
 DRIFTING = 2
 """A rise in the error is news for this many windows."""
 
@@ -25,7 +26,7 @@ _ADVICE = {
 }
 
 
-class Contest(NamedTuple):
+class Comparison(NamedTuple):
     """The best curved learner, here called the kernel, against the best linear one, on the same examples."""
 
     examples: int
@@ -42,7 +43,7 @@ class Contest(NamedTuple):
         return significant and 6 * lead >= self.linear_only + self.both
 
 
-class Facts(NamedTuple):
+class VerdictFacts(NamedTuple):
     labels: int
     several_classes: bool
     ended: bool
@@ -51,25 +52,19 @@ class Facts(NamedTuple):
     witness: int
     """How many records the witness has, if it is recent; else 0."""
     clean_pass: bool
-    calm: int | None
+    streak: int | None
     """The examples since the last update, if they are enough to call the perceptron converged."""
     separable: bool
     kept: int
 
 
-class Verdict(NamedTuple):
-    verdict: str
-    explanation: str
-    advice: str
+def decide(facts: VerdictFacts, compare: Callable[[], Comparison]) -> dict[str, str]:
+    """The first verdict that applies. The learners are compared only if it matters."""
+    name, explanation = _first(facts, compare)
+    return {"verdict": name, "explanation": explanation, "advice": _ADVICE[name]}
 
 
-def decide(facts: Facts, contest: Callable[[], Contest]) -> Verdict:
-    """The first verdict that applies. The contest is held only if it matters."""
-    name, explanation = _first(facts, contest)
-    return Verdict(name, explanation, _ADVICE[name])
-
-
-def _first(facts: Facts, contest: Callable[[], Contest]) -> tuple[str, str]:
+def _first(facts: VerdictFacts, compare: Callable[[], Comparison]) -> tuple[str, str]:
     if not facts.several_classes:
         return "warming_up", "Only one class has come so far." if facts.labels else "No label has come yet."
     if facts.labels < WARM_UP and not facts.ended:
@@ -78,11 +73,11 @@ def _first(facts: Facts, contest: Callable[[], Contest]) -> tuple[str, str]:
         change = f"The error rose from {rise.before:.1%} to {rise.after:.1%} over {rise.over:,} labels"
         return "drifting", f"{change}, {rise.age:,} labels ago, which is more than chance allows."
     if facts.witness:
-        return _contradicted(facts.witness, contest())
+        return _contradicted(facts.witness, compare())
     if facts.clean_pass:
         return "converged", "The perceptron went through a whole pass without an update."
-    if facts.calm:
-        return "converged", f"The perceptron has needed no update for the last {facts.calm:,} labels."
+    if facts.streak:
+        return "converged", f"The perceptron has needed no update for the last {facts.streak:,} labels."
     if not facts.separable:
         return "undecided", (
             "Within its limits of size and work, the tracker has found neither a hyperplane that fits the "
@@ -91,13 +86,13 @@ def _first(facts: Facts, contest: Callable[[], Contest]) -> tuple[str, str]:
     return "separable", f"No contradiction has been found among the {facts.kept:,} examples kept."
 
 
-def _contradicted(records: int, contest: Contest) -> tuple[str, str]:
+def _contradicted(records: int, errors: Comparison) -> tuple[str, str]:
     proof = f"No linear classifier gets all {records} records of the witness right"
     if records == 1:
         proof = "No linear classifier gets the witness's one record right"
-    kernel = (contest.kernel_only + contest.both) / contest.examples
-    linear = (contest.linear_only + contest.both) / contest.examples
-    rates = f"{kernel:.1%} errors against {linear:.1%}, on {contest.examples:,} recent labels"
-    if contest.curved:
+    kernel = (errors.kernel_only + errors.both) / errors.examples
+    linear = (errors.linear_only + errors.both) / errors.examples
+    rates = f"{kernel:.1%} errors against {linear:.1%}, on {errors.examples:,} recent labels"
+    if errors.curved:
         return "nonlinear", f"{proof}, and a curved boundary does clearly better ({rates})."
     return "noisy", f"{proof}, and a curved boundary is not clearly better ({rates})."

@@ -1,7 +1,7 @@
 """The search for a witness: records with positive weights such that Σ weight·z = 0.
 
 Whether the origin is in the hull does not depend on units, so the search is free to rescale the examples
-and to look at a few of them. What it finds is checked on the raw records before anyone hears of it.
+and to look at a few of them. What it finds is checked on the raw records before it is reported.
 """
 
 from collections.abc import Iterable, Iterator
@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from stream_perc.certificate.case_buffer import Cases, picked
+from stream_perc.certificate.case_buffer import Cases
 from stream_perc.certificate.constraints import Combination, Constraints, columns, renumbered
 from stream_perc.certificate.hull import measured
 from stream_perc.certificate.wolfe import descend
-from stream_perc.core.arrays import Bytes, Flags, Floats, Ints, Longs, Rows, ragged
+from stream_perc.core.arrays import Bytes, Flags, Floats, Ints, Longs, Rows
 from stream_perc.core.examples import HASHED
 from stream_perc.core.jit import noalloc_kernel
 
@@ -36,7 +36,7 @@ class Search(NamedTuple):
     """The position in the stream of the witness's first record."""
 
 
-def suspects(cases: Cases, classes: int) -> Iterator[Longs]:
+def candidate_sets(cases: Cases, classes: int) -> Iterator[Longs]:
     """Small sets that are likely to hold a witness if the cases do, the likeliest first.
 
     The perceptron's updates nearly cancel where nothing separates, and two classes that it confuses give a
@@ -76,14 +76,14 @@ def search(cases: Cases, which: Longs, kinds: Bytes, work: int) -> Search:
     if len(names) == 1:
         names = np.append(names, 0 if names[0] else 1)
     labels = inverse.astype(np.int32)
-    raw, features = renumbered(picked(cases.raw, which))
+    raw, features = renumbered(cases.raw.take(which))
     hashed = kinds[features] == HASHED
     alive = _cancellable(raw, labels, len(names), hashed)
     spent = _OVERHEAD + 12 * len(raw.data)
     if not len(alive):
         return Search([], not hashed.any(), spent)
     which = which[alive]
-    rows, factor = _conditioned(picked(cases.scaled, which))
+    rows, factor = _conditioned(cases.scaled.take(which))
     examples = Constraints.of(rows, labels[alive], len(names))
     support, direction, done = descend(examples, Combination.none(), 0.9, work)
     found = measured(examples, support, direction, 0.0, spent + done + 20 * len(rows.data))
@@ -110,10 +110,9 @@ def holds(cases: Cases, terms: Combination) -> bool:
     """Whether |Σ weight·z| ≤ TOLERANCE·Σ weight·|z| on the raw records, for each feature and class."""
     if not terms.size:
         return False
-    first = cases.raw.indptr[terms.example]
-    lengths = cases.raw.indptr[terms.example + 1] - first
-    entries, term = ragged(first, lengths)[1], np.repeat(np.arange(terms.size), lengths)
-    feature, value = cases.raw.indices[entries].astype(np.int64), cases.raw.data[entries]
+    raw = cases.raw.take(terms.example)
+    term = np.repeat(np.arange(terms.size), np.diff(raw.indptr))
+    feature, value = raw.indices.astype(np.int64), raw.data
     if _has_bias(cases.scaled):
         term = np.append(term, np.arange(terms.size))
         feature, value = np.append(feature, np.full(terms.size, -1)), np.append(value, np.ones(terms.size))
@@ -162,6 +161,7 @@ def _cancellable(raw: Rows, labels: Ints, classes: int, hashed: Flags) -> Longs:
 
 @noalloc_kernel
 def _peel(raw: Rows, labels: Ints, two: bool, hashed: Flags, sides: Longs, alive: Flags) -> bool:
+    """Drop the examples with a feature that pulls only one way among those left. Returns whether any went."""
     opposed, changed = 1 << 40, False
     for i in range(len(labels)):
         side = 2 * labels[i] - 1 if two else labels[i] + 1

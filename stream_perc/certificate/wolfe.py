@@ -11,9 +11,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stream_perc.certificate.constraints import Combination, Constraints, add, add_terms, dot_terms, weakest
+from stream_perc.certificate.constraints import Combination, Constraints, add_terms, dot_terms, weakest
 from stream_perc.core.arrays import Flags, Floats
 from stream_perc.core.jit import inline_subroutine, noalloc_kernel, subroutine
+from stream_perc.learners.linear.perceptron import update
 
 MAX_SUPPORT = 512
 """A step costs the square of the support's size."""
@@ -25,7 +26,7 @@ _ROUND = 40_000
 """The interpreter's share of a round, as work."""
 
 
-class _Support(NamedTuple):
+class _ActiveSet(NamedTuple):
     terms: Combination
     step: Combination
     """The same vectors, with room for other weights."""
@@ -35,7 +36,7 @@ class _Support(NamedTuple):
     spare: Floats
     lift: float
     """ρ."""
-    careful: bool
+    precise: bool
     """T grows by Gram and Schmidt's method, twice over, instead of Cholesky's, which is quicker and loses
     twice the digits. One factor must not mix the two: each multiplies the other's errors."""
     refused: Flags
@@ -51,11 +52,11 @@ def descend(
     precision, with a full support, or once `work` is spent.
     """
     spent = 0
-    for careful in (False, True):
-        support = _empty(examples, careful)
-        size, done = _resume(examples, support, 0, start)
+    for precise in (False, True):
+        support = _empty(examples, precise)
+        size, done = _warm_start(examples, support, 0, start)
         spent += done
-        if support.refused[0] and not careful:
+        if support.refused[0] and not precise:
             continue
         size, done, stalled = _rounds(examples, support, size, tolerance, work - spent)
         start, spent = support.terms.take(slice(size)).convex(), spent + done
@@ -65,7 +66,7 @@ def descend(
 
 
 def _rounds(
-    examples: Constraints, support: _Support, size: int, tolerance: float, work: int
+    examples: Constraints, support: _ActiveSet, size: int, tolerance: float, work: int
 ) -> tuple[int, int, bool]:
     """Returns the support's size, the work done, and whether it stopped for want of precision."""
     lengths = np.sqrt(examples.squares + support.lift**2)
@@ -74,7 +75,7 @@ def _rounds(
         level, terms = _square(support.residual), support.terms.take(slice(size))
         if math.sqrt(level) <= ORIGIN * (terms.weight * lengths[terms.example]).sum():
             break
-        if level >= before or (support.refused[0] and not support.careful):
+        if level >= before or (support.refused[0] and not support.precise):
             return size, spent, True
         scores, rival = weakest(support.residual, examples.rows, examples.labels)
         spent += examples.cost() + _ROUND
@@ -91,34 +92,34 @@ def _rounds(
     return size, spent, False
 
 
-def _empty(examples: Constraints, careful: bool) -> _Support:
+def _empty(examples: Constraints, precise: bool) -> _ActiveSet:
     residual = np.pad(examples.zeros(), ((0, 1), (0, 0)))
     room = min(MAX_SUPPORT, residual.size, len(examples.labels) * (examples.classes - 1)) + 1
     terms = Combination(np.zeros(room, np.int64), np.zeros(room, np.int32), np.zeros(room))
     lift = math.sqrt(examples.squares.min()) or 1.0
     arrays = np.zeros((room, room)), residual, np.zeros_like(residual)
-    return _Support(
-        terms, terms._replace(weight=np.zeros(room)), *arrays, lift, careful, np.zeros(1, np.bool_)
+    return _ActiveSet(
+        terms, terms._replace(weight=np.zeros(room)), *arrays, lift, precise, np.zeros(1, np.bool_)
     )
 
 
 @noalloc_kernel
-def _resume(examples: Constraints, support: _Support, size: int, start: Combination) -> tuple[int, int]:
+def _warm_start(examples: Constraints, support: _ActiveSet, size: int, start: Combination) -> tuple[int, int]:
     spent = 0
     for t in range(len(start.example)):
-        if _enter(examples, support, size, start.example[t], start.rival[t]):
+        if _add_column(examples, support, size, start.example[t], start.rival[t]):
             support.terms.weight[size] = start.weight[t]
             size += 1
-            spent += (1 + 3 * support.careful) * _cost(examples, support, size)
+            spent += (1 + 3 * support.precise) * _cost(examples, support, size)
     _add(examples, support, size, support.terms, support.residual)
     support.residual[-1, 0] -= support.lift
-    size, done = _settle(examples, support, size)
+    size, done = _least_squares(examples, support, size)
     return size, spent + done
 
 
 @noalloc_kernel
 def _improve(
-    examples: Constraints, support: _Support, size: int, candidates: Combination, work: int
+    examples: Constraints, support: _ActiveSet, size: int, candidates: Combination, work: int
 ) -> tuple[int, int]:
     """Bring in the candidate that falls shortest, while any does. Each has one chance."""
     left, spent = len(candidates.example), 0
@@ -132,10 +133,10 @@ def _improve(
                 best, worst = t, shortfall
         if best < 0 or level <= (ORIGIN * support.lift) ** 2:
             break
-        spent += (1 + 3 * support.careful) * _cost(examples, support, size)
+        spent += (1 + 3 * support.precise) * _cost(examples, support, size)
         spent += left * len(examples.rows.data) // len(examples.labels)
-        if _enter(examples, support, size, candidates.example[best], candidates.rival[best]):
-            size, done = _settle(examples, support, size + 1)
+        if _add_column(examples, support, size, candidates.example[best], candidates.rival[best]):
+            size, done = _least_squares(examples, support, size + 1)
             spent += done
         left -= 1
         candidates.example[best], candidates.rival[best] = candidates.example[left], candidates.rival[left]
@@ -143,7 +144,7 @@ def _improve(
 
 
 @subroutine
-def _enter(examples: Constraints, support: _Support, size: int, example: int, rival: int) -> bool:
+def _add_column(examples: Constraints, support: _ActiveSet, size: int, example: int, rival: int) -> bool:
     """Append a column of weight 0, unless there is no room or the others span it."""
     factor, step, spare = support.factor, support.step.weight, support.spare
     if size + 1 == len(factor):
@@ -154,19 +155,19 @@ def _enter(examples: Constraints, support: _Support, size: int, example: int, ri
             spare[j, c] = 0.0
     for t in range(size):
         factor[t, size] = 0.0
-    add(spare, examples.rows, example, examples.labels[example], rival, 1.0)
+    update(spare, examples.rows, example, examples.labels[example], rival, 1.0)
     spare[-1, 0] = support.lift
     rest = whole = examples.squares[example] + support.lift * support.lift
-    for _ in range(1 + support.careful):
+    for _ in range(1 + support.precise):
         _project(examples, support, size, spare)
         for t in range(size):
             factor[t, size] += step[t]
             rest -= step[t] * step[t]
-        if support.careful:
+        if support.precise:
             _solve_back(factor, step, size)
             _add(examples, support, size, support.step, spare)
             rest = _square(spare)
-    if rest > (1e-28 if support.careful else 1e-11) * whole:
+    if rest > (1e-28 if support.precise else 1e-11) * whole:
         factor[size, size] = math.sqrt(rest)
         return True
     support.refused[0] = True
@@ -174,7 +175,7 @@ def _enter(examples: Constraints, support: _Support, size: int, example: int, ri
 
 
 @subroutine
-def _settle(examples: Constraints, support: _Support, size: int) -> tuple[int, int]:
+def _least_squares(examples: Constraints, support: _ActiveSet, size: int) -> tuple[int, int]:
     """Go to the support's least-squares point, dropping each column whose weight reaches 0 on the way."""
     weight, step = support.terms.weight, support.step.weight
     spent, refined = 0, False
@@ -191,7 +192,7 @@ def _settle(examples: Constraints, support: _Support, size: int) -> tuple[int, i
             weight[t] = max(weight[t] + step[t], 0.0)
         _add(examples, support, size, support.step, support.residual)
         if blocking >= 0:
-            _drop(support, size, blocking)
+            _drop_column(support, size, blocking)
             size -= 1
         elif refined or _square(support.residual) > 1e-9 * support.lift * support.lift:
             return size, spent
@@ -200,7 +201,7 @@ def _settle(examples: Constraints, support: _Support, size: int) -> tuple[int, i
 
 
 @subroutine
-def _project(examples: Constraints, support: _Support, size: int, vector: Floats) -> None:
+def _project(examples: Constraints, support: _ActiveSet, size: int, vector: Floats) -> None:
     """step = T⁻ᵀAᵀ·vector."""
     factor, step = support.factor, support.step.weight
     dot_terms(vector, examples.rows, examples.labels, support.step, size)
@@ -237,7 +238,7 @@ def _inner(x: Floats, y: Floats) -> float:
 
 
 @subroutine
-def _add(examples: Constraints, support: _Support, size: int, terms: Combination, vector: Floats) -> None:
+def _add(examples: Constraints, support: _ActiveSet, size: int, terms: Combination, vector: Floats) -> None:
     """vector += A·weights."""
     add_terms(vector, examples.rows, examples.labels, terms, size)
     for t in range(size):
@@ -245,7 +246,7 @@ def _add(examples: Constraints, support: _Support, size: int, terms: Combination
 
 
 @subroutine
-def _drop(support: _Support, size: int, gone: int) -> None:
+def _drop_column(support: _ActiveSet, size: int, gone: int) -> None:
     """Take a column out, and make the factor triangular again by Givens rotations."""
     terms, factor = support.terms, support.factor
     for t in range(size):
@@ -271,6 +272,6 @@ def _square(vector: Floats) -> float:
 
 
 @subroutine
-def _cost(examples: Constraints, support: _Support, size: int) -> int:
+def _cost(examples: Constraints, support: _ActiveSet, size: int) -> int:
     """The work of one product with A and one triangular solve."""
     return size * (4 + len(examples.rows.data) // len(examples.labels) + size // 3) + support.spare.size

@@ -8,6 +8,7 @@ from stream_perc.core.jit import noalloc_kernel
 ADVANCE = 500_000
 """The earnings of this many examples may be spent ahead, since a margin moves most early in a stream."""
 MAX_ADVANCE = 4_000_000_000
+"""A few seconds of work."""
 
 
 @dataclass
@@ -18,17 +19,17 @@ class WorkBudget:
     earned: int = 0
     spent: int = 0
 
-    def earn(self, bounds: Longs, classes: int) -> None:
-        """For the examples whose entries have these bounds."""
-        self.earned += _earnings(bounds) * (1 if classes == 2 else min(classes, 5))
-        self.count += len(bounds) - 1
+    def earn(self, indptr: Longs, classes: int) -> None:
+        """For the examples whose rows have this `indptr`."""
+        self.earned += _earnings(indptr) * (1 if classes == 2 else min(classes, 5))
+        self.count += len(indptr) - 1
 
     def spend(self, work: int) -> None:
         """No more than one advance can be saved up."""
         self.spent = max(self.spent, self.earned - self._advance()) + work
 
     def left(self) -> float:
-        """The share of the advance that is still in hand. It may be below 0, or above 1."""
+        """The share of the advance that is unspent. It may be below 0, or above 1."""
         return 1 + (self.earned - self.spent) / self._advance()
 
     def _advance(self) -> int:
@@ -36,10 +37,10 @@ class WorkBudget:
 
 
 @noalloc_kernel
-def _earnings(bounds: Longs) -> int:
+def _earnings(indptr: Longs) -> int:
     """A wide example earns more for each entry, since a solver's step costs up to the width squared."""
     total = 0
-    for i in range(len(bounds) - 1):
-        entries = int(bounds[i + 1] - bounds[i])
+    for i in range(len(indptr) - 1):
+        entries = int(indptr[i + 1] - indptr[i])
         total += 200 + entries * min(4 + (entries >> 2), 64)
     return total

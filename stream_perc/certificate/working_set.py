@@ -1,21 +1,22 @@
 """The bounded set of examples that the tracker keeps: those most likely to decide the margin."""
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 
-from stream_perc.certificate.case_buffer import CaseBuffer, Cases, sizes
+from stream_perc.certificate.case_buffer import CaseBuffer, Cases
 from stream_perc.certificate.constraints import Combination
 from stream_perc.core.arrays import Floats, Ints, Longs, Rows
 from stream_perc.core.jit import noalloc_kernel
-from stream_perc.core.state import State
+from stream_perc.core.state import Part, Stateful, Value, require
+from stream_perc.learners.linear.perceptron import entries
 
 CAPACITY = 6000
 MAX_BYTES = 40_000_000
+"""These bound the time of a solve, and the size of a snapshot."""
 KEPT = 2 / 3
 """The share of either limit that is left after an eviction."""
-SPREAD = 1 / 6
+SAMPLED = 1 / 6
 """The share of the examples held that stay, however far they are, as an even sample of the stream. Without
 them, a class that came early would be judged only against the classes that had come by then."""
 
@@ -23,87 +24,81 @@ _SLOTS = 1 << 14
 _GOLDEN = (math.sqrt(5) - 1) / 2
 
 
-class Eviction(NamedTuple):
-    support: Combination
-    """As numbered now."""
-    cut: bool
-    """The support itself did not fit."""
-
-
-class WorkingSet:
+class WorkingSet(Stateful):
     """Distinct examples, in order of arrival.
 
     An example's slack is the angle through which the best separator would have to turn for the example to
     touch the margin. Those of least slack are kept.
     """
 
+    schema = {"buffer": Part(), "max_slack": Value(float), "sample_rate": Value(float, at="_sample_rate")}
+
     def __init__(self) -> None:
-        self.shelf = CaseBuffer()
-        self.reach = math.inf
+        self.buffer = CaseBuffer()
+        self.max_slack = math.inf
         """The slack below which an example is admitted."""
-        self._share = 1.0
-        self._table = np.zeros(_SLOTS)
+        self._sample_rate = 1.0
+        self._hash_table, self._bytes = np.zeros(_SLOTS), 0
 
     @property
     def full(self) -> bool:
-        return self.shelf.size >= CAPACITY or self.shelf.bytes >= MAX_BYTES
+        return self.buffer.size >= CAPACITY or self._bytes >= MAX_BYTES
 
     def admit(self, cases: Cases, slack: Floats) -> int:
         """Offer the first cases, one for each slack. Returns how many it looked at before it was full."""
-        wanted = slack < self.reach
-        if self.reach < math.inf:
-            wanted |= _lot(cases.position[: len(slack)]) < self._share
+        wanted = slack < self.max_slack
+        if self.max_slack < math.inf:
+            wanted |= _sample_key(cases.position[: len(slack)]) < self._sample_rate
         which = np.flatnonzero(wanted)
         if not len(which):
             return len(slack)
-        room = CAPACITY - self.shelf.size, MAX_BYTES - self.shelf.bytes
-        count = _keep_new(self._table, cases.scaled, cases.labels, which, sizes(cases, which), room)
+        room = CAPACITY - self.buffer.size, MAX_BYTES - self._bytes
+        count, used = _keep_new(
+            self._hash_table, cases.scaled, cases.labels, which, cases.nbytes(which), room
+        )
         if count:
-            self.shelf.extend_with(cases, which[:count])
+            self.buffer.append(cases, which[:count])
+            self._bytes += used
         return int(which[count - 1]) + 1 if self.full else len(slack)
 
-    def evict(self, slack: Floats, support: Combination, sample_only: bool) -> Eviction:
-        """Keep the support, then the sample, then the examples of least slack, while there is room."""
-        cases, lots = self.shelf.cases, _lot(self.shelf.cases.position)
-        quota = int(len(lots) * (KEPT if sample_only else SPREAD))
-        self._share = min(self._share, float(np.partition(lots, quota)[quota]))
-        weight = np.bincount(support.example, support.weight, len(lots))
-        tier = np.where(weight > 0, 0, np.where(lots < self._share, 1, 2))
+    def evict(self, slack: Floats, support: Combination, sample_only: bool) -> tuple[Combination, bool]:
+        """Keep the support, then the sample, then the examples of least slack, while there is room.
+
+        Returns the support as it is numbered now, and whether part of it had to go.
+        """
+        cases, keys = self.buffer.held, _sample_key(self.buffer.held.position)
+        quota = int(len(keys) * (KEPT if sample_only else SAMPLED))
+        self._sample_rate = min(self._sample_rate, float(np.partition(keys, quota)[quota]))
+        weight = np.bincount(support.example, support.weight, len(keys))
+        tier = np.where(weight > 0, 0, np.where(keys < self._sample_rate, 1, 2))
         order = np.lexsort((np.where(weight > 0, -weight, slack), tier))
-        fitting = np.searchsorted(np.cumsum(sizes(cases, order)), KEPT * MAX_BYTES)
+        fitting = np.searchsorted(np.cumsum(cases.nbytes(order)), KEPT * MAX_BYTES)
         count = max(min(int(fitting), int(KEPT * CAPACITY)), 1)
-        self.reach = -math.inf if sample_only else float(slack[order[count:]].min())
+        self.max_slack = -math.inf if sample_only else float(slack[order[count:]].min())
 
         kept = np.sort(order[:count])
-        number = np.full(len(lots), -1)
+        number = np.full(len(keys), -1)
         number[kept] = np.arange(count)
-        self.shelf = CaseBuffer()
-        self.shelf.extend_with(cases, kept)
-        self._index()
+        self.buffer.keep(kept)
+        self.rebuild()
         left = support._replace(example=number[support.example])
         inside = np.flatnonzero(left.example >= 0)
-        return Eviction(left.take(inside).convex(), len(inside) < support.size)
+        return left.take(inside).convex(), len(inside) < support.size
 
     def clear(self) -> None:
-        self.shelf.clear()
-        self.reach, self._share = math.inf, 1.0
-        self._table.fill(0)
+        self.buffer.clear()
+        self.max_slack, self._sample_rate = math.inf, 1.0
+        self.rebuild()
 
-    def state(self) -> State:
-        return {"shelf": self.shelf.state(), "limits": np.array([self.reach, self._share])}
-
-    def restore(self, state: State) -> None:
-        self.shelf.restore(state["shelf"])
-        self.reach, self._share = state["limits"].tolist()
-        self._index()
-
-    def _index(self) -> None:
-        cases, size = self.shelf.cases, self.shelf.size
-        self._table.fill(0)
-        _keep_new(self._table, cases.scaled, cases.labels, np.arange(size), np.zeros(size, int), (size, 1))
+    def rebuild(self) -> None:
+        cases, every = self.buffer.held, np.arange(self.buffer.size)
+        require(cases.size <= CAPACITY, "buffer: has too many examples")
+        self._bytes = int(cases.nbytes(every).sum())
+        self._hash_table.fill(0)
+        _keep_new(self._hash_table, cases.scaled, cases.labels, every, np.zeros_like(every), (cases.size, 1))
 
 
-def _lot(position: Longs) -> Floats:
+def _sample_key(position: Longs) -> Floats:
     """A number in [0, 1) for each position, spread evenly over any run or regular pattern of them."""
     turns = position * _GOLDEN
     return np.asarray(turns - np.floor(turns))
@@ -112,17 +107,18 @@ def _lot(position: Longs) -> Floats:
 @noalloc_kernel
 def _keep_new(
     table: Floats, rows: Rows, labels: Ints, which: Longs, size: Longs, room: tuple[int, int]
-) -> int:
+) -> tuple[int, int]:
     """Move the examples not yet in the table to the front of `which`, while room (examples, bytes) lasts.
 
-    Repeats would crowd everything else out. An example's key is a random projection of it.
+    Returns their number and bytes. Repeats would crowd everything else out.
+    An example's key is a random projection of it.
     """
     count = used = 0
     for t in range(len(which)):
         if count >= room[0] or used >= room[1]:
             break
         i, key = which[t], 0.0
-        for k in range(np.uint64(rows.indptr[i]), np.uint64(rows.indptr[i + 1])):
+        for k in entries(rows, i):
             mixed = (np.int64(rows.indices[k]) + 1 + (np.int64(labels[i]) << 21)) * 1597334677 & 0xFFFFFFFF
             key += rows.data[k] * ((mixed ^ mixed >> 15) * 1935289751 >> 20)
         key = key or labels[i] + 1.0
@@ -132,4 +128,4 @@ def _keep_new(
         if table[slot] == 0:
             table[slot], which[count] = key, i
             count, used = count + 1, used + size[t]
-    return count
+    return count, used

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple, Self, TypeAlias, TypeVar
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 Floats: TypeAlias = NDArray[np.float64]
@@ -15,7 +14,6 @@ Bytes: TypeAlias = NDArray[np.uint8]
 Flags: TypeAlias = NDArray[np.bool_]
 
 A = TypeVar("A", bound=NDArray[Any])
-_MANY = 256
 
 
 def grown(array: A, *shape: int) -> A:
@@ -108,17 +106,16 @@ class Rows(NamedTuple):
     @classmethod
     def dense(cls, matrix: Floats, columns: Ints | None = None) -> Self:
         count, width = matrix.shape
-        feature = np.tile(np.arange(width, dtype=np.int32) if columns is None else columns, count)
-        return cls(
-            np.arange(count + 1) * width, feature, np.require(matrix, np.float64, ["C", "W", "O"]).ravel()
-        )
+        indices = np.tile(np.arange(width, dtype=np.int32) if columns is None else columns, count)
+        data = np.require(matrix, np.float64, ["C", "W", "O"]).ravel()
+        return cls(np.arange(count + 1) * width, indices, data)
 
     @classmethod
     def concat(cls, parts: Sequence["Rows"]) -> Self:
         lengths = np.concatenate([[0], *(np.diff(part.indptr) for part in parts)])
         used = [(part, slice(part.indptr[0], part.indptr[-1])) for part in parts]
-        feature = np.concatenate([part.indices[cut] for part, cut in used])
-        return cls(np.cumsum(lengths), feature, np.concatenate([part.data[cut] for part, cut in used]))
+        indices = np.concatenate([part.indices[cut] for part, cut in used])
+        return cls(np.cumsum(lengths), indices, np.concatenate([part.data[cut] for part, cut in used]))
 
     @property
     def size(self) -> int:
@@ -130,14 +127,8 @@ class Rows(NamedTuple):
             start, stop, _ = which.indices(self.size)
             return Rows(self.indptr[start : stop + 1], self.indices, self.data)
         starts = self.indptr[which]
-        lengths = self.indptr[which + 1] - starts
-        if len(which) > _MANY and (width := int(lengths.max())) == lengths.min() > 0:
-            # Rows of one length are copied whole, which is several times as quick.
-            feature = sliding_window_view(self.indices, width)[starts].ravel()
-            value = sliding_window_view(self.data, width)[starts].ravel()
-            return Rows(np.arange(len(which) + 1) * width, feature, value)
-        bounds, source = ragged(starts, lengths)
-        return Rows(bounds, self.indices.take(source), self.data.take(source))
+        indptr, source = ragged(starts, self.indptr[which + 1] - starts)
+        return Rows(indptr, self.indices.take(source), self.data.take(source))
 
     def mapped(self, numbers: Ints) -> "Rows":
         """Compact rows with feature j as `numbers[j]`, rising again, and without those that become -1."""

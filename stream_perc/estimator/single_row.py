@@ -195,7 +195,7 @@ class SingleRowPredictor:
             room = 1 + WIDEST + len(perceptron.scale.map.centred)
             scaled = Rows(np.zeros(2, np.int64), np.empty(room, np.int32), np.empty(room))
             scores, self.probabilities = np.zeros((2, 1, classes))
-            scoring = perceptron.scale.map, batch.kinds, scaled, perceptron.form.table.array, scores
+            scoring = perceptron.scale.map, batch.kinds, scaled, perceptron.variant.table.array, scores
             answering = self._serving.calibrator.fit, self.probabilities, np.zeros(1, np.int32)
             learner = _Perceptron(*scoring, *answering, self._model.rule)
             self._run = partial_kernel(_perceptron, (self._queue, learner), (self._size, 0, -1, -1))

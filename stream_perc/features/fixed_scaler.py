@@ -13,9 +13,9 @@ import math
 
 import numpy as np
 
-from stream_perc.core.arrays import Bytes, Flags, Floats, Ints, Rows, grown, trimmed
+from stream_perc.core.arrays import Bytes, Flags, Floats, Ints, Rows, grown
 from stream_perc.core.examples import NUMBER, Examples
-from stream_perc.core.state import State
+from stream_perc.core.state import Array, Group, Stateful, Value
 from stream_perc.features.fixed_scaler_kernels import MOVED, WILD, FeatureMap, ScaledRows, map_rows
 
 DENSE = 0.75
@@ -23,10 +23,21 @@ DENSE = 0.75
 OUTLIER = 100.0
 """A value this many typical deviations from the median has no say in the scale."""
 _BY_FEATURE = "centre", "gain", "trial", "exponents"
+_STORED_MAP = {
+    "centre": Array(float, None, trim=True),
+    "gain": Array(float, None, trim=True),
+    "centred": Array(np.int32, None, within=(0, None)),
+    "trial": Array(np.int32, None, trim=True),
+    "exponents": Array(np.int32, None, trim=True),
+    "longest": Value(float),
+    **dict.fromkeys(("standard", "unit", "bias"), Value(bool)),
+}
 
 
-class FixedScaler:
+class FixedScaler(Stateful):
     """`standard`, `none` or `unit`. Only `standard` has anything to fit."""
+
+    schema = {"map": Group(FeatureMap, _STORED_MAP)}
 
     def __init__(self, mode: str, bias: bool) -> None:
         longest = {"standard": 3.0, "unit": 1.0, "none": math.inf}[mode]
@@ -90,11 +101,8 @@ class FixedScaler:
         scaled[0] = (bias + shift.sum(axis=0)) * self.map.bias
         return scaled
 
-    def state(self) -> State:
-        return self.map._asdict() | {name: trimmed(getattr(self.map, name)) for name in _BY_FEATURE}
-
-    def restore(self, state: State) -> None:
-        self.map = self.map._replace(**state)
+    def rebuild(self) -> None:
+        self._cover(self.map.centred.max(initial=-1) + 1)
 
     def _cover(self, width: int) -> None:
         for name in _BY_FEATURE:

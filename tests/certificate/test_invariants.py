@@ -93,20 +93,20 @@ def test_cuts_reports_and_restarts_change_nothing(seed, noise, count):
     assert (run.report(), run.report(ended=True)) == (whole.report(), whole.report(ended=True))
 
 
-def test_cuts_and_restarts_change_nothing_while_witnesses_are_put_off():
+def test_cuts_and_restarts_change_nothing_while_witnesses_are_deferred():
     events = as_events(*planted(5, 20_000, 2, noise=0.2))
-    whole, run, put_off = Run(events, window=300), Run(window=300), set()
+    whole, run, deferred = Run(events, window=300), Run(window=300), set()
     for cut in cuts(5, len(events)):
         report = run.feed(events[cut]).report()
-        put_off.add(run.model.certified.state()["certificate"]["tracker"]["reserve"]["filled_at"])
+        deferred.add(run.model.certified.state()["certificate"]["tracker"]["deferred"]["filled_at"])
         run = Run(model=snapshot.load(snapshot.dump(run.model)))
         assert run.report() == report
-    assert len(put_off) > 3
+    assert len(deferred) > 3
     assert pack(run.model.certified.state()) == pack(whole.model.certified.state())
     assert run.report() == whole.report()
 
 
-def test_a_witness_that_was_put_off_is_recent_and_holds():
+def test_a_witness_that_was_deferred_is_recent_and_holds():
     events = as_events(*planted(6, 50_000, 3, noise=0.2))
     order = {event["id"]: at for at, event in enumerate(events)}
     for turn, report in enumerate(Run(events[:1000], window=300).reports(events[1000:], 700)):
@@ -116,7 +116,7 @@ def test_a_witness_that_was_put_off_is_recent_and_holds():
             exact.check_witness(report["witness"], events)
 
 
-def test_the_tracker_wakes_when_the_noise_ends():
+def test_the_tracker_resumes_when_the_noise_ends():
     points, labels = (part[:12_000] for part in planted(7, 40_000, 3, margin=0.5))
     labels[:6000:4] ^= 1
     verdicts = [report["verdict"] for report in Run(window=300).reports(as_events(points, labels), 300)]

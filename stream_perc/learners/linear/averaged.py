@@ -1,16 +1,12 @@
-"""The averaged perceptron (Freund and Schapire, 1999): predict with the mean of all weights so far.
-
-After n examples the mean is w − Σ (t − 1)·Δₜ / n, where Δₜ is the update made at example t. Keeping that
-sum beside w costs time in proportion to an example's non-zeros.
-"""
+"""The averaged perceptron."""
 
 import numpy as np
 
 from stream_perc.core.arrays import Floats, Ints, Rows, grown
 from stream_perc.core.examples import Examples
 from stream_perc.core.jit import kernel
-from stream_perc.core.state import State
-from stream_perc.learners.linear.perceptron import Weights, rival_of, score, update
+from stream_perc.core.state import Stateful, Value
+from stream_perc.learners.linear.perceptron import StoredWeights, Weights, rival_of, score, update
 
 
 @kernel
@@ -29,7 +25,24 @@ def _run(weights: Floats, timed: Floats, seen: int, rows: Rows, labels: Ints, sc
     return seen
 
 
-class Averaged:
+class Averaged(Stateful):
+    """Predicts with the mean of all the perceptron's weights so far (Freund and Schapire, 1999).
+
+    After n examples the mean is w − Σ (t − 1)·Δₜ / n, where Δₜ is the update made at example t. Keeping that
+    time-weighted sum beside w costs time in proportion to an example's non-zeros.
+
+    >>> from river import datasets, evaluate, metrics
+    >>> from stream_perc import Classifier
+    >>> evaluate.progressive_val_score(datasets.Phishing(), Classifier("averaged"), metrics.Accuracy())
+    Accuracy: 89.99%
+    """
+
+    schema = {
+        "weights": StoredWeights(at="_weights"),
+        "time_weighted": StoredWeights(at="_timed"),
+        "seen": Value(int, at="_seen"),
+    }
+
     def __init__(self) -> None:
         self._weights, self._timed, self._seen = Weights(), Weights(), 0
 
@@ -46,10 +59,3 @@ class Averaged:
 
     def adopt(self, columns: Floats) -> None:
         self._weights, self._timed = Weights.by_class(columns), Weights.by_class(columns[:0])
-
-    def state(self) -> State:
-        return {"weights": self._weights.used(), "timed": self._timed.used(), "seen": self._seen}
-
-    def restore(self, state: State) -> None:
-        self._weights, self._timed = Weights(state["weights"]), Weights(state["timed"])
-        self._seen = state["seen"]

@@ -5,13 +5,15 @@ there is a column for each class (Kesler's construction): x is added to the labe
 that of the best rival. The two agree, since w for two classes is the pair of columns (−w, w).
 """
 
+from typing import Any, Unpack
+
 import numpy as np
 
 from stream_perc.core.arrays import Floats, Ints, Rows, grown, trimmed
 from stream_perc.core.elementary import best_but
 from stream_perc.core.examples import Examples
 from stream_perc.core.jit import inline_kernel, noalloc_kernel
-from stream_perc.core.state import State
+from stream_perc.core.state import Array, FieldOptions, Sizes, Stateful, require
 
 
 @inline_kernel
@@ -24,7 +26,7 @@ def entries(rows: Rows, i: int) -> range:
 def score(weights: Floats, rows: Rows, i: int, scores: Floats, at: int) -> None:
     """Write the scores of row i to `scores[at]`; with two classes, 0 and w·x."""
     classes = scores.shape[1]
-    if classes == 2:
+    if classes == 2:  # Summing in a register takes a sixth off the time of `learn_many`.
         w, total = weights[:, 0], 0.0
         for k in entries(rows, i):
             total += w[np.uint32(rows.indices[k])] * rows.data[k]
@@ -41,12 +43,13 @@ def score(weights: Floats, rows: Rows, i: int, scores: Floats, at: int) -> None:
 @inline_kernel
 def rival_of(scores: Floats, at: int, label: int) -> int:
     """The best other class if it scores at least as high as the label, else -1."""
-    rival = 1 - label if scores.shape[1] == 2 else best_but(scores, at, np.int64(label))
+    rival = best_but(scores, at, np.int64(label))
     return rival if scores[at, np.uint32(rival)] >= scores[at, np.uint32(label)] else -1
 
 
 @inline_kernel
 def update(weights: Floats, rows: Rows, i: int, label: int, rival: int, times: float) -> None:
+    """w += times·z, where z is y·x for two classes."""
     if weights.shape[1] == 1:
         signed = times * (2 * label - 1)
         for k in entries(rows, i):
@@ -89,18 +92,18 @@ class Weights:
         return cls(columns - columns.mean(axis=1, keepdims=True))
 
     def covering(self, batch: Examples) -> Floats:
+        """The array, grown for the batch's features and classes."""
         if batch.classes > self.classes:
             if self.classes == 2:
                 self.array = np.hstack([0 - self.array, self.array])
             self.classes = batch.classes
             if self.classes > self.array.shape[1]:
                 self.array = grown(self.array, 0, self.classes + self.classes // 8)
-        if len(self.array) < len(batch.kinds):
-            self.array = grown(self.array, len(batch.kinds))
+        self.array = grown(self.array, len(batch.kinds))
         return self.array
 
     def used(self) -> Floats:
-        """What the constructor takes."""
+        """The array without its spare capacity."""
         return trimmed(self.array)[:, : self.classes]
 
     def columns(self) -> Floats:
@@ -109,8 +112,33 @@ class Weights:
         return np.hstack([np.zeros_like(used), used]) if self.classes == 2 else used
 
 
-class Perceptron:
-    """The classic perceptron, from w = 0, on vectors that are already scaled."""
+class StoredWeights(Array):
+    """The schema field for `Weights`."""
+
+    def __init__(self, **options: Unpack[FieldOptions]) -> None:
+        super().__init__(float, None, None, **options)
+
+    def dump(self, value: Any, hashed_only: bool) -> Any:
+        return value.used()
+
+    def load(self, stored: Any, current: Any, sizes: Sizes) -> Any:
+        array = super().load(stored, current, sizes)
+        require(array.shape[1] not in (0, 2), "has neither one column nor one for each of many classes")
+        return Weights(array)
+
+
+class Perceptron(Stateful):
+    """The classic perceptron (Rosenblatt, 1958), from w = 0, on vectors that are already scaled.
+
+    On a separable stream it makes at most (radius / margin)² updates (Novikoff, 1962).
+
+    >>> from river import datasets, evaluate, metrics
+    >>> from stream_perc import Classifier
+    >>> evaluate.progressive_val_score(datasets.Phishing(), Classifier("perceptron"), metrics.Accuracy())
+    Accuracy: 85.43%
+    """
+
+    schema = {"weights": StoredWeights(at="table")}
 
     def __init__(self) -> None:
         self.table = Weights()
@@ -128,9 +156,3 @@ class Perceptron:
 
     def adopt(self, columns: Floats) -> None:
         self.table = Weights.by_class(columns)
-
-    def state(self) -> State:
-        return {"weights": self.table.used()}
-
-    def restore(self, state: State) -> None:
-        self.table = Weights(state["weights"])

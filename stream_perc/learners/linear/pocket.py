@@ -1,30 +1,29 @@
-"""The pocket algorithm (Gallant, 1990): run a perceptron, and predict with the best weights it has had.
-
-Weights are judged by their errors on a sample of the latest examples. While the sample holds every example
-this is the textbook rule: after each one, swap if the current weights make fewer errors than the pocket's.
-From then on, only weights on a promising run of right answers are judged.
-"""
+"""The pocket algorithm."""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from stream_perc.core.arrays import Flags, Floats, Ints, Longs, Rows, grown, trimmed
+from stream_perc.core.arrays import Flags, Floats, Ints, Longs, Rows, grown
 from stream_perc.core.examples import Examples
 from stream_perc.core.jit import inline_kernel, kernel, noalloc_kernel
-from stream_perc.core.state import State
-from stream_perc.learners.linear.perceptron import Weights, rival_of, score, update
+from stream_perc.core.state import Array, Group, Named, Stateful, require
+from stream_perc.learners.linear.perceptron import StoredWeights, Weights, rival_of, score, update
 
 SAMPLE = 2048
 ENTRIES = 2**19
 """The sample holds at most this many examples, and this many non-zeros. A wider row is only learned."""
 
-_OLDEST, _SEEN, _WRITTEN, _ERRORS, _POCKET_ERRORS, _RUN, _BAR, _CHANGED = range(8)
+_OLDEST, _SEEN, _WRITTEN, _ERRORS, _POCKET_ERRORS, _RUN, _BAR = range(7)
+"""_RUN counts the right answers since the last update, and must pass _BAR for the weights to be judged."""
 _UNJUDGED = -1
 
 
-class _Sample(NamedTuple):
-    """A ring of examples. Example n is in slot n % SAMPLE, and its vector is row 2·slot."""
+class _SampleRing(NamedTuple):
+    """A ring of examples. Example n is in slot n % SAMPLE, and its vector is row 2·slot.
+
+    It is not an `ExampleBuffer`, since the kernel adds, drops and reads examples after each row.
+    """
 
     indptr: Longs
     indices: Ints
@@ -34,21 +33,22 @@ class _Sample(NamedTuple):
     labels: Ints
     wrong: Flags
     pocket_wrong: Flags
-    counts: Longs
 
 
-class _Contest(NamedTuple):
+class _WeightPair(NamedTuple):
     current: Floats
     pocket: Floats
     differs: Flags
     changed: Ints
     """The features in which the two may differ, so that a swap copies only those."""
+    n_changed: Longs
+    """One number: how many of `changed` are in use."""
 
 
 @inline_kernel
-def _admit(sample: _Sample, rows: Rows, i: int) -> int:
+def _append(sample: _SampleRing, counts: Longs, rows: Rows, i: int) -> int:
     """Store row i, dropping the oldest examples to make room, and return its slot."""
-    counts, size = sample.counts, rows.indptr[i + 1] - rows.indptr[i]
+    size = rows.indptr[i + 1] - rows.indptr[i]
     if counts[_WRITTEN] % ENTRIES + size > ENTRIES:
         counts[_WRITTEN] += ENTRIES - counts[_WRITTEN] % ENTRIES
     while counts[_OLDEST] < counts[_SEEN]:
@@ -72,66 +72,99 @@ def _admit(sample: _Sample, rows: Rows, i: int) -> int:
 
 
 @noalloc_kernel
-def _judge(weights: Floats, sample: _Sample, scratch: Floats) -> None:
+def _count_errors(weights: Floats, sample: _SampleRing, counts: Longs, scratch: Floats) -> None:
     rows, errors = Rows(sample.indptr, sample.indices, sample.data), 0
-    for n in range(sample.counts[_OLDEST], sample.counts[_SEEN]):
+    for n in range(counts[_OLDEST], counts[_SEEN]):
         slot = n % SAMPLE
         score(weights, rows, 2 * slot, scratch, 0)
         sample.wrong[slot] = rival_of(scratch, 0, sample.labels[slot]) >= 0
         errors += sample.wrong[slot]
-    sample.counts[_ERRORS] = errors
+    counts[_ERRORS] = errors
 
 
 @noalloc_kernel
-def _swap(contest: _Contest, sample: _Sample) -> None:
-    for n in range(sample.counts[_CHANGED]):
-        j = contest.changed[n]
-        contest.differs[j] = False
-        for c in range(min(contest.current.shape[1], contest.pocket.shape[1])):
-            contest.pocket[j, c] = contest.current[j, c]
+def _swap(pair: _WeightPair, sample: _SampleRing, counts: Longs) -> None:
+    for n in range(pair.n_changed[0]):
+        j = pair.changed[n]
+        pair.differs[j] = False
+        for c in range(min(pair.current.shape[1], pair.pocket.shape[1])):
+            pair.pocket[j, c] = pair.current[j, c]
     for slot in range(SAMPLE):
         sample.pocket_wrong[slot] = sample.wrong[slot]
-    sample.counts[_CHANGED], sample.counts[_POCKET_ERRORS] = 0, sample.counts[_ERRORS]
+    pair.n_changed[0], counts[_POCKET_ERRORS] = 0, counts[_ERRORS]
 
 
 @kernel
-def _run(contest: _Contest, sample: _Sample, rows: Rows, labels: Ints, scores: Floats) -> None:
-    counts, scratch = sample.counts, np.empty((1, scores.shape[1]))
+def _run(
+    pair: _WeightPair, sample: _SampleRing, counts: Longs, rows: Rows, labels: Ints, scores: Floats
+) -> None:
+    scratch = np.empty((1, scores.shape[1]))
     for i in range(len(labels)):
-        score(contest.pocket, rows, i, scores, i)
+        score(pair.pocket, rows, i, scores, i)
         if labels[i] < 0:
             continue
         if rows.indptr[i + 1] - rows.indptr[i] <= ENTRIES:
-            slot = _admit(sample, rows, i)
+            slot = _append(sample, counts, rows, i)
             sample.labels[slot], sample.wrong[slot] = labels[i], False
             sample.pocket_wrong[slot] = rival_of(scores, i, labels[i]) >= 0
             counts[_POCKET_ERRORS] += sample.pocket_wrong[slot]
         counts[_RUN] += 1
 
-        score(contest.current, rows, i, scratch, 0)
+        score(pair.current, rows, i, scratch, 0)
         rival = rival_of(scratch, 0, labels[i])
         if rival >= 0:
-            update(contest.current, rows, i, labels[i], rival, 1.0)
+            update(pair.current, rows, i, labels[i], rival, 1.0)
             counts[_ERRORS], counts[_RUN] = _UNJUDGED, 0
             for k in range(rows.indptr[i], rows.indptr[i + 1]):
-                if not contest.differs[rows.indices[k]]:
-                    contest.differs[rows.indices[k]] = True
-                    contest.changed[counts[_CHANGED]] = rows.indices[k]
-                    counts[_CHANGED] += 1
+                if not pair.differs[rows.indices[k]]:
+                    pair.differs[rows.indices[k]] = True
+                    pair.changed[pair.n_changed[0]] = rows.indices[k]
+                    pair.n_changed[0] += 1
 
         # The run to beat rises with every candidate and sinks with time, which bounds the work.
         if counts[_SEEN] % (SAMPLE // 2) == 0:
             counts[_BAR] = counts[_BAR] * 3 // 4
         if counts[_ERRORS] == _UNJUDGED and (counts[_OLDEST] == 0 or counts[_RUN] > counts[_BAR]):
-            _judge(contest.current, sample, scratch)
+            _count_errors(pair.current, sample, counts, scratch)
             counts[_BAR] = counts[_RUN] + counts[_RUN] // 8
         if _UNJUDGED < counts[_ERRORS] < counts[_POCKET_ERRORS]:
-            _swap(contest, sample)
+            _swap(pair, sample, counts)
 
 
-class Pocket:
+class Pocket(Stateful):
+    """Runs a perceptron, and predicts with the best weights that it has had (Gallant, 1990).
+
+    Weights are judged by their errors on a sample of the latest examples. While the sample holds every
+    example this is the textbook rule: after each one, swap if the current weights make fewer errors than the
+    pocket's. From then on, only weights on a long run of right answers are judged.
+
+    >>> from river import datasets, evaluate, metrics
+    >>> from stream_perc import Classifier
+    >>> evaluate.progressive_val_score(datasets.Phishing(), Classifier("pocket"), metrics.Accuracy())
+    Accuracy: 87.75%
+    """
+
+    schema = {
+        "current": StoredWeights(at="_current"),
+        "pocket": StoredWeights(at="_pocket"),
+        "counts": Named("oldest", "seen", "written", "errors", "pocket_errors", "run", "bar", at="_counts"),
+        "sample": Group(
+            _SampleRing,
+            {
+                "indptr": Array(np.int64, 2 * SAMPLE, trim=True, within=(0, ENTRIES + 1)),
+                "indices": Array(np.int32, ENTRIES, trim=True, within=(0, None)),
+                "data": Array(float, ENTRIES, trim=True),
+                "written": Array(np.int64, SAMPLE, trim=True),
+                "labels": Array(np.int32, SAMPLE, trim=True, within=(0, None)),
+                "wrong": Array(bool, SAMPLE, trim=True),
+                "pocket_wrong": Array(bool, SAMPLE, trim=True),
+            },
+            at="_sample",
+        ),
+    }
+
     def __init__(self) -> None:
-        self._sample = _Sample(
+        self._sample = _SampleRing(
             indptr=np.zeros(2 * SAMPLE, np.int64),
             indices=np.zeros(ENTRIES, np.int32),
             data=np.zeros(ENTRIES),
@@ -139,44 +172,38 @@ class Pocket:
             labels=np.zeros(SAMPLE, np.int32),
             wrong=np.zeros(SAMPLE, np.bool_),
             pocket_wrong=np.zeros(SAMPLE, np.bool_),
-            counts=np.zeros(8, np.int64),
         )
-        self._hold(Weights(), Weights())
+        self._counts, self._current, self._pocket = np.zeros(7, np.int64), Weights(), Weights()
+        self._differs, self._changed = np.zeros(0, np.bool_), np.zeros(0, np.int32)
+        self._n_changed = np.zeros(1, np.int64)
 
     def run(self, batch: Examples) -> Floats:
-        scores = np.empty((batch.rows.size, batch.classes))
-        _run(self._contest(batch), self._sample, batch.rows, batch.labels, scores)
+        scores, width = np.empty((batch.size, batch.classes)), len(batch.kinds)
+        self._differs, self._changed = grown(self._differs, width), grown(self._changed, width)
+        current, pocket = self._current.covering(batch), self._pocket.covering(batch)
+        pair = _WeightPair(current, pocket, self._differs, self._changed, self._n_changed)
+        _run(pair, self._sample, self._counts, batch.rows, batch.labels, scores)
         return scores
 
     def weights(self) -> Floats | None:
         return self._pocket.columns()
 
     def adopt(self, columns: Floats) -> None:
-        self._hold(Weights.by_class(columns), Weights.by_class(columns))
-        _judge(self._current.array, self._sample, np.empty((1, columns.shape[1])))
-        _swap(_Contest(self._current.array, self._pocket.array, self._differs, self._changed), self._sample)
+        self._current, self._pocket = Weights.by_class(columns), Weights.by_class(columns)
+        self._find_changes()
+        _count_errors(self._current.array, self._sample, self._counts, np.empty((1, columns.shape[1])))
+        self._sample.pocket_wrong[:], self._counts[_POCKET_ERRORS] = self._sample.wrong, self._counts[_ERRORS]
 
-    def state(self) -> State:
-        sample = self._sample._replace(counts=self._sample.counts[:_CHANGED])
-        arrays = {name: trimmed(array) for name, array in sample._asdict().items()}
-        return {"current": self._current.used(), "pocket": self._pocket.used(), "sample": arrays}
+    def rebuild(self) -> None:
+        require(0 <= self._counts[_SEEN] - self._counts[_OLDEST] <= SAMPLE, "counts: do not fit the sample")
+        require(self._current.classes == self._pocket.classes, "pocket: does not have the current classes")
+        require(self._sample.labels.max() < self._current.classes, "sample: has too many classes")
+        self._current.array = grown(self._current.array, self._sample.indices.max() + 1)
+        self._find_changes()
 
-    def restore(self, state: State) -> None:
-        for name, array in state["sample"].items():
-            getattr(self._sample, name)[: len(array)] = array
-        self._hold(Weights(state["current"]), Weights(state["pocket"]))
-
-    def _hold(self, current: Weights, pocket: Weights) -> None:
-        self._current, self._pocket = current, pocket
-        width = max(len(current.array), len(pocket.array))
-        self._differs = (grown(current.array, width)[:width] != grown(pocket.array, width)[:width]).any(
-            axis=1
-        )
+    def _find_changes(self) -> None:
+        width = max(len(self._current.array), len(self._pocket.array))
+        current, pocket = (grown(weights.array, width)[:width] for weights in (self._current, self._pocket))
+        self._differs = (current != pocket).any(axis=1)
         self._changed = np.flatnonzero(self._differs).astype(np.int32)
-        self._sample.counts[_CHANGED] = len(self._changed)
-
-    def _contest(self, batch: Examples) -> _Contest:
-        width = len(batch.kinds)
-        self._differs, self._changed = grown(self._differs, width), grown(self._changed, width)
-        current, pocket = self._current.covering(batch), self._pocket.covering(batch)
-        return _Contest(current, pocket, self._differs, self._changed)
+        self._n_changed[0] = len(self._changed)

@@ -1,14 +1,14 @@
-"""A perceptron, in any of its forms, behind the fixed feature map."""
+"""A perceptron, or one of its variants, behind the fixed feature map."""
 
-import copy
 from collections.abc import Callable
 from typing import Generic, Protocol, TypeVar
 
 import numpy as np
 
-from stream_perc.core.arrays import Floats, Rows
-from stream_perc.core.examples import Examples, Origins
-from stream_perc.core.state import State
+from stream_perc.core.arrays import Floats
+from stream_perc.core.buffers import ExampleBuffer
+from stream_perc.core.examples import Examples, Origins, StoredOrigins
+from stream_perc.core.state import Part, Stateful, Value, require
 from stream_perc.features.fixed_scaler import FixedScaler
 from stream_perc.features.fixed_scaler_kernels import ScaledRows
 from stream_perc.learners.base import Learner, Linear
@@ -20,7 +20,7 @@ WARM_UP = 256
 MAX_INDICATORS = 2**21
 """A scaled row has an entry for each centred number that it lacks. Rows go in parts of about this many."""
 MAX_ADOPTED = 1e100
-"""A mixed weight this large comes of another partition's wild scale. It is left out, lest scores overflow."""
+"""An averaged weight this large comes from a peer's extreme scale. It is dropped, or scores overflow."""
 
 
 class PerceptronVariant(Protocol):
@@ -33,134 +33,125 @@ class PerceptronVariant(Protocol):
 
     def adopt(self, columns: Floats) -> None: ...
 
-    def state(self) -> State: ...
-
-    def restore(self, state: State) -> None: ...
-
 
 class UpdateObserver(Protocol):
-    def observe(self, evidence: UpdateTrace) -> None: ...
+    def observe(self, trace: UpdateTrace) -> None: ...
 
     def restart(self) -> None: ...
 
 
-F = TypeVar("F", bound=PerceptronVariant)
+V = TypeVar("V", bound=PerceptronVariant)
 
 
-class Scaled(Learner, Generic[F]):
-    """A Learner on raw rows."""
+class Scaled(Learner, Stateful, Generic[V]):
+    """Scales raw rows for a variant. During the warm-up it keeps them, to fit the scale on."""
 
-    def __init__(self, make: Callable[[], F], scale: str, bias: bool) -> None:
+    schema = {
+        "scaler": Part(at="scale"),
+        "variant": Part(),
+        "warming": Value(bool),
+        "warm_up": Part(at="_kept"),
+    }
+
+    def __init__(self, make: Callable[[], V], scale: str, bias: bool) -> None:
         self.scale = FixedScaler(scale, bias)
-        self.form = make()
+        self.variant = make()
         self._make = make
         self.warming = scale == "standard"
-        self._kept: Examples | None = None
+        self._kept = ExampleBuffer()
         self._kinds = np.zeros(0, np.uint8)
 
     def run(self, batch: Examples) -> Floats:
         parts = []
         while self.warming and (labelled := np.flatnonzero(batch.labels >= 0)).size:
             due = self.until_refit()
-            cut = labelled[due - 1] + 1 if due <= len(labelled) else batch.rows.size
+            cut = labelled[due - 1] + 1 if due <= len(labelled) else batch.size
             parts.append(self._step(batch.take(slice(cut))))
-            examples = batch.take(labelled[:due])
-            self._kept = Examples.concat([self._kept, examples] if self._kept else [examples])
+            self._kept.append(batch, labelled[:due])
             if due <= len(labelled):
-                self._refit(self._kept)
+                self._refit(self._kept.held)
             batch = batch.take(slice(cut, None))
         last = self._step(batch)
         return np.concatenate([*parts, last]) if parts else last
 
     def until_refit(self) -> int:
         """While it is warming up, the labels that it takes to reach the next fit."""
-        kept = self._kept.rows.size if self._kept else 0
-        return max(2, 1 << kept.bit_length()) - kept
+        return max(2, 1 << self._kept.size.bit_length()) - self._kept.size
 
     def linear(self) -> Linear | None:
-        weights = self.form.weights()
+        weights = self.variant.weights()
         return None if weights is None else Linear(*self.scale.to_raw(weights))
 
     def adopt(self, rule: Linear) -> None:
         """Features that came after the last batch are left out: show the learner an empty one first."""
         weights = self.scale.from_raw(*rule, self._kinds)
-        self.form.adopt(np.where(np.abs(weights) < MAX_ADOPTED, weights, 0.0))
+        self.variant.adopt(np.where(np.abs(weights) < MAX_ADOPTED, weights, 0.0))
 
-    def state(self) -> State:
-        kept = None if self._kept is None else [list(self._kept.rows), self._kept.labels]
-        return {
-            "scale": self.scale.state(),
-            "form": self.form.state(),
-            "warming": self.warming,
-            "kept": kept,
-        }
-
-    def restore(self, state: State) -> None:
-        self.scale.restore(state["scale"])
-        self.form.restore(state["form"])
-        self.warming = state["warming"]
-        if state["kept"]:
-            rows, labels = state["kept"]
-            self._kept = Examples(Rows(*rows), labels, 2, self._kinds, Origins.numbered(len(labels)))
+    def rebuild(self) -> None:
+        require(self._kept.size < WARM_UP, "warm_up: has too many examples")
 
     def _refit(self, examples: Examples) -> None:
         self.scale.fit(examples)
         self._restart()
         self._step(examples)
-        if examples.rows.size == WARM_UP:
-            self.warming, self._kept = False, None
+        if examples.size == WARM_UP:
+            self.warming = False
+            self._kept.clear()
 
     def _restart(self) -> None:
-        self.form = self._make()
+        self.variant = self._make()
 
     def _step(self, batch: Examples) -> Floats:
         size = 1 + MAX_INDICATORS // (1 + len(self.scale.map.centred))
-        if batch.rows.size > size:
-            starts = range(0, batch.rows.size, size)
+        if batch.size > size:
+            starts = range(0, batch.size, size)
             return np.concatenate([self._step(batch.take(slice(at, at + size))) for at in starts])
         self._kinds = batch.kinds
         mapped = self.scale.apply(batch)
-        # The forms take only the number of features from the kinds.
+        # The variants take only the number of features from the kinds.
         kinds = np.ndarray(2 * len(batch.kinds) + 1, np.uint8, b"\0", strides=(0,))
-        scores = self.form.run(Examples(mapped.rows, batch.labels, batch.classes, kinds, batch.origins))
-        self._stepped(batch, mapped)
+        scores = self.variant.run(batch._replace(rows=mapped.rows, kinds=kinds))
+        self._after_step(batch, mapped)
         return scores
 
-    def _stepped(self, batch: Examples, mapped: ScaledRows) -> None:
-        """Called after each run of the form."""
+    def _after_step(self, batch: Examples, mapped: ScaledRows) -> None:
+        """Called after each run of the variant."""
 
 
 class CertifiedPerceptron(Scaled[Perceptron]):
-    """The classic perceptron, showing all that it does to its certificate."""
+    """The classic perceptron, which passes each example and update to its certificate."""
 
-    def __init__(self, scale: str, bias: bool, watcher: UpdateObserver) -> None:
+    schema = {**Scaled.schema, "warm_up_origins": StoredOrigins(at="_origins", hashed=False)}
+
+    def __init__(self, scale: str, bias: bool, observer: UpdateObserver) -> None:
         super().__init__(Perceptron, scale, bias)
-        self._watcher, self._options = watcher, (scale, bias)
+        self._observer, self._options = observer, (scale, bias)
 
     def detached(self) -> Scaled[Perceptron]:
-        """A copy that goes on alone, and shows nothing to the certificate."""
+        """A copy that goes on alone, and passes nothing to the certificate."""
         clone = Scaled(Perceptron, *self._options)
-        clone.restore(copy.deepcopy(super().state()))
+        clone.restore({name: part for name, part in self.state().items() if name in Scaled.schema})
         return clone
 
-    def state(self) -> State:
-        """Where the warm-up's examples came from is needed by a witness, and by no prediction."""
-        return {"decides": super().state(), "rest": self._kept.origins.state() if self._kept else {}}
+    @property
+    def _origins(self) -> Origins:
+        """A witness may name the warm-up's examples. No prediction depends on where they came from."""
+        return self._kept.held.origins
 
-    def restore(self, state: State) -> None:
-        super().restore(state["decides"])
-        if self._kept:
-            self._kept = self._kept._replace(origins=Origins.restored(state["rest"]))
+    @_origins.setter
+    def _origins(self, origins: Origins) -> None:
+        require(len(origins.offset) == self._kept.size, "warm_up_origins: has not one for each example")
+        self._kept.held = self._kept.held._replace(origins=origins)
 
     def _restart(self) -> None:
         super()._restart()
-        self._watcher.restart()
+        self._observer.restart()
 
-    def _stepped(self, batch: Examples, mapped: ScaledRows) -> None:
-        labelled, rivals = batch.labels >= 0, self.form.rivals
+    def _after_step(self, batch: Examples, mapped: ScaledRows) -> None:
+        labelled, rivals = batch.labels >= 0, self.variant.rivals
         if not (count := np.count_nonzero(labelled)):
             return
         if count < len(labelled):
             which = np.flatnonzero(labelled)
             batch, mapped, rivals = batch.take(which), mapped.take(which), rivals[which]
-        self._watcher.observe(UpdateTrace(batch, *mapped, rivals))
+        self._observer.observe(UpdateTrace(batch, *mapped, rivals))

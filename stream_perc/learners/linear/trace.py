@@ -1,4 +1,4 @@
-"""What the certified perceptron shows the certificate."""
+"""What the certified perceptron passes to the certificate."""
 
 from typing import NamedTuple
 

@@ -1,21 +1,17 @@
-"""The voted perceptron (Freund and Schapire, 1999): past weights vote, each as often as it survived.
-
-It is exact until VOTERS weights have retired. After that the voter with the fewest votes gives way to a
-better one, and votes fade so that an old rule cannot hold office for ever. A new class dismisses the voters,
-who would all vote against it.
-"""
+"""The voted perceptron."""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from stream_perc.core.arrays import Floats, Ints, Rows, grown, trimmed
+from stream_perc.core.arrays import Floats, Ints, Rows, grown
 from stream_perc.core.examples import Examples
 from stream_perc.core.jit import inline_kernel, kernel, subroutine
-from stream_perc.core.state import State
-from stream_perc.learners.linear.perceptron import Weights, rival_of, score, update
+from stream_perc.core.state import Array, Group, Stateful, require
+from stream_perc.learners.linear.perceptron import StoredWeights, Weights, rival_of, score, update
 
 VOTERS = 32
+"""Every voter scores every example, so their number is bounded."""
 FADE = 1 - 2.0**-12
 """What is left of each voter's votes after an update."""
 BUDGET = 2**24
@@ -30,7 +26,7 @@ class _Voters(NamedTuple):
 
 
 @inline_kernel
-def _poll(voters: _Voters, current: Floats, rows: Rows, i: int, sums: Floats) -> None:
+def _score_voters(voters: _Voters, current: Floats, rows: Rows, i: int, sums: Floats) -> None:
     """Each voter's scores, by class and voter."""
     first = len(sums) - voters.weights.shape[1]
     for c in range(len(sums)):
@@ -46,7 +42,8 @@ def _poll(voters: _Voters, current: Floats, rows: Rows, i: int, sums: Floats) ->
 
 
 @subroutine
-def _retire(voters: _Voters, current: Floats) -> None:
+def _add_voter(voters: _Voters, current: Floats) -> None:
+    """Before an update: the current weights replace the voter with the fewest votes, if they have more."""
     votes, weakest = voters.votes, 0
     for v in range(VOTERS):
         if votes[v] < votes[weakest]:
@@ -67,7 +64,7 @@ def _run(voters: _Voters, current: Floats, rows: Rows, labels: Ints, scores: Flo
     classes = scores.shape[1]
     sums, own = np.empty((classes, VOTERS + 1)), np.empty((1, classes))
     for i in range(len(labels)):
-        _poll(voters, current, rows, i, sums)
+        _score_voters(voters, current, rows, i, sums)
         score(current, rows, i, own, 0)
         for c in range(classes):
             sums[c, VOTERS], scores[i, c] = own[0, c], 0.0
@@ -84,13 +81,32 @@ def _run(voters: _Voters, current: Floats, rows: Rows, labels: Ints, scores: Flo
         if labels[i] >= 0:
             rival = rival_of(own, 0, labels[i])
             if rival >= 0:
-                _retire(voters, current)
+                _add_voter(voters, current)
                 update(current, rows, i, labels[i], rival, 1.0)
             voters.votes[VOTERS] += 1
 
 
-class Voted:
-    """Its score for a class is that class's share of the votes."""
+class Voted(Stateful):
+    """Past weights vote, each as often as it survived an example (Freund and Schapire, 1999).
+
+    A class's score is its share of the votes. This is exact for the first VOTERS weights. After that the
+    voter with the fewest votes gives way to a better one, and votes fade so that the rule can change. A new
+    class clears the voters, since all of them would vote against it.
+
+    >>> from river import datasets, evaluate, metrics
+    >>> from stream_perc import Classifier
+    >>> evaluate.progressive_val_score(datasets.Phishing(), Classifier("voted"), metrics.Accuracy())
+    Accuracy: 88.71%
+    """
+
+    schema = {
+        "current": StoredWeights(at="_current"),
+        "voters": Group(
+            _Voters,
+            {"weights": Array(float, None, None, VOTERS, trim=True), "votes": Array(float, VOTERS + 1)},
+            at="_voters",
+        ),
+    }
 
     def __init__(self) -> None:
         self._current = Weights()
@@ -109,12 +125,8 @@ class Voted:
         """The voters stay, and the weights that they are drawn from move."""
         self._current = Weights.by_class(columns)
 
-    def state(self) -> State:
-        weights, votes = self._voters
-        return {"current": self._current.used(), "voters": trimmed(weights), "votes": votes}
-
-    def restore(self, state: State) -> None:
-        self._current, self._voters = Weights(state["current"]), _Voters(state["voters"], state["votes"])
+    def rebuild(self) -> None:
+        require(self._voters.weights.shape[1] <= self._current.array.shape[1], "voters: has too many classes")
 
     def _cover(self, batch: Examples) -> None:
         weights, columns = self._voters.weights, batch.classes if batch.classes > 2 else 1
