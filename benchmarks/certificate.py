@@ -126,8 +126,8 @@ def cost(options: argparse.Namespace) -> None:
                 began = time.thread_time()
                 pipeline.step(pipeline.decode(records), publish=False)
                 whole += time.thread_time() - began
-            verdict = pipeline.model.certified.report(False)["verdict"]
-        own, each = sum(spent[:-1]), 1e6 / pipeline.model.version
+            verdict = pipeline.report(fingerprint=False)["certificate"]["verdict"]
+        own, each = sum(spent[:-1]), 1e6 / pipeline.version
         shares = f"{own * each:.2f} of {whole * each:.2f} µs an event ({own / whole:.0%})"
         print(f"{name}: {shares}; a report takes {spent[-1] * 1e3:.0f} ms and says {verdict}", flush=True)
 

@@ -8,25 +8,22 @@ from typing import Any
 
 import numpy as np
 
-from stream_perc.averaging import updates
-from stream_perc.core.arrays import Ints, Longs, Rows, Spans
+from stream_perc.core.arrays import Longs, Spans
 from stream_perc.core.records import Records
 from stream_perc.decode.decoder import Decoder
 from stream_perc.decode.events import LATE_LABEL, SKIPPED, Events, Rejection
 from stream_perc.decode.schemas import Schema
 from stream_perc.decode.tables import SparseTable, Table
 from stream_perc.errors import BadEvent
-from stream_perc.evaluation import report
 from stream_perc.evaluation.baselines.baselines import Baselines
 from stream_perc.features.label_validation import overflowing
-from stream_perc.model.model import Model, Progress
-from stream_perc.persistence import snapshot
+from stream_perc.model.model import Model, SliceResult
+from stream_perc.persistence import model_updates, snapshot
 from stream_perc.predictions.decisions import Predictions
-from stream_perc.predictions.encoder import EventMetadata, write
+from stream_perc.predictions.encoder import EventMetadata, encode
 from stream_perc.settings import ModelSettings
 
-EXAMPLES = 10
-"""How many rejections the report shows."""
+REJECTIONS_SHOWN = 10
 SLICE = 1024
 """A list is predicted this many at a time, which bounds its memory and its hold on the model's lock."""
 _ONLY_A_LABEL = "it has an id and a label, but no feature to predict from"
@@ -37,8 +34,8 @@ class Outcome:
     predicted: Longs
     """The positions in the batch that have a prediction."""
     rejections: dict[int, Rejection]
-    subjects: EventMetadata
-    answers: list[Predictions]
+    metadata: EventMetadata
+    parts: list[Predictions]
 
     @property
     def predictions(self) -> Spans:
@@ -46,11 +43,11 @@ class Outcome:
 
         They are written at each call, which any thread may make while the model goes on.
         """
-        return Spans.concat([write(self.subjects, part) for part in self.answers] or [Spans.nulls(0)])
+        return Spans.concat([encode(self.metadata, part) for part in self.parts] or [Spans.nulls(0)])
 
 
 class Pipeline:
-    """One thread steps. Any thread may decode, predict or ask for a report."""
+    """A model behind a lock. One thread steps, and any may decode, predict or ask for a report."""
 
     def __init__(
         self,
@@ -60,49 +57,42 @@ class Pipeline:
         schemas: Callable[[int], Schema | None] | None = None,
         finite: bool = False,
     ) -> None:
-        self.model = model
-        self.lock = threading.RLock()
+        self._model = model
+        self._lock = threading.RLock()
         self._decoder = Decoder(model.settings.events, schemas)
         self._baselines = Baselines(baselines, model.settings, finite)
         self._finite = finite
-        self._examples: list[dict[str, Any]] = []
+        self._rejections: list[dict[str, Any]] = []
         self._top: tuple[int, list[dict[str, Any]]] = 0, []
 
     def decode(self, source: Records | Table | SparseTable) -> Events:
         return self._decoder.decode(source)
 
     def step(self, events: Events, publish: bool = True, replay: bool = False) -> Outcome:
-        """Predict and learn from a batch. The baselines sit out a replay."""
+        """Predict and learn from a batch. The baselines skip a replay."""
         positions, kept = [np.zeros(0, np.int64)], []
         rejections: dict[int, Rejection] = {}
         for start, part in events.split():
-            with self.lock:
-                refused, slices = self.model.step(part)
-                self._note(part, refused)
+            with self._lock:
+                refused, slices = self._model.step(part)
+                self._keep_rejections(part, refused)
             rejections |= {start + i: rejection for i, rejection in refused.items()}
-            for answers in self._answers(slices, replay):
-                moved = answers._replace(positions=answers.positions + start) if start else answers
+            for made in self._predictions(slices, replay):
+                moved = made._replace(positions=made.positions + start) if start else made
                 positions.append(moved.positions)
                 if publish:
                     kept.append(moved)
         return Outcome(np.concatenate(positions), rejections, EventMetadata.of(events), kept)
 
-    def _answers(self, slices: Iterator[Progress], replay: bool) -> Iterator[Predictions]:
+    def _predictions(self, slices: Iterator[SliceResult], replay: bool) -> Iterator[Predictions]:
         while True:
-            with self.lock:
-                if (progress := next(slices, None)) is None:
+            with self._lock:
+                if (result := next(slices, None)) is None:
                     return
-            yield from progress.answers
-            for lessons, wrong in () if replay else progress.lessons:
-                with self.lock:
-                    self._baselines.observe(lessons, wrong, self.model.vocabulary.name)
-
-    def learn(self, rows: Rows, codes: Ints) -> None:
-        """As `step`, for labelled events that have no id and are vectors already."""
-        with self.lock:
-            for progress in self.model.learn(rows, codes):
-                for lessons, wrong in progress.lessons:
-                    self._baselines.observe(lessons, wrong, self.model.vocabulary.name)
+            yield from result.predictions
+            for examples, wrong in () if replay else result.scored:
+                with self._lock:
+                    self._baselines.observe(examples, wrong, self._model.features.vocabulary.name)
 
     def predict(self, values: Sequence[object]) -> list[bytes]:
         """Predictions for parsed events. Nothing changes, but learning goes on between a list's slices."""
@@ -112,20 +102,20 @@ class Pipeline:
             labels = np.flatnonzero(events.record_kind == LATE_LABEL).tolist()
             if problems := dict.fromkeys(labels, _ONLY_A_LABEL) | self._problems(events):
                 raise _bad(at + min(problems), len(values), problems[min(problems)])
-            with self.lock:
-                answers = self.model.predict(events)
-            predictions += [text or b"" for text in write(EventMetadata.of(events), answers).tolist()]
+            with self._lock:
+                made = self._model.predict(events)
+            predictions += [text or b"" for text in encode(EventMetadata.of(events), made).tolist()]
         return predictions
 
     def check(self, values: Sequence[object]) -> list[bytes | None]:
         """The ids of parsed events, all of which the model would accept."""
         events = self.read(values)
-        self.vet_labels(events)
+        self.validate_labels(events)
         return events.origins.ids.tolist()
 
-    def vet_labels(self, events: Events) -> None:
-        classes = self.model.classes
-        with self.lock:
+    def validate_labels(self, events: Events) -> None:
+        classes = self._model.classes
+        with self._lock:
             refusals = [
                 classes.refusal(label) if classes.code(label) < 0 else None for label in events.labels
             ]
@@ -134,55 +124,60 @@ class Pipeline:
                 raise _bad(i, events.size, refusal.message)
 
     def report(self, ended: bool = False, fingerprint: bool = True) -> dict[str, Any]:
-        with self.lock:
-            own, baselines = report.report(self.model, ended), self._baselines.report()
+        with self._lock:
+            own, baselines = self._model.report(ended), self._baselines.report()
             return own | {
                 "warnings": own["warnings"] + self._baselines.warnings(),
-                "rejections": list(self._examples),
+                "rejections": list(self._rejections),
                 "top_features": self._top_features(exact=ended),
                 "baselines": baselines,
-                "fingerprint": self.model.fingerprint() if fingerprint else None,
+                "fingerprint": self._model.fingerprint() if fingerprint else None,
             }
 
     @property
     def settings(self) -> ModelSettings:
-        return self.model.settings
+        return self._model.settings
 
     @property
     def version(self) -> int:
         """How many labelled events have been learned. Reading it never waits."""
-        return self.model.version
+        return self._model.version
+
+    def fingerprint(self) -> str:
+        with self._lock:
+            return self._model.fingerprint()
 
     def snapshot(self) -> bytes:
-        with self.lock:
-            return snapshot.dump(self.model)
+        with self._lock:
+            return snapshot.dump(self._model)
 
     def model_update(self) -> bytes:
         """What the other learners of a parallel group need of this one."""
-        with self.lock:
-            return updates.share(self.model)
+        with self._lock:
+            return model_updates.dump(self._model.model_update())
 
-    def average(self, model_updates: Mapping[int, bytes]) -> None:
+    def average(self, updates: Mapping[int, bytes]) -> None:
         """Move to the mean of this model and the others, which are keyed by partition."""
-        with self.lock:
-            updates.mix(self.model, model_updates)
+        loaded = {partition: model_updates.load(data) for partition, data in updates.items()}
+        with self._lock:
+            self._model.average(loaded)
 
     def begin_pass(self) -> None:
-        with self.lock:
-            self.model.begin_pass()
+        with self._lock:
+            self._model.begin_pass()
 
     def end_pass(self) -> bool:
         """Whether the perceptron went through the whole pass over a file without an update."""
-        with self.lock:
-            return self.model.end_pass()
+        with self._lock:
+            return self._model.end_pass()
 
     def export(self) -> dict[str, Any]:
-        with self.lock:
-            return self.model.export()
+        with self._lock:
+            return self._model.export()
 
     def missing_label(self) -> str | None:
-        with self.lock:
-            return report.missing_label(self.model)
+        with self._lock:
+            return self._model.missing_label()
 
     def read(self, source: Sequence[object] | Table, first: int = 1) -> Events:
         """Events that were handed over directly, where one that cannot be read refuses them all."""
@@ -192,28 +187,28 @@ class Pipeline:
         return events
 
     def _problems(self, events: Events) -> dict[int, str]:
-        rejections = events.rejections | overflowing(events, self.model.settings)
+        rejections = events.rejections | overflowing(events, self._model.settings)
         deletions = dict.fromkeys(np.flatnonzero(events.record_kind == SKIPPED).tolist(), "it is a deletion")
         return {i: rejection.message for i, rejection in rejections.items()} | deletions
 
-    def _note(self, events: Events, rejections: dict[int, Rejection]) -> None:
+    def _keep_rejections(self, events: Events, rejections: dict[int, Rejection]) -> None:
         """Keep the first few rejections of a file, or the latest few of a stream."""
         if self._finite:
-            chosen = list(itertools.islice(rejections, EXAMPLES - len(self._examples)))
+            chosen = list(itertools.islice(rejections, REJECTIONS_SHOWN - len(self._rejections)))
         else:
-            chosen = list(rejections)[-EXAMPLES:]
+            chosen = list(rejections)[-REJECTIONS_SHOWN:]
         for i in chosen:
             place = events.origins.describe(i)
             place |= {} if "offset" in place else {"row": int(events.origins.offset[i])}
-            self._examples.append(place | rejections[i]._asdict())
-        del self._examples[:-EXAMPLES]
+            self._rejections.append(place | rejections[i]._asdict())
+        del self._rejections[:-REJECTIONS_SHOWN]
 
     def _top_features(self, exact: bool) -> list[dict[str, Any]]:
         """Finding them reads every weight, so a wide model does it only once it has learned enough more."""
         version, top = self._top
-        weights = self.model.vocabulary.size * self.model.classes.size
-        if exact or not top or self.model.version - version > weights // 100:
-            self._top = self.model.version, report.top_features(self.model)
+        weights = self._model.features.vocabulary.size * self._model.classes.size
+        if exact or not top or self._model.version - version > weights // 100:
+            self._top = self._model.version, self._model.top_features()
         return self._top[1]
 
 

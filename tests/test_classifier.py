@@ -240,7 +240,10 @@ def test_a_number_that_gives_the_label_away_is_noticed_one_event_at_a_time():
         model.learn_one(*split(event))
     pipeline.step(pipeline.read(events))
     assert any("'refund' is a likely leak" in warning for warning in model.report()["warnings"])
-    np.testing.assert_equal(model._pipeline.model.vocabulary.state(), pipeline.model.vocabulary.state())
+    ours, theirs = (
+        snapshot.load(data).features.state() for data in (model.__getstate__(), pipeline.snapshot())
+    )
+    np.testing.assert_equal(ours, theirs)
 
 
 def test_a_negative_zero_gives_the_services_fingerprint():
@@ -252,7 +255,7 @@ def test_a_negative_zero_gives_the_services_fingerprint():
         singly.learn_one(*split(event))
     for start in (0, 200):
         batched.learn_many(X[start : start + 200], y[start : start + 200])
-    assert singly.report()["fingerprint"] == batched.report()["fingerprint"] == pipeline.model.fingerprint()
+    assert singly.report()["fingerprint"] == batched.report()["fingerprint"] == pipeline.fingerprint()
 
 
 def test_a_prediction_knows_that_labels_have_come_again():
@@ -339,7 +342,7 @@ def test_labels_that_python_takes_for_equal_are_one_class(types, positive):
 def test_a_saved_model_with_both_1_and_true_gives_probabilities_that_sum_to_one(tmp_path):
     pipeline = pipeline_for()
     predictions(pipeline, [{"x": i % 4, "label": [0, 1, True, False][i % 4]} for i in range(80)])
-    (tmp_path / "model").write_bytes(snapshot.dump(pipeline.model))
+    (tmp_path / "model").write_bytes(pipeline.snapshot())
     model, rows = Classifier.load(tmp_path / "model"), {"x": [0, 1, 2, 3]}
     sums = [sum(model.predict_proba_one({"x": x}).values()) for x in rows["x"]]
     for frame in (pd.DataFrame(rows), pl.DataFrame(rows)):

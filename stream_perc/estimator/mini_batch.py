@@ -10,7 +10,7 @@ from stream_perc.features.label_validation import LARGEST_UNSCALED
 
 
 @noalloc_kernel
-def place(matrix: Floats, order: Longs, values: Floats) -> bool:
+def copy_rows(matrix: Floats, order: Longs, values: Floats) -> bool:
     """Copy rows end to end, with their columns in this order. False if a number is missing or too large."""
     width, plain = len(order), True
     for i in range(len(matrix)):
@@ -24,7 +24,7 @@ def place(matrix: Floats, order: Longs, values: Floats) -> bool:
 class MiniBatchBuffer:
     """For events that hold a number for each of these features, in this order, and nothing else.
 
-    Batches make no difference to the model, so nothing shows as long as it catches up before it is read.
+    Batches make no difference to the model, so nothing shows as long as this is flushed before it is read.
     """
 
     def __init__(
@@ -39,20 +39,20 @@ class MiniBatchBuffer:
     def extend(self, matrix: Floats, codes: Ints) -> bool:
         """Take all the rows, or none if any is not plain."""
         if len(matrix) > self.room - self.size:
-            self.catch_up()
+            self.flush()
         if len(matrix) > self.room and not max(-matrix.min(), matrix.max()) <= LARGEST_UNSCALED:
             return False
         for start in range(0, len(matrix), self.room):
             if start:
-                self.catch_up()
+                self.flush()
             part = matrix[start : start + self.room]
-            if not place(part, self.order, self.values[self.size * len(self.order) :]):
+            if not copy_rows(part, self.order, self.values[self.size * len(self.order) :]):
                 return False
             self.codes[self.size : self.size + len(part)] = codes[start : start + self.room]
             self.size += len(part)
         return True
 
-    def catch_up(self) -> None:
+    def flush(self) -> None:
         """The model keeps views of what it learns, so the arrays are new afterwards."""
         if self.size:
             rows = self._shape._replace(data=self.values).take(slice(self.size))

@@ -1,11 +1,10 @@
 """Exact predictions for one event at a time, without a batch's overhead for each.
 
-A scout is a copy of the serving learner that runs ahead of the model. The model, with its certificate and
+A copy of the serving learner runs ahead of the model. The model, with its certificate and
 counts, catches up on the same rows a batch at a time, and arrives at the same weights because batches make no
 difference to it.
 """
 
-import copy
 import functools
 import math
 import struct
@@ -25,14 +24,15 @@ from stream_perc.learners.serving import Serving
 from stream_perc.model.model import Model
 from stream_perc.predictions.decisions import DecisionRule, decide, predicted_by
 
-UNFIT = -1
+DECLINED = -1
+"""In place of a class: the event needs the general path, and nothing was done."""
 WIDEST = 2**15
-"""The most features in a row that a scout takes."""
+"""The most features in a row that it takes."""
 _ROWS, _ENTRIES = 8192, 2**17
 """The model catches up when it is this far behind."""
 
 
-class _Unwatched:
+class _NoObserver:
     def observe(self, evidence: UpdateTrace) -> None:
         pass
 
@@ -41,7 +41,7 @@ class _Unwatched:
 
 
 class _PendingRows(NamedTuple):
-    """The rows that the model has yet to learn, and the event in hand with the order of its features."""
+    """The rows that the model has yet to learn, and the current event with the order of its features."""
 
     rows: Rows
     codes: Ints
@@ -64,7 +64,7 @@ class _Perceptron(NamedTuple):
 
 @noalloc_kernel
 def _append(queue: _PendingRows, at: int, width: int, code: int) -> bool:
-    """Make the event in hand row `at`, without its NaNs. False if the general path must judge it."""
+    """Make the current event row `at`, without its NaNs. False if the general path must judge it."""
     rows, end, last = queue.rows, queue.rows.indptr[at], -1
     for k in range(width):
         feature, value = queue.features[queue.order[k]], queue.values[queue.order[k]]
@@ -79,7 +79,7 @@ def _append(queue: _PendingRows, at: int, width: int, code: int) -> bool:
 @noalloc_kernel
 def _perceptron(queue: _PendingRows, learner: _Perceptron, at: int, width: int, code: int, label: int) -> int:
     if not _append(queue, at, width, code):
-        return UNFIT
+        return DECLINED
     row = Rows(queue.rows.indptr[at:], queue.rows.indices, queue.rows.data)
     scale_row(learner.scale, row, 0, label >= 0, learner.kinds, learner.scaled)
     step(learner.weights, learner.scaled, 0, label, learner.scores)
@@ -94,23 +94,18 @@ def _packer(width: int) -> Callable[..., None]:
 
 
 class SingleRowPredictor:
-    """For events with no id and no new class. A label is given by its code and its class, -1 for none.
-
-    Taking an event returns the class predicted, or UNFIT if nothing was done.
-    """
+    """For events with no id and no new class. A label is given by its code and its class, -1 for none."""
 
     probabilities: Floats
     """One row: those of the last event."""
 
-    def __init__(
-        self, model: Model, learn: Callable[[Rows, Ints], None], plain: Mapping[Hashable, int]
-    ) -> None:
+    def __init__(self, model: Model, plain: Mapping[Hashable, int]) -> None:
         """`plain` has the features of keys whose numbers pass into a row as they are. It may grow."""
-        self._model, self._learn, self._plain = model, learn, plain
+        self._model, self._vocabulary, self._plain = model, model.features.vocabulary, plain
         room = _ENTRIES + WIDEST
         rows = Rows(np.zeros(_ROWS + 1, np.int64), np.empty(room, np.int32), np.empty(room))
-        in_hand = np.empty(WIDEST, np.int32), np.empty(WIDEST), np.empty(WIDEST, np.int64)
-        self._queue, self._size, self._entries = _PendingRows(rows, np.empty(_ROWS, np.int32), *in_hand), 0, 0
+        current = np.empty(WIDEST, np.int32), np.empty(WIDEST), np.empty(WIDEST, np.int64)
+        self._queue, self._size, self._entries = _PendingRows(rows, np.empty(_ROWS, np.int32), *current), 0, 0
         self._noted = 0
         """How many of the queue's rows the vocabulary knows of."""
         self._values = self._queue.values.data
@@ -119,46 +114,48 @@ class SingleRowPredictor:
 
     def take_numbers(self, x: Mapping[Hashable, Any], code: int, label: int) -> int:
         if (keys := tuple(x)) != self._keys and not self._arrange(keys):
-            return UNFIT
+            return DECLINED
         try:
             self._pack(self._values, 0, *x.values())
         except (struct.error, OverflowError):
             try:
                 self._pack(self._values, 0, *[math.nan if value is None else value for value in x.values()])
             except (struct.error, OverflowError):
-                return UNFIT
+                return DECLINED
         predicted = self._run(self._size, len(keys), code, label)
-        if label >= 0 and predicted != UNFIT:
+        if label >= 0 and predicted != DECLINED:
             self._keep(len(keys))
         return predicted
 
     def take_row(self, row: Rows, code: int, label: int) -> int:
         """One compact row from the model's vocabulary, which may have grown for it."""
         if (width := len(row.indices)) > WIDEST:
-            return UNFIT
-        if self._model.vocabulary.size > len(self._batch.kinds):
+            return DECLINED
+        if self._vocabulary.size > len(self._batch.kinds):
             self._bind()
         queue, self._keys = self._queue, None
         queue.features[:width], queue.values[:width] = row.indices, row.data
         queue.order[:width] = np.arange(width)
         predicted = self._run(self._size, width, code, label)
-        if label >= 0 and predicted != UNFIT:
+        if label >= 0 and predicted != DECLINED:
             self._noted += 1
             self._keep(width)
         return predicted
 
-    def tell_vocabulary(self) -> None:
-        """Of the numbers taken. It must hear of them before it makes the next row to be learned."""
+    def update_vocabulary(self) -> None:
+        """Count the numbers taken in its statistics. Call this before it makes the next row to be learned."""
         if self._noted < self._size:
             cut, self._noted = slice(self._noted, self._size), self._size
-            self._model.vocabulary.note(self._queue.rows.take(cut), self._queue.codes[cut])
+            self._vocabulary.note(self._queue.rows.take(cut), self._queue.codes[cut])
 
-    def catch_up(self) -> None:
-        self.tell_vocabulary()
+    def flush(self) -> None:
+        self.update_vocabulary()
         size, self._size, self._entries, self._noted = self._size, 0, 0, 0
         if size:
-            self._learn(Rows.concat([self._queue.rows.take(slice(size))]), self._queue.codes[:size].copy())
-            if self._alone and self._serving.perceptron.warming:
+            self._model.learn(
+                Rows.concat([self._queue.rows.take(slice(size))]), self._queue.codes[:size].copy()
+            )
+            if self._perceptron_serves and self._serving.perceptron.warming:
                 self._copy()
 
     def _arrange(self, keys: tuple[Hashable, ...]) -> bool:
@@ -175,21 +172,25 @@ class SingleRowPredictor:
         self._size += 1
         self._entries += width
         if self._size == self._room or self._entries > _ENTRIES:
-            self.catch_up()
+            self.flush()
 
     def _copy(self) -> None:
-        self._serving = serving = Serving(self._model.settings, _Unwatched())
-        serving.restore(copy.deepcopy(self._model.serving.state()))
-        self._alone = serving.learner is serving.perceptron
+        self._serving = serving = Serving(self._model.settings, _NoObserver())
+        serving.restore(self._model.learners_state())
+        self._perceptron_serves = serving.learner is serving.perceptron
         # The perceptron's own kernel cannot fit a scale, so the model does that, and is copied again.
-        self._room = serving.perceptron.until_refit() if self._alone and serving.perceptron.warming else _ROWS
+        self._room = (
+            serving.perceptron.until_refit()
+            if self._perceptron_serves and serving.perceptron.warming
+            else _ROWS
+        )
         self._bind()
 
     def _bind(self) -> None:
-        """Set what takes the event in hand. The classic perceptron does so in one call of a kernel."""
-        self._batch = batch = self._model.asking(Rows.dense(np.zeros((1, 0))))
+        """Set what takes the current event. The classic perceptron does so in one call of a kernel."""
+        self._batch = batch = self._model.unlabelled(Rows.dense(np.zeros((1, 0))))
         self._run: Callable[[int, int, int, int], int] = self._any_learner
-        if self._alone:
+        if self._perceptron_serves:
             perceptron, classes = self._serving.perceptron, batch.classes
             self._serving.run(batch)  # which makes room for every feature
             room = 1 + WIDEST + len(perceptron.scale.map.centred)
@@ -202,7 +203,7 @@ class SingleRowPredictor:
 
     def _any_learner(self, at: int, width: int, code: int, label: int) -> int:
         if not _append(self._queue, at, width, code):
-            return UNFIT
+            return DECLINED
         rows = self._queue.rows
         start, stop = rows.indptr[at : at + 2].tolist()
         row = Rows(np.array([0, stop - start]), rows.indices[start:stop].copy(), rows.data[start:stop].copy())

@@ -36,7 +36,7 @@ class Explanation:
 
 def explain(open_batches: Callable[[], Iterator[Source]], settings: ModelSettings, title: str) -> Explanation:
     sample = read(open_batches(), settings)
-    certificate = sample.model.certified.report(ended=True)
+    certificate = sample.model.report(ended=True)["certificate"]
     separation = separate(sample, certificate)
     widest, finishes, descent = separation.direction, run_learners(sample), dict(descend(sample))
 
@@ -79,11 +79,11 @@ def _about(sample: FileSample) -> dict[str, Any]:
     model, runs = sample.model, 1 + int(np.count_nonzero(np.diff(sample.raw.labels)))
     return {
         "labelled": model.version,
-        "rejected": sum(model.counts.rejected.values()),
+        "rejected": model.report()["rejected"],
         "records": sample.size,
         "sampled": sample.size < model.version,
         "sorted_by_class": runs == sample.raw.classes and sample.size >= 10 * runs,
-        "features": model.vocabulary.size,
+        "features": model.features.vocabulary.size,
         "classes": model.classes.names,
         "scale": model.settings.scale,
         "bias": model.settings.bias,
@@ -93,7 +93,9 @@ def _about(sample: FileSample) -> dict[str, Any]:
 def _geometry(sample: FileSample, separation: Separation) -> dict[str, Any]:
     direction, margin, model = separation.direction, separation.margin, sample.model
     rule = (
-        None if direction is None else export("w*", sample.to_raw(direction), model.classes, model.vocabulary)
+        None
+        if direction is None
+        else export("w*", sample.to_raw(direction), model.classes, model.features.vocabulary)
     )
     names, raw = model.classes.names, sample.raw
     support = [] if separation.support is None else separation.support.tolist()

@@ -129,7 +129,7 @@ def _plane(numbers: Numbers, sample: FileSample, lines: dict[str, Floats]) -> Fi
             x, y = np.hstack(edges)
             data.append(_line("margin", x, y, SLATE, "dot"))
     axes = (
-        _axis(_plain(sample.model.vocabulary.name(j)), range=box[:, j].tolist(), zeroline=False)
+        _axis(_plain(sample.model.features.vocabulary.name(j)), range=box[:, j].tolist(), zeroline=False)
         for j in range(2)
     )
     return _figure(data, *axes)

@@ -13,7 +13,6 @@ from stream_perc.core.records import Records
 from stream_perc.decode.decoder import Decoder
 from stream_perc.decode.tables import SparseTable, Table
 from stream_perc.errors import UserError
-from stream_perc.evaluation.report import missing_label
 from stream_perc.features.classes import text_of
 from stream_perc.features.fixed_scaler import FixedScaler
 from stream_perc.learners.base import Linear
@@ -80,25 +79,23 @@ class FileSample:
 
     @property
     def _scale(self) -> FixedScaler:
-        return self.model.serving.perceptron.scale
+        return self.model.scaler
 
 
 def read(sources: Iterable[Source], settings: ModelSettings) -> FileSample:
     model = Model(replace(settings, learner="perceptron", freeze=False))
     decoder, reservoir = Decoder(settings.events), _Reservoir()
     for source in sources:
-        for progress in model.step(decoder.decode(source))[1]:
-            for lessons, _ in progress.lessons:
-                reservoir.offer(lessons)
+        for result in model.step(decoder.decode(source))[1]:
+            for examples, _ in result.scored:
+                reservoir.offer(examples)
     if model.classes.size < 2:
         seen = (
             f"every label is {text_of(model.classes.names[0])!r}" if model.version else "no event met a label"
         )
-        raise UserError(missing_label(model) or f"explain needs two classes or more, but {seen}")
-    raw = reservoir.trimmed()._replace(classes=model.classes.size, kinds=model.vocabulary.kinds)
-    scaled, shrink, _ = model.serving.perceptron.scale.apply(
-        raw._replace(labels=np.full_like(raw.labels, -1))
-    )
+        raise UserError(model.missing_label() or f"explain needs two classes or more, but {seen}")
+    raw = reservoir.trimmed()._replace(classes=model.classes.size, kinds=model.features.vocabulary.kinds)
+    scaled, shrink, _ = model.scaler.apply(raw._replace(labels=np.full_like(raw.labels, -1)))
     if not raw.rows.data.any():
         raise UserError("explain needs features, but the labelled events have none that is not zero")
     return FileSample(model, raw, scaled, shrink, Constraints.of(scaled, raw.labels, raw.classes))

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from stream_perc.core.arrays import Ints
-from stream_perc.core.state import State
+from stream_perc.core.state import Stateful, Value, require
 from stream_perc.decode.events import Label, Rejection
 from stream_perc.settings import ModelSettings
 
@@ -25,7 +25,7 @@ MAX_CLASSES = 1000
 MAX_WEIGHTS = 2**25
 """No class is added that would take features times classes past this. A feature, once numbered, stays."""
 MAX_LABEL_LENGTH = 1000
-STRANGER = MAX_CLASSES
+UNKNOWN = MAX_CLASSES
 """The code of any label that is not admitted: by a frozen model, or from before a change."""
 
 _NUMBER = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)(e[+-]?[0-9]{1,3})?")
@@ -53,7 +53,13 @@ def _typed(text: str) -> Label:
     return json.loads(text) if literal else text
 
 
-class Classes:
+class Classes(Stateful):
+    schema = {
+        "codes": Value(dict[str, int], at="_codes"),
+        "order": Value(list[int], at="_order"),
+        "labels": Value(str, at="_spellings_json", hashed=False),
+    }
+
     def __init__(self, settings: ModelSettings, vocabulary: "Vocabulary") -> None:
         self._settings, self._vocabulary = settings, vocabulary
         self._allowed = {identity(label) for label in settings.classes}
@@ -100,7 +106,7 @@ class Classes:
         """The code of the class with this label or name, whether or not it was admitted; else STRANGER."""
         if self._positive is not None:
             return _POSITIVE if identity(label) == self._positive else _REST
-        return self._codes.get(identity(label), STRANGER)
+        return self._codes.get(identity(label), UNKNOWN)
 
     def find(self, label: Label) -> int | None:
         """The number of the class with this label or name."""
@@ -151,7 +157,7 @@ class Classes:
         self.numbers[code] = len(self._order)
         self._order.append(code)
 
-    def meet(self, names: Sequence[Label]) -> list[int | None]:
+    def adopt(self, names: Sequence[Label]) -> list[int | None]:
         """The numbers of another model's classes, which are learned here if they can be."""
         for name in names:
             if self.code(name) < 0 and not self.refusal(name):
@@ -161,11 +167,16 @@ class Classes:
         self.name_rest()
         return [self.find(name) for name in names]
 
-    def state(self) -> State:
-        decides = {"codes": self._codes, "order": self._order}
-        return {"decides": decides, "rest": json.dumps(self._spellings)}
+    def rebuild(self) -> None:
+        codes = {*self._codes.values(), *self._order}
+        require(codes <= set(range(min(len(self._spellings), MAX_CLASSES))), "a code has no label")
+        self.numbers[self._order] = np.arange(self.size)
 
-    def restore(self, state: State) -> None:
-        self._codes, self._spellings = state["decides"]["codes"], json.loads(state["rest"])
-        for code in state["decides"]["order"]:
-            self.learn(code)
+    @property
+    def _spellings_json(self) -> str:
+        """JSON holds whole numbers of any size, which MessagePack does not."""
+        return json.dumps(self._spellings)
+
+    @_spellings_json.setter
+    def _spellings_json(self, text: str) -> None:
+        self._spellings = json.loads(text)

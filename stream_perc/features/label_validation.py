@@ -7,7 +7,7 @@ import numpy as np
 from stream_perc.core.arrays import Ints, Longs
 from stream_perc.decode.decoder import largest
 from stream_perc.decode.events import SKIPPED, Events, Rejection
-from stream_perc.features.classes import STRANGER, Classes
+from stream_perc.features.classes import UNKNOWN, Classes
 from stream_perc.settings import ModelSettings
 
 LARGEST_UNSCALED = 1e60
@@ -56,7 +56,7 @@ def validate_labels(events: Events, classes: Classes, settings: ModelSettings, s
             if classes.code(label) < 0 and (refusal := classes.refusal(label)):
                 refusals[spelling] = refusal
             elif settings.freeze:
-                codes[spelling] = STRANGER
+                codes[spelling] = UNKNOWN
             elif earlier[first] and not classes.has_room(int(earlier[first])):
                 stop, fit[first:] = first, False
                 break

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stream_perc.core.arrays import Longs, Rows, Spans
-from stream_perc.core.examples import Origins
+from stream_perc.core.examples import Examples, Origins
 from stream_perc.core.jit import noalloc_kernel, subroutine
 
 Record: TypeAlias = Any
@@ -25,12 +25,12 @@ HEADER = np.dtype(
         ("code", np.int16),
         ("status", np.uint8),
         ("joined", np.bool_),
-        ("memo", np.bool_),
+        ("stub", np.bool_),
         ("literal", np.bool_),
         ("gap_bits", np.uint8),
         ("decimals", np.int8),
-        # A memo, which is all that is kept of a label, ends here.
-        ("note", np.int64, 2),
+        # A stub, which remembers only an id and its label, ends here.
+        ("summary", np.int64, 2),
         ("offset", np.int64),
         ("count", np.int32),
         ("partition_plus_1", np.uint16),
@@ -39,7 +39,7 @@ HEADER = np.dtype(
     align=True,
 )
 HEADER_WORDS = HEADER.itemsize // 8
-MEMO_WORDS = 3
+STUB_WORDS = 3
 
 _LONGEST_ID = 2**15 - 1
 _DOUBLES = -1
@@ -76,14 +76,15 @@ def row_words(entry: Record) -> tuple[Word, Word]:
 
 @noalloc_kernel
 def size_of(entry: Record) -> Word:
-    if entry["memo"]:
-        return MEMO_WORDS
+    if entry["stub"]:
+        return STUB_WORDS
     values, features = row_words(entry)
     return HEADER_WORDS + values + features + ((np.int64(entry["id_length"]) + 7) >> 3)
 
 
-def pack(rows: Rows, origins: Origins) -> tuple[Entries, Longs]:
+def pack(examples: Examples) -> tuple[Entries, Longs]:
     """An entry for each row, and where each begins, with the end of the last."""
+    rows, origins = examples.rows, examples.origins
     cells = int(rows.indptr[-1] - rows.indptr[0])
     id_bytes = int(np.maximum(origins.ids.length, 0).sum())
     entries = Entries.over(

@@ -6,15 +6,17 @@ On many streams one event's label hints at the next one's. The hint misleads whe
 import numpy as np
 
 from stream_perc.core.arrays import Flags
-from stream_perc.core.state import State
+from stream_perc.core.state import Stateful, Value
 from stream_perc.join.label_join import Plan
 
 GAP = 3
 """The hint lapses once this many events in a row have gone without a prompt label."""
 
 
-class LabelDelay:
+class LabelDelay(Stateful):
     """A label is prompt if it comes with its event, or straight after it."""
+
+    schema = {"gap": Value(int, at="_gap"), "last_record": Value(list[int], at="_last_place", hashed=False)}
 
     def __init__(self) -> None:
         self._gap = 0
@@ -24,10 +26,10 @@ class LabelDelay:
     def lapsed(self) -> bool:
         return self._gap >= GAP
 
-    def follow(self, plan: Plan) -> Flags | None:
+    def update(self, plan: Plan) -> Flags | None:
         """For each step, whether the hint has lapsed; None if it has for none."""
-        published, labelled = plan.arrival >= 0, plan.code >= 0
-        partition, offset = plan.origins.partition, plan.origins.offset
+        published, labelled = plan.arrival >= 0, plan.examples.labels >= 0
+        partition, offset = plan.examples.origins.partition, plan.examples.origins.offset
         last, self._last_place = self._last_place, [int(partition[-1]), int(offset[-1])]
         if not self._gap and published.all() and labelled.all():
             return None
@@ -36,9 +38,3 @@ class LabelDelay:
         gaps = unanswered - np.maximum.accumulate(unanswered * (labelled & (published | again)))
         before, self._gap = np.append(self._gap, gaps[:-1]), min(int(gaps[-1]), GAP)
         return before >= GAP
-
-    def state(self) -> State:
-        return {"decides": self._gap, "rest": self._last_place}
-
-    def restore(self, state: State) -> None:
-        self._gap, self._last_place = state["decides"], state["rest"]

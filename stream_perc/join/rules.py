@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from stream_perc.core.arrays import Bytes, Ints, Longs
 from stream_perc.core.jit import inline_subroutine, noalloc_kernel, subroutine
 from stream_perc.decode.events import CHANGE, LATE_LABEL
-from stream_perc.join.clock import DAY, misdated, tick, valid
+from stream_perc.join.clock import DAY, advance_watermark, misdated, valid
 from stream_perc.join.entries import HEADER_WORDS, Entries, Record, Word, size_of
 from stream_perc.join.store import (
     EARLY,
@@ -18,14 +18,14 @@ from stream_perc.join.store import (
     StoreArrays,
     append,
     change,
-    crowded,
     find,
+    needs_compaction,
     oldest,
-    untidy,
+    overloaded,
 )
 
 NO_WAIT = -1
-UNTOLD = -2
+UNKNOWN_LABEL = -2
 """The label before a change, where the feed does not tell it."""
 
 DELAY_STEPS = 32
@@ -42,8 +42,8 @@ CURSOR = np.dtype(
         (name, np.int64)
         for name in (
             "arrival",  # the next to be taken
-            "ticked",  # the arrivals whose times the clock has seen
-            "now",  # what it made of the last
+            "clocked",  # the arrivals whose times the clock has seen
+            "now",  # the time up to which the last of those ends waits
             "steps",
             "words",  # of the events that those steps take from the store
         )
@@ -54,7 +54,7 @@ STEP = np.dtype([("arrival", np.int64), ("at", np.int64), ("code", np.int64)])
 
 
 class JoinState(NamedTuple):
-    """The join's own records, each an array of one, and the histogram of delays."""
+    """Limits, clock and counts, each an array of one record, and the histogram of label delays."""
 
     rules: NDArray[np.void]
     clock: NDArray[np.void]
@@ -76,164 +76,169 @@ class JoinBatch(NamedTuple):
 
 
 @noalloc_kernel
-def advance(desk: JoinState, shelf: StoreArrays, work: JoinBatch) -> None:
-    """Plan steps until the arrivals end, or until the caller must take the steps and see to the store."""
-    cursor, clock, totals = work.cursor[0], desk.clock[0], shelf.totals[0]
-    unsettled = totals["tail"]
+def advance(state: JoinState, store: StoreArrays, batch: JoinBatch) -> None:
+    """Plan steps until the arrivals end, or until the caller must run them and grow or compact the store."""
+    cursor, clock, totals = batch.cursor[0], state.clock[0], store.totals[0]
+    first_new = totals["tail"]
     cursor["steps"] = cursor["words"] = 0
-    while cursor["arrival"] < len(work.record_kind):
-        if cursor["steps"] + 2 > len(work.steps) or cursor["words"] >= PLAN_WORDS:
+    while cursor["arrival"] < len(batch.record_kind):
+        if cursor["steps"] + 2 > len(batch.steps) or cursor["words"] >= PLAN_WORDS:
             return
         i = cursor["arrival"]
         if clock["wait"] != NO_WAIT:
-            if cursor["ticked"] == i:
-                cursor["now"] = tick(
-                    clock, work.time[i], work.record_kind[i] != LATE_LABEL, totals["waiting"]
+            if cursor["clocked"] == i:
+                cursor["now"] = advance_watermark(
+                    clock, batch.time[i], batch.record_kind[i] != LATE_LABEL, totals["waiting"]
                 )
-                cursor["ticked"] += 1
+                cursor["clocked"] += 1
             if totals["waiting"] > 0:
-                at = oldest(shelf.log, totals)
-                entry = shelf.log.headers[at]
+                at = oldest(store.log, totals)
+                entry = store.log.headers[at]
                 if misdated(clock, entry["time"]):
-                    # It cannot move before the note of its prediction has been written.
-                    if at >= unsettled or not _has_room(shelf, size_of(entry)):
+                    # It cannot move before the summary of its prediction has been written.
+                    if at >= first_new or not _has_room(store, size_of(entry)):
                         return
-                    _start_again(shelf, at, clock["latest"])
-                    desk.counts[0]["misdated"] += 1
+                    _requeue(store, at, clock["watermark"])
+                    state.counts[0]["misdated"] += 1
                     continue
                 if valid(entry["time"]) and entry["time"] + clock["wait"] <= cursor["now"]:
-                    _end_wait(desk, shelf, work, at)
+                    _end_wait(state, store, batch, at)
                     continue
-        if not _has_room(shelf, work.starts[i + 1] - work.starts[i]):
+        if not _has_room(store, batch.starts[i + 1] - batch.starts[i]):
             return
-        _take(desk, shelf, work, i)
+        _take(state, store, batch, i)
         cursor["arrival"] += 1
-        if untidy(totals):
+        if needs_compaction(totals):
             return
 
 
 @inline_subroutine
-def _has_room(shelf: StoreArrays, words: int) -> bool:
-    totals = shelf.totals[0]
-    fits: bool = totals["tail"] + words + HEADER_WORDS <= len(shelf.log.words)
-    return fits and not crowded(totals["entries"] + 1, len(shelf.slots))
+def _has_room(store: StoreArrays, words: int) -> bool:
+    totals = store.totals[0]
+    fits: bool = totals["tail"] + words + HEADER_WORDS <= len(store.log.words)
+    return fits and not overloaded(totals["entries"] + 1, len(store.slots))
 
 
 @inline_subroutine
-def _take(desk: JoinState, shelf: StoreArrays, work: JoinBatch, i: int) -> None:
-    record_kind, code, counts = work.record_kind[i], np.int64(work.code[i]), desk.counts[0]
-    new = work.packed.headers[work.starts[i]]
-    new["time"], new["code"] = work.time[i], code
-    if record_kind != LATE_LABEL and record_kind != CHANGE and code >= 0 and desk.clock[0]["wait"] == NO_WAIT:
-        _step(work, i, -1, code)
+def _take(state: JoinState, store: StoreArrays, batch: JoinBatch, i: int) -> None:
+    record_kind, code, counts = batch.record_kind[i], np.int64(batch.code[i]), state.counts[0]
+    new = batch.packed.headers[batch.starts[i]]
+    new["time"], new["code"] = batch.time[i], code
+    if (
+        record_kind != LATE_LABEL
+        and record_kind != CHANGE
+        and code >= 0
+        and state.clock[0]["wait"] == NO_WAIT
+    ):
+        _step(batch, i, -1, code)
         return
-    at = find(shelf, new["key"])
-    if record_kind == CHANGE and (code >= 0 or (at >= 0 and shelf.log.headers[at]["status"] == WAITING)):
-        _step(work, i, -1, -1)
-        before = np.int64(work.code_before[i])
-        if before == UNTOLD:
-            before = np.int64(shelf.log.headers[at]["code"]) if at >= 0 else code
+    at = find(store, new["key"])
+    if record_kind == CHANGE and (code >= 0 or (at >= 0 and store.log.headers[at]["status"] == WAITING)):
+        _step(batch, i, -1, -1)
+        before = np.int64(batch.code_before[i])
+        if before == UNKNOWN_LABEL:
+            before = np.int64(store.log.headers[at]["code"]) if at >= 0 else code
         if code < 0 or code == before:
             return
         if at < 0 and before >= 0:  # The row came with a label, so it was learned and not kept.
             counts["changed"] += 1
             return
     elif record_kind != LATE_LABEL:
-        _event(desk, shelf, work, i, at)
+        _event(state, store, batch, i, at)
         return
-    _label(desk, shelf, work, i, at)
+    _label(state, store, batch, i, at)
 
 
 @inline_subroutine
-def _event(desk: JoinState, shelf: StoreArrays, work: JoinBatch, i: int, known: int) -> None:
+def _event(state: JoinState, store: StoreArrays, batch: JoinBatch, i: int, known: int) -> None:
     """Publish an event's prediction, and keep it unless it can be learned at once."""
-    rules, counts, totals, wait = desk.rules[0], desk.counts[0], shelf.totals[0], desk.clock[0]["wait"]
-    new, earlier = work.packed.headers[work.starts[i]], shelf.log.headers[max(known, 0)]
+    rules, counts, totals, wait = state.rules[0], state.counts[0], store.totals[0], state.clock[0]["wait"]
+    new, earlier = batch.packed.headers[batch.starts[i]], store.log.headers[max(known, 0)]
     counts["waited"] += 1
     if known >= 0 and earlier["status"] == EARLY and new["code"] < 0:
         untimed = not (valid(new["time"]) and valid(earlier["time"]))
         if untimed or new["time"] - earlier["time"] <= DAY:
             code = np.int64(earlier["code"])
-            _joined(desk, new, earlier["time"])
+            _joined(state, new, earlier["time"])
             counts["unmatched"] -= 1
-            change(shelf, known, ENDED if wait == NO_WAIT else GONE, code)
+            change(store, known, ENDED if wait == NO_WAIT else GONE, code)
             if wait == NO_WAIT:
-                _step(work, i, -1, code)
+                _step(batch, i, -1, code)
                 return
             new["code"] = code
     elif known >= 0 and earlier["status"] == WAITING and wait == NO_WAIT:
         counts["superseded"] += 1
-        change(shelf, known, GONE, -1)
-    _step(work, i, append(shelf, work.packed, work.starts[i]), -1)
+        change(store, known, GONE, -1)
+    _step(batch, i, append(store, batch.packed, batch.starts[i]), -1)
     while totals["waiting"] > rules["max_waiting"] or totals["waiting_words"] > rules["max_words"]:
         counts["dropped"] += 1
-        change(shelf, oldest(shelf.log, totals), ENDED, -1)
+        change(store, oldest(store.log, totals), ENDED, -1)
 
 
 @inline_subroutine
-def _label(desk: JoinState, shelf: StoreArrays, work: JoinBatch, i: int, at: int) -> None:
-    counts, code = desk.counts[0], np.int64(work.code[i])
+def _label(state: JoinState, store: StoreArrays, batch: JoinBatch, i: int, at: int) -> None:
+    counts, code = state.counts[0], np.int64(batch.code[i])
     if at < 0:
-        new = work.packed.headers[work.starts[i]]
-        new["status"], new["memo"] = EARLY, True
-        append(shelf, work.packed, work.starts[i])
+        new = batch.packed.headers[batch.starts[i]]
+        new["status"], new["stub"] = EARLY, True
+        append(store, batch.packed, batch.starts[i])
         counts["unmatched"] += 1
         return
-    entry = shelf.log.headers[at]
+    entry = store.log.headers[at]
     status: Word = np.int64(entry["status"])
     if status == WAITING and not entry["joined"]:
-        _joined(desk, entry, work.time[i])
-        if desk.clock[0]["wait"] == NO_WAIT:
+        _joined(state, entry, batch.time[i])
+        if state.clock[0]["wait"] == NO_WAIT:
             status = ENDED
-            _late_step(shelf, work, at, code)
+            _late_step(store, batch, at, code)
     elif entry["code"] == code:
         counts["repeated"] += 1
     elif status == ENDED:
         counts["changed"] += 1
-    change(shelf, at, status, code)
+    change(store, at, status, code)
 
 
 @inline_subroutine
-def _joined(desk: JoinState, event: Record, label_time: int) -> None:
+def _joined(state: JoinState, event: Record, label_time: int) -> None:
     event["joined"] = True
-    desk.counts[0]["joined"] += 1
+    state.counts[0]["joined"] += 1
     if valid(event["time"]) and valid(label_time):
         delay = max(float(label_time) - float(event["time"]), 0.0)
-        desk.delays[int(DELAY_STEPS * np.log2(1 + delay) + 0.5)] += 1
+        state.delays[int(DELAY_STEPS * np.log2(1 + delay) + 0.5)] += 1
 
 
 @inline_subroutine
-def _end_wait(desk: JoinState, shelf: StoreArrays, work: JoinBatch, at: int) -> None:
-    code, counts = np.int64(shelf.log.headers[at]["code"]), desk.counts[0]
+def _end_wait(state: JoinState, store: StoreArrays, batch: JoinBatch, at: int) -> None:
+    code, counts = np.int64(store.log.headers[at]["code"]), state.counts[0]
     if code < 0:
-        code = desk.rules[0]["default"]
+        code = state.rules[0]["default"]
         counts["defaulted"] += code >= 0
         counts["expired"] += code < 0
     if code >= 0:
-        _late_step(shelf, work, at, code)
-    change(shelf, at, ENDED, code)
+        _late_step(store, batch, at, code)
+    change(store, at, ENDED, code)
 
 
 @subroutine
-def _start_again(shelf: StoreArrays, at: int, time: int) -> None:
+def _requeue(store: StoreArrays, at: int, time: int) -> None:
     """Move a misdated event to the back of the queue, where it holds up no other, to wait from `time`."""
-    entry = shelf.log.headers[at]
+    entry = store.log.headers[at]
     code = np.int64(entry["code"])
-    change(shelf, at, GONE, code)
+    change(store, at, GONE, code)
     entry["time"], entry["status"] = time, WAITING
-    append(shelf, shelf.log, at)
+    append(store, store.log, at)
     entry["status"] = GONE
 
 
 @inline_subroutine
-def _late_step(shelf: StoreArrays, work: JoinBatch, at: int, code: Word) -> None:
-    work.cursor[0]["words"] += size_of(shelf.log.headers[at])
-    _step(work, -1, at, code)
+def _late_step(store: StoreArrays, batch: JoinBatch, at: int, code: Word) -> None:
+    batch.cursor[0]["words"] += size_of(store.log.headers[at])
+    _step(batch, -1, at, code)
 
 
 @inline_subroutine
-def _step(work: JoinBatch, arrival: int, at: int, code: Word) -> None:
-    cursor = work.cursor[0]
-    step = work.steps[cursor["steps"]]
+def _step(batch: JoinBatch, arrival: int, at: int, code: Word) -> None:
+    cursor = batch.cursor[0]
+    step = batch.steps[cursor["steps"]]
     step["arrival"], step["at"], step["code"] = arrival, at, code
     cursor["steps"] += 1

@@ -1,21 +1,21 @@
-"""What waits: a log of entries, oldest first, and a hash table from each id to its latest entry.
+"""The waiting events: a log of entries, oldest first, and a hash table from each id to its latest entry.
 
 Entries are only ever appended. One that stops waiting lies where it is until enough have, and the log is then
-compacted in place, keeping of each a memo of its id and label. When that happens depends on the records
+compacted in place, keeping of each a stub of its id and label. When that happens depends on the records
 alone, and never on the capacity of the arrays.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from stream_perc.core.arrays import Longs
 from stream_perc.core.jit import inline_subroutine, noalloc_kernel, subroutine
-from stream_perc.core.state import State
+from stream_perc.core.state import Array, Field, Named, Sizes, Stateful, require
 from stream_perc.join.entries import (
     HEADER_WORDS,
-    MEMO_WORDS,
+    STUB_WORDS,
     Entries,
     Record,
     Word,
@@ -27,9 +27,9 @@ from stream_perc.join.entries import (
 WAITING, ENDED, EARLY, GONE = range(4)
 """An entry is an event that waits; one whose wait is over; a label that has met no event; or nothing."""
 
-MAX_MEMOS = 1_000_000
-LEAST_SLACK = 2**17
-"""The words of waste that are never worth compacting."""
+MAX_STUBS = 1_000_000
+MIN_GARBAGE = 2**17
+"""The words of garbage that are never worth compacting."""
 
 TOTALS = np.dtype(
     [
@@ -40,11 +40,11 @@ TOTALS = np.dtype(
             "entries",
             "waiting",
             "waiting_words",
-            "memos",  # entries that are ENDED or EARLY
+            "stubs",  # entries that are ENDED or EARLY
             "digest",  # the sum of the digests of those that are WAITING or EARLY
             "timed",  # whether times decide anything
-            "max_memos",
-            "least_slack",
+            "max_stubs",
+            "min_garbage",
         )
     ]
 )
@@ -52,13 +52,15 @@ _LOW = 0xFFFFFFFF
 _PIECE = 2**20
 
 
-def as_dict(record: Record) -> dict[str, int]:
-    return dict(zip(record.dtype.names, record.item(), strict=True))
+class _Log(Field):
+    """Stored in pieces, so that writing it out never copies much at once."""
 
+    def dump(self, value: Longs, hashed_only: bool) -> list[Longs]:
+        return [value[start : start + _PIECE] for start in range(0, len(value), _PIECE)]
 
-def from_dict(record: Record, values: dict[str, int]) -> None:
-    for name, value in values.items():
-        record[name] = value
+    def load(self, stored: Any, current: Longs, sizes: Sizes) -> Longs:
+        require(all(getattr(piece, "dtype", None) == np.int64 for piece in stored), "is not a list of words")
+        return np.concatenate([np.zeros(0, np.int64), *stored])
 
 
 class StoreArrays(NamedTuple):
@@ -70,49 +72,62 @@ class StoreArrays(NamedTuple):
     totals: NDArray[np.void]
 
 
-class JoinStore:
+class JoinStore(Stateful):
+    """A running digest stands for the log in the fingerprint, which so stays cheap."""
+
+    schema = {
+        "log": _Log(at="_log", hashed=False),
+        "totals": Named(
+            "head", "entries", "waiting", "waiting_words", "stubs", at="_stored_totals", hashed=False
+        ),
+        "digest": Array(np.int64, 1, at="_totals.digest"),
+    }
+
     def __init__(self, timed: bool) -> None:
         self._words = np.zeros(64, np.int64)
         self._slots = np.zeros(64, np.int64)
         self._totals = np.zeros(1, TOTALS)
+        self._stored_totals = self._totals[["head", "entries", "waiting", "waiting_words", "stubs"]]
         self.totals: Record = self._totals[0]
-        from_dict(self.totals, {"timed": timed, "max_memos": MAX_MEMOS, "least_slack": LEAST_SLACK})
+        self._totals[["timed", "max_stubs", "min_garbage"]] = timed, MAX_STUBS, MIN_GARBAGE
 
-    def shelf(self) -> StoreArrays:
+    def arrays(self) -> StoreArrays:
         """Good until the next call of another method. While it is held, the log can grow only by copying."""
         return StoreArrays(Entries.over(self._words), self._slots, self._totals)
 
     def reserve(self, entries: int, words: int) -> None:
         """Make room for this many more, and for moving the oldest to the end."""
         head, tail = int(self.totals["head"]), int(self.totals["tail"])
-        oldest = size_of(self.shelf().log.headers[head]) if head < tail else 0
+        oldest = size_of(self.arrays().log.headers[head]) if head < tail else 0
         needed = int(tail + words + oldest + HEADER_WORDS)
         if needed > len(self._words):
             self._resize(needed + needed // 128)
-        if crowded(self.totals["entries"] + entries + 1, len(self._slots)):
+        if overloaded(self.totals["entries"] + entries + 1, len(self._slots)):
             self._reindex(int(self.totals["entries"]) + entries + 1)
 
-    def tidy(self) -> None:
+    def compact_if_due(self) -> None:
         """Compact the log if that is due. Positions change."""
-        if untidy(self.totals):
+        if needs_compaction(self.totals):
             entries = int(self.totals["entries"])
             with np.errstate(over="ignore"):  # Digests wrap round.
-                _compact(self.shelf().log, self.totals)
+                _compact(self.arrays().log, self.totals)
             self._reindex(entries)
-            if len(self._words) > (ample := 2 * int(self.totals["tail"] + 2 * self.totals["least_slack"])):
+            if len(self._words) > (ample := 2 * int(self.totals["tail"] + 2 * self.totals["min_garbage"])):
                 self._resize(ample + HEADER_WORDS)
 
-    def state(self) -> State:
-        """The log is given in pieces, so that writing it out never copies much at once."""
-        log = self._words[: self.totals["tail"]]
-        pieces = [log[start : start + _PIECE] for start in range(0, len(log), _PIECE)]
-        return {"totals": as_dict(self.totals), "log": pieces}
+    def rebuild(self) -> None:
+        head, tail, entries = (int(self.totals[name]) for name in ("head", "tail", "entries"))
+        require(0 <= head <= tail and 0 <= entries <= tail, "the totals do not fit the log")
+        self._resize(tail + 2 * HEADER_WORDS)
+        self._reindex(entries)
 
-    def restore(self, state: State) -> None:
-        from_dict(self.totals, state["totals"])
-        self._resize(int(self.totals["tail"]) + 2 * HEADER_WORDS)
-        np.concatenate([np.zeros(0, np.int64), *state["log"]], out=self._words[: self.totals["tail"]])
-        self._reindex(int(self.totals["entries"]))
+    @property
+    def _log(self) -> Longs:
+        return self._words[: self.totals["tail"]]
+
+    @_log.setter
+    def _log(self, words: Longs) -> None:
+        self._words, self.totals["tail"] = words, len(words)
 
     def _resize(self, size: int) -> None:
         try:
@@ -123,23 +138,23 @@ class JoinStore:
             self._words.resize(size, refcheck=False)
 
     def _reindex(self, entries: int) -> None:
-        if crowded(entries, len(self._slots)) or len(self._slots) > 8 * entries + 64:
+        if overloaded(entries, len(self._slots)) or len(self._slots) > 8 * entries + 64:
             self._slots = np.zeros(2 * entries + 64, np.int64)
         else:
             self._slots.fill(0)
-        _index_all(self.shelf())
+        _index_all(self.arrays())
 
 
 @noalloc_kernel
-def crowded(entries: int, slots: int) -> bool:
+def overloaded(entries: int, slots: int) -> bool:
     return 4 * entries > 3 * slots
 
 
 @noalloc_kernel
-def untidy(totals: Record) -> bool:
-    """A small log may be half waste, and a large one a ninth."""
-    kept = totals["waiting_words"] + MEMO_WORDS * min(totals["memos"], totals["max_memos"])
-    least = totals["least_slack"]
+def needs_compaction(totals: Record) -> bool:
+    """A small log may be half garbage, and a large one a ninth."""
+    kept = totals["waiting_words"] + STUB_WORDS * min(totals["stubs"], totals["max_stubs"])
+    least = totals["min_garbage"]
     return totals["tail"] - kept > max(least, min(kept, 64 * least), kept // 8)  # type: ignore[no-any-return]
 
 
@@ -149,53 +164,53 @@ def _home(slots: Longs, key: int) -> int:
 
 
 @noalloc_kernel
-def prefetch(shelf: StoreArrays, entries: Entries, starts: Longs) -> int:
-    """Read the slots that these entries' keys will need, to no end but that the cache misses overlap."""
+def prefetch(store: StoreArrays, entries: Entries, starts: Longs) -> int:
+    """Read the slots that these entries' keys will need, only so that their cache misses overlap."""
     total = 0
     for start in starts[:-1]:
-        total ^= shelf.slots[_home(shelf.slots, entries.words[start])]
+        total ^= store.slots[_home(store.slots, entries.words[start])]
     return total
 
 
 @inline_subroutine
-def slot_of(shelf: StoreArrays, key: int) -> int:
+def slot_of(store: StoreArrays, key: int) -> int:
     """The slot that holds this key, or else the empty one that would."""
-    slots = shelf.slots
+    slots = store.slots
     slot = _home(slots, key)
     while slots[slot] != 0:
-        if slots[slot] >> 32 == key >> 32 and shelf.log.words[(slots[slot] & _LOW) - 1] == key:
+        if slots[slot] >> 32 == key >> 32 and store.log.words[(slots[slot] & _LOW) - 1] == key:
             break
         slot = slot + 1 if slot + 1 < len(slots) else 0
     return slot
 
 
 @inline_subroutine
-def find(shelf: StoreArrays, key: int) -> int:
+def find(store: StoreArrays, key: int) -> int:
     """The position of the latest entry with this key, or -1."""
-    at = (shelf.slots[slot_of(shelf, key)] & _LOW) - 1
-    return at if at >= 0 and shelf.log.headers[at]["status"] != GONE else -1
+    at = (store.slots[slot_of(store, key)] & _LOW) - 1
+    return at if at >= 0 and store.log.headers[at]["status"] != GONE else -1
 
 
 @inline_subroutine
-def append(shelf: StoreArrays, source: Entries, start: int) -> int:
+def append(store: StoreArrays, source: Entries, start: int) -> int:
     """Copy an entry to the end of the log, and give its position."""
-    totals, size = shelf.totals[0], size_of(source.headers[start])
+    totals, size = store.totals[0], size_of(source.headers[start])
     at, key = totals["tail"], source.words[start]
     for k in range(size):
-        shelf.log.words[at + k] = source.words[start + k]
-    shelf.slots[slot_of(shelf, key)] = (key >> 32 << 32) | (at + 1)
+        store.log.words[at + k] = source.words[start + k]
+    store.slots[slot_of(store, key)] = (key >> 32 << 32) | (at + 1)
     totals["tail"] += size
     totals["entries"] += 1
-    _tally(shelf.log, totals, at, 1)
+    _account(store.log, totals, at, 1)
     return at  # type: ignore[no-any-return]
 
 
 @inline_subroutine
-def change(shelf: StoreArrays, at: int, status: Word, code: Word) -> None:
-    entry, totals = shelf.log.headers[at], shelf.totals[0]
-    _tally(shelf.log, totals, at, -1)
+def change(store: StoreArrays, at: int, status: Word, code: Word) -> None:
+    entry, totals = store.log.headers[at], store.totals[0]
+    _account(store.log, totals, at, -1)
     entry["status"], entry["code"] = status, code
-    _tally(shelf.log, totals, at, 1)
+    _account(store.log, totals, at, 1)
 
 
 @inline_subroutine
@@ -207,7 +222,7 @@ def oldest(log: Entries, totals: Record) -> int:
 
 
 @subroutine
-def _tally(log: Entries, totals: Record, at: int, sign: int) -> None:
+def _account(log: Entries, totals: Record, at: int, sign: int) -> None:
     """Count an entry in or out of the totals."""
     entry = log.headers[at]
     if entry["status"] == WAITING:
@@ -223,7 +238,7 @@ def _tally(log: Entries, totals: Record, at: int, sign: int) -> None:
             digest = mix(digest, log.words[k])
         totals["digest"] += sign * mix(digest, np.int64(entry["count"]))
     elif entry["status"] != GONE:
-        totals["memos"] += sign
+        totals["stubs"] += sign
         if entry["status"] == EARLY:
             totals["digest"] += sign * mix(entry["key"], np.int64(entry["code"]))
 
@@ -234,10 +249,10 @@ def _compact(log: Entries, totals: Record) -> None:
     while at < totals["tail"]:
         entry = log.headers[at]
         size = size_of(entry)
-        if entry["status"] != WAITING and entry["status"] != GONE and totals["memos"] > totals["max_memos"]:
-            _tally(log, totals, at, -1)
+        if entry["status"] != WAITING and entry["status"] != GONE and totals["stubs"] > totals["max_stubs"]:
+            _account(log, totals, at, -1)
         elif entry["status"] != GONE:
-            entry["memo"] = entry["status"] != WAITING
+            entry["stub"] = entry["status"] != WAITING
             kept = size_of(entry)
             for k in range(kept):
                 log.words[tail + k] = log.words[at + k]
@@ -248,9 +263,9 @@ def _compact(log: Entries, totals: Record) -> None:
 
 
 @noalloc_kernel
-def _index_all(shelf: StoreArrays) -> None:
+def _index_all(store: StoreArrays) -> None:
     at = 0
-    while at < shelf.totals[0]["tail"]:
-        key = shelf.log.words[at]
-        shelf.slots[slot_of(shelf, key)] = (key >> 32 << 32) | (at + 1)
-        at += size_of(shelf.log.headers[at])
+    while at < store.totals[0]["tail"]:
+        key = store.log.words[at]
+        store.slots[slot_of(store, key)] = (key >> 32 << 32) | (at + 1)
+        at += size_of(store.log.headers[at])

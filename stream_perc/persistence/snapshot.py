@@ -8,11 +8,11 @@ import msgspec
 import xxhash
 
 from stream_perc import __version__
+from stream_perc.core.packing import pieces, unpack
 from stream_perc.core.state import SchemaError
 from stream_perc.errors import UserError
 from stream_perc.model.model import Model
 from stream_perc.persistence import format_1
-from stream_perc.persistence.packing import pieces, unpack
 from stream_perc.settings import ModelSettings
 
 FORMAT = 2
@@ -55,13 +55,12 @@ def load(data: bytes | bytearray, settings: ModelSettings | None = None) -> Mode
     model = Model(settings or stored)
     state = unpack(packed)
     try:
-        model.restore(format_1.migrate(state, stored) if version == 1 else state)
+        model.restore(format_1.model(state, stored) if version == 1 else state)
     except SchemaError as error:
         raise DamagedSnapshot(f"the saved model does not fit its format: {error}") from None
     if model.settings.scale != stored.scale or model.settings.reference not in (None, stored.reference):
         # The updates so far were made in other units, or on examples that this reference has not met.
-        model.serving.start_over(model.certified)
-        model.certified.start_over()
+        model.restart_certificate()
     return model
 
 

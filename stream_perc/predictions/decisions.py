@@ -10,7 +10,7 @@ from stream_perc.decode.events import Label
 
 LIKELIEST = 5
 
-NOTE = np.dtype(
+SUMMARY = np.dtype(
     [
         ("predicted", "<i2"),
         ("by_perceptron", "<i2"),
@@ -57,13 +57,13 @@ class Predictions(NamedTuple):
 def decide(
     rule: DecisionRule, scores: Floats, probabilities: Floats, perceptron: Floats, labels: Ints
 ) -> tuple[Decisions, Bytes]:
-    """The decisions for these rows, and a NOTE of each."""
+    """The decisions for these rows, and a SUMMARY of each."""
     size, shown = len(scores), min(rule.known, LIKELIEST)
     likeliest = np.empty((size, shown), np.int32), np.empty((size, shown))
     decisions = Decisions(np.empty(size, np.int32), np.empty(size), *likeliest)
-    notes = np.empty((size, NOTE.itemsize), np.uint8)
-    _decide(rule, scores, probabilities, perceptron, labels, decisions, notes.view(NOTE)[:, 0])
-    return decisions, notes
+    summaries = np.empty((size, SUMMARY.itemsize), np.uint8)
+    _decide(rule, scores, probabilities, perceptron, labels, decisions, summaries.view(SUMMARY)[:, 0])
+    return decisions, summaries
 
 
 @inline_kernel
@@ -83,7 +83,7 @@ def _choose(rule: DecisionRule, scores: Floats, i: int) -> tuple[int, float]:
 
 @inline_kernel
 def predicted_by(rule: DecisionRule, scores: Floats, probabilities: Floats, i: int) -> tuple[int, float]:
-    """As `_choose`, but for a threshold."""
+    """As `_choose`, except that a threshold, if there is one, decides between two classes."""
     predicted, score = _choose(rule, scores, i)
     if rule.threshold >= 0 and rule.known == 2:
         predicted = rule.positive if probabilities[i, rule.positive] >= rule.threshold else 1 - rule.positive
@@ -98,31 +98,37 @@ def _decide(
     perceptron: Floats,
     labels: Ints,
     out: Decisions,
-    notes: np.ndarray,
+    summaries: np.ndarray,
 ) -> None:
-    likeliest, chances, shown = out.likeliest, out.probabilities, out.likeliest.shape[1]
+    likeliest, top_probabilities, shown = out.likeliest, out.probabilities, out.likeliest.shape[1]
     for i in range(len(scores)):
         predicted, out.score[i] = predicted_by(rule, scores, probabilities, i)
         out.predicted[i] = predicted
 
         if rule.known == 2:
             top = np.uint32(probabilities[i, 1] > probabilities[i, 0])
-            likeliest[i, 0], chances[i, 0] = top, probabilities[i, top]
-            likeliest[i, 1], chances[i, 1] = top ^ 1, probabilities[i, np.uint32(top ^ 1)]
+            likeliest[i, 0], top_probabilities[i, 0] = top, probabilities[i, top]
+            likeliest[i, 1], top_probabilities[i, 1] = top ^ 1, probabilities[i, np.uint32(top ^ 1)]
         for c in range(0 if rule.known == 2 else rule.known):
-            chance, at = probabilities[i, c] if rule.known > 1 else 1.0, min(c, shown)
-            while at > 0 and chances[i, at - 1] < chance:
+            probability, at = probabilities[i, c] if rule.known > 1 else 1.0, min(c, shown)
+            while at > 0 and top_probabilities[i, at - 1] < probability:
                 if at < shown:
-                    likeliest[i, at], chances[i, at] = likeliest[i, at - 1], chances[i, at - 1]
+                    likeliest[i, at], top_probabilities[i, at] = (
+                        likeliest[i, at - 1],
+                        top_probabilities[i, at - 1],
+                    )
                 at -= 1
             if at < shown:
-                likeliest[i, at], chances[i, at] = c, chance
+                likeliest[i, at], top_probabilities[i, at] = c, probability
 
         first = likeliest[i, 0] if shown > 0 else -1
         second = likeliest[i, 1] if shown > 1 else -1
         if rule.known > 2 and 0 <= labels[i] < rule.known and labels[i] != first:
             second = labels[i]
-        note = notes[i]
-        note["predicted"], note["by_perceptron"] = predicted, _choose(rule, perceptron, i)[0]
-        note["first"], note["first_probability"] = first, chances[i, 0] if shown > 0 else 0.0
-        note["second"], note["second_probability"] = second, probabilities[i, second] if second >= 0 else 0.0
+        summary = summaries[i]
+        summary["predicted"], summary["by_perceptron"] = predicted, _choose(rule, perceptron, i)[0]
+        summary["first"], summary["first_probability"] = first, top_probabilities[i, 0] if shown > 0 else 0.0
+        summary["second"], summary["second_probability"] = (
+            second,
+            probabilities[i, second] if second >= 0 else 0.0,
+        )

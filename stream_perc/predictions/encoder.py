@@ -59,18 +59,18 @@ class EventMetadata(NamedTuple):
         return cls(events.origins, events.timestamp, events.copied)
 
 
-def write(subjects: EventMetadata, answers: Predictions) -> Spans:
-    """One JSON object for each answer, end to end, with a newline after each."""
-    positions, decisions, size = answers.positions, answers.decisions, len(answers.positions)
-    words, origins = _words(json.dumps(answers.names)), _escaped(subjects.origins.take(positions))
+def encode(metadata: EventMetadata, predictions: Predictions) -> Spans:
+    """One JSON object for each prediction, end to end, with a newline after each."""
+    positions, decisions, size = predictions.positions, predictions.decisions, len(predictions.positions)
+    words, origins = _words(json.dumps(predictions.names)), _escaped(metadata.origins.take(positions))
     columns = _Columns(
         decisions.predicted,
         decisions.likeliest,
         _spelled(decisions.probabilities.ravel()),
         _spelled(decisions.score),
-        answers.versions,
-        subjects.timestamp[positions],
-        Spans.nulls(size) if subjects.copied is None else subjects.copied.take(positions),
+        predictions.versions,
+        metadata.timestamp[positions],
+        Spans.nulls(size) if metadata.copied is None else metadata.copied.take(positions),
     )
     each = sum(map(len, _FIXED)) + _WHOLE_NUMBERS + (decisions.likeliest.shape[1] + 1) * words.length.max()
     texts = np.abs(origins.ids.length).sum() + np.abs(columns.copied.length).sum()

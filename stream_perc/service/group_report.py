@@ -4,7 +4,8 @@ import threading
 import time
 from typing import Any
 
-from stream_perc.averaging.report import group_report
+from stream_perc.evaluation.group_report import group_report
+from stream_perc.persistence import model_updates
 from stream_perc.service.state_records import OffsetRange
 from stream_perc.service.sync_topic import SyncTopic
 
@@ -32,7 +33,8 @@ class GroupReporter:
             if sources and sources != self._sources and time.monotonic() >= self._expires:
                 began = time.thread_time()
                 reports = {task: message.header.report for task, message in messages.items()}
-                self._report = group_report(reports, {task: m.model_update for task, m in messages.items()})
+                updates = (model_updates.load(message.model_update) for message in messages.values())
+                self._report = group_report(reports, updates)
                 # Producers that hash keys differently send at least half of the labels to the wrong task.
                 if 2 * self._report["join"]["unmatched"] >= max(self._report["join"]["joined"], 20):
                     self._report["warnings"].append(_MISROUTED_LABELS)

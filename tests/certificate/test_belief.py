@@ -34,7 +34,7 @@ def test_a_refuted_margin_stays_refuted_when_the_radius_grows():
     after = run.report()
     assert after["updates_total"] < after["expected_bound"]
     assert (after["expected_ratio"], after["belief_refuted"]) == (before["expected_ratio"], True)
-    assert "below 0.5" in run.model.certified.warnings()[0]
+    assert "below 0.5" in run.model._monitor.warnings()[0]
 
 
 @pytest.mark.parametrize("first", [2, -2])
@@ -50,7 +50,7 @@ def test_the_first_record_that_a_reference_gets_wrong_is_kept():
     events[2]["label"] = events[4]["label"] = "down"
     run = Run(events, scale="none", reference=LINE).feed(on_a_line(1, -1))
     assert (run.report()["reference_wrong"], run.report()["belief_refuted"]) == ({"id": "r2"}, True)
-    assert '"r2"' in run.model.certified.warnings()[0]
+    assert '"r2"' in run.model._monitor.warnings()[0]
 
 
 def test_a_class_that_the_reference_does_not_know_is_a_wrong_record():

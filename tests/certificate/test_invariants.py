@@ -5,8 +5,8 @@ import json
 import numpy as np
 import pytest
 
+from stream_perc.core.packing import pack
 from stream_perc.persistence import snapshot
-from stream_perc.persistence.packing import pack
 from tests.certificate import exact
 from tests.certificate.trials import Run
 from tests.streams import as_events, cuts, planted
@@ -89,7 +89,7 @@ def test_cuts_reports_and_restarts_change_nothing(seed, noise, count):
     for cut in [slice(0, 3), slice(3, 100), *(slice(c.start + 100, c.stop + 100) for c in cuts(seed, count))]:
         run.feed(events[cut]).report(ended=cut.stop % 2 == 0)
         run = Run(model=snapshot.load(snapshot.dump(run.model)))
-    assert pack(run.model.certified.state()) == pack(whole.model.certified.state())
+    assert pack(run.model.state()["certificate"]) == pack(whole.model.state()["certificate"])
     assert (run.report(), run.report(ended=True)) == (whole.report(), whole.report(ended=True))
 
 
@@ -98,11 +98,11 @@ def test_cuts_and_restarts_change_nothing_while_witnesses_are_deferred():
     whole, run, deferred = Run(events, window=300), Run(window=300), set()
     for cut in cuts(5, len(events)):
         report = run.feed(events[cut]).report()
-        deferred.add(run.model.certified.state()["certificate"]["tracker"]["deferred"]["filled_at"])
+        deferred.add(run.model.state()["certificate"]["certificate"]["tracker"]["deferred"]["filled_at"])
         run = Run(model=snapshot.load(snapshot.dump(run.model)))
         assert run.report() == report
     assert len(deferred) > 3
-    assert pack(run.model.certified.state()) == pack(whole.model.certified.state())
+    assert pack(run.model.state()["certificate"]) == pack(whole.model.state()["certificate"])
     assert run.report() == whole.report()
 
 

@@ -107,7 +107,7 @@ def test_repeats_do_not_crowd_out_other_examples():
     points, labels = planted(4, 1000, 5, margin=0.1)
     order = np.concatenate([np.arange(500), np.tile(np.arange(20), 1000), np.arange(500, 1000)])
     run = Run(as_events(points[order], labels[order]))
-    assert len(run.model.certified.working_set().labels) == 1000
+    assert len(run.model._monitor.working_set().labels) == 1000
 
 
 @pytest.mark.parametrize("seed", range(3))

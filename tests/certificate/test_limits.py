@@ -6,8 +6,8 @@ from stream_perc.certificate import hinge_windows, working_set
 from stream_perc.certificate.certificate import Certificate
 from stream_perc.core.arrays import Rows
 from stream_perc.core.examples import HASHED, NUMBER
+from stream_perc.core.packing import pack
 from stream_perc.learners.linear.trace import UpdateTrace
-from stream_perc.persistence.packing import pack
 from tests.certificate.trials import Run
 from tests.streams import as_batch, as_events, planted
 
@@ -24,7 +24,7 @@ def test_wide_text_fills_the_limits_and_no_more(monkeypatch):
     monkeypatch.setattr(hinge_windows, "MAX_ENTRIES", 50_000)
     run, sizes = Run(), []
     for report in run.reports(documents(0, 4000, 300), 500):
-        sizes.append(len(pack(run.model.certified.state())))
+        sizes.append(len(pack(run.model.state()["certificate"])))
         assert report["updates"] <= report["bound"]
     assert max(sizes) < 1_000_000 + 12 * (2 * 50_000 + 2 * 200_000) + 2 * 16 * 30_000
     assert (report["verdict"], report["witness"]) == ("undecided", [])
@@ -33,7 +33,7 @@ def test_wide_text_fills_the_limits_and_no_more(monkeypatch):
 def test_long_ids_count_against_the_limit(monkeypatch):
     monkeypatch.setattr(working_set, "MAX_BYTES", 100_000)
     events = [event | {"id": event["id"].ljust(500, "-")} for event in as_events(*planted(0, 2000))]
-    assert 0 < len(Run(events).model.certified.working_set().origins.ids.data) <= 100_000
+    assert 0 < len(Run(events).model._monitor.working_set().origins.ids.data) <= 100_000
 
 
 def test_a_window_of_too_many_entries_ends_early(monkeypatch):

@@ -35,7 +35,7 @@ class Run:
     def feed(self, events):
         events = iter(events)
         while values := [orjson.dumps(event) for event in islice(events, 10_000)]:
-            records = Records.of(Spans.of(values), self.model.counts.events + 1)
+            records = Records.of(Spans.of(values), self.model.events + 1)
             self._pipeline.step(self._pipeline.decode(records), publish=False)
         return self
 
@@ -48,7 +48,7 @@ class Run:
         return self
 
     def report(self, ended=False):
-        return self.model.certified.report(ended)
+        return self.model._monitor.report(ended)
 
     def reports(self, events, every=WINDOW):
         """A report after each so many events."""

@@ -169,6 +169,6 @@ def test_the_models_fingerprint_is_the_same_in_every_format():
         pipeline = pipeline_for(learner="perceptron", events=SETTINGS)
         for batch in batches(events, rng, formats):
             pipeline.step(batch)
-        assert pipeline.model.version > 500
-        fingerprints.add(pipeline.model.fingerprint())
+        assert pipeline.version > 500
+        fingerprints.add(pipeline.fingerprint())
     assert len(fingerprints) == 1

@@ -123,7 +123,7 @@ def test_an_exception_rejects_its_record_alone(poison):
     assert outcome.rejections == {3: why, 10: why}
     assert outcome.predicted.tolist() == [0, 1, 2, *range(4, 10)]
     predictions(clean, PLAIN)
-    assert pipeline.model.fingerprint() == clean.model.fingerprint()
+    assert pipeline.fingerprint() == clean.fingerprint()
 
 
 @pytest.mark.parametrize("text", ["label,x\n1,2\n0,poison\n1\n1,3\n", "1 1:2\n0 1:1 2:1\n1 x\n1 1:3\n"])

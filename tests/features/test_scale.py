@@ -51,6 +51,6 @@ def test_the_move_depends_on_no_batch_or_restart():
     events, whole, cut = late(1e-6, 7, gaps=0.1, count=700), *(pipeline_for(learner="averaged") for _ in "ab")
     expected = predictions(whole, events)
     found = predictions(cut, events, cuts(0, 508))
-    cut = Pipeline(snapshot.load(snapshot.dump(cut.model)), baselines="none")
+    cut = Pipeline(snapshot.load(cut.snapshot()), baselines="none")
     assert found + predictions(cut, events, [slice(508, None)]) == expected
-    assert cut.model.fingerprint() == whole.model.fingerprint()
+    assert cut.fingerprint() == whole.fingerprint()

@@ -6,8 +6,8 @@ import pytest
 from stream_perc.certificate.constraints import squares_of
 from stream_perc.core.arrays import Rows
 from stream_perc.core.examples import LEVEL, NUMBER, Examples, Origins
+from stream_perc.core.packing import pack
 from stream_perc.features.fixed_scaler import FixedScaler
-from stream_perc.persistence.packing import pack
 
 
 def awkward(rng, count):

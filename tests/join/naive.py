@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from stream_perc.core.arrays import Rows, Spans
-from stream_perc.core.examples import Origins
+from stream_perc.core.examples import Examples, Origins
 from stream_perc.core.records import NO_TIME
 from stream_perc.decode.events import CHANGE, EVENT, LATE_LABEL
 from stream_perc.join.label_join import Arrivals
@@ -40,24 +40,29 @@ def arrivals(items, first=0):
     rows = Rows(np.cumsum([0, *has_row]), np.zeros(len(values), np.int32), values)
     origins = Origins.numbered(len(items), first)._replace(ids=Spans.of([id.encode() for id in ids]))
     code, before = np.array(code, np.int32), np.array(before, np.int32)
-    return Arrivals(np.array(record_kind, np.uint8), rows, code, before, origins, np.array(time))
+    return Arrivals(
+        Examples(rows, code, 2, np.zeros(1, np.uint8), origins),
+        np.array(record_kind, np.uint8),
+        before,
+        np.array(time),
+    )
 
 
 def steps(join, items, slices=(slice(0, None),)):
-    """("predict", position, code) and ("learn", position, code), checking that notes follow their events."""
+    """("predict", position, code) and ("learn", position, code), checking that summaries follow events."""
     taken = []
     for cut in (cut for cut in slices if items[cut]):
         for plan in join.plans(arrivals(items[cut], cut.start)):
-            positions = plan.rows.data.astype(np.int64)
-            notes = np.where(plan.arrival >= 0, positions, -1).repeat(2).reshape(-1, 2).view(np.uint8)
-            assert (join.settle(plan, notes).view(np.int64) == positions[:, None]).all()
-            assert (plan.origins.offset == positions).all()
+            positions = plan.examples.rows.data.astype(np.int64)
+            summaries = np.where(plan.arrival >= 0, positions, -1).repeat(2).reshape(-1, 2).view(np.uint8)
+            assert (join.exchange_summaries(plan, summaries).view(np.int64) == positions[:, None]).all()
+            assert (plan.examples.origins.offset == positions).all()
             kinds = np.where(plan.arrival >= 0, "predict", "learn").tolist()
-            taken += zip(kinds, positions.tolist(), plan.code.tolist(), strict=True)
+            taken += zip(kinds, positions.tolist(), plan.examples.labels.tolist(), strict=True)
     return taken
 
 
-def lessons(taken):
+def training_examples(taken):
     return [(position, code) for _, position, code in taken if code >= 0]
 
 
@@ -66,7 +71,7 @@ class NaiveJoin:
 
     def __init__(self, wait, default, limit):
         self.wait, self.default, self.limit = wait, default, limit
-        self.queue, self.latest, self.taken, self.counts = [], {}, [], Counter()
+        self.queue, self.watermark, self.taken, self.counts = [], {}, [], Counter()
 
     def run(self, items):
         for position, item in enumerate(items):
@@ -91,7 +96,7 @@ class NaiveJoin:
         if item.code >= 0 and not self.wait:
             self.taken.append(("predict", position, item.code))
             return
-        earlier = self.latest.get(item.id, {"status": "gone"})
+        earlier = self.watermark.get(item.id, {"status": "gone"})
         entry = {"position": position, "time": item.time, "code": item.code, "status": "waiting"}
         if earlier["status"] == "early" and item.code < 0:
             self.counts.update(joined=1, unmatched=-1)
@@ -104,16 +109,16 @@ class NaiveJoin:
             self.queue.remove(earlier)
             self.counts["superseded"] += 1
         self.taken.append(("predict", position, -1))
-        self.latest[item.id] = entry
+        self.watermark[item.id] = entry
         self.queue.append(entry)
         if len(self.queue) > self.limit:
             self.queue.pop(0).update(status="ended", code=-1)
             self.counts["dropped"] += 1
 
     def label(self, item):
-        entry = self.latest.get(item.id, {"status": "gone"})
+        entry = self.watermark.get(item.id, {"status": "gone"})
         if entry["status"] == "gone":
-            self.latest[item.id] = {"status": "early", "code": item.code}
+            self.watermark[item.id] = {"status": "early", "code": item.code}
             self.counts["unmatched"] += 1
         elif entry["status"] == "waiting" and "joined" not in entry:
             entry.update(code=item.code, joined=True)

@@ -2,14 +2,14 @@ import numpy as np
 import pytest
 
 from stream_perc.core.arrays import Rows
+from stream_perc.core.packing import pack, unpack
 from stream_perc.join import label_join as join_module
 from stream_perc.join import store
 from stream_perc.join.clock import DAY
 from stream_perc.join.label_join import LabelJoin
 from stream_perc.join.rules import OUTCOMES, PLAN_WORDS
-from stream_perc.persistence.packing import pack, unpack
 from stream_perc.settings import ModelSettings
-from tests.join.naive import NaiveJoin, arrivals, event, label, lessons, steps, update
+from tests.join.naive import NaiveJoin, arrivals, event, label, steps, training_examples, update
 from tests.streams import cuts
 
 HOUR = DAY // 24
@@ -40,7 +40,7 @@ def muddle(seed, count=1500):
 @pytest.fixture
 def cramped(monkeypatch):
     """Compact the log, and pause a plan, after every few records."""
-    monkeypatch.setattr(store, "LEAST_SLACK", 4)
+    monkeypatch.setattr(store, "MIN_GARBAGE", 4)
     monkeypatch.setattr(store, "_PIECE", 100)
     monkeypatch.setattr(join_module, "SPARE_STEPS", 1)
 
@@ -62,7 +62,7 @@ def test_it_does_what_the_plain_join_does(seed, wait, default, limit):
 @pytest.mark.parametrize("wait", [None, 90])
 @pytest.mark.parametrize("seed", range(3))
 def test_neither_batch_cuts_nor_restarts_change_anything(seed, wait, monkeypatch):
-    monkeypatch.setattr(store, "MAX_MEMOS", 30)
+    monkeypatch.setattr(store, "MAX_STUBS", 30)
     rng, items = np.random.default_rng(seed), muddle(seed, 600)
     for i in rng.integers(0, len(items), 20):
         items[i] = items[i]._replace(time=items[i].time + int(rng.choice([-900, 1, 900])) * DAY)
@@ -83,7 +83,7 @@ def test_a_labelled_stream_goes_through_untouched():
     batch, join = arrivals([event("same", code=i % 2) for i in range(9)]), make()
     (plan,) = join.plans(batch)
     assert plan.rows is batch.rows
-    assert join.state()["rest"]["store"]["log"] == []
+    assert join.state()["store"]["log"] == []
 
 
 def test_a_label_joins_whether_it_comes_after_its_event_or_just_before():
@@ -99,7 +99,7 @@ def test_a_label_joins_whether_it_comes_after_its_event_or_just_before():
 
 
 def test_a_label_from_days_before_is_not_taken_for_a_new_event_with_its_id():
-    assert not lessons(steps(make(), [label("a", 1, START), event("a", START + 3 * DAY)]))
+    assert not training_examples(steps(make(), [label("a", 1, START), event("a", START + 3 * DAY)]))
 
 
 def test_an_event_without_an_id_is_known_by_its_place():
@@ -122,9 +122,9 @@ def test_within_the_wait_the_last_label_counts_and_after_it_a_change_is_counted(
     join = make(HOUR, default=0)
     items = [event("a", START), event("b", START), event("c", START, code=1)]
     items += [label("a", 1, START + 1), label("a", 1, START + 2), label("a", 2, START + 3)]
-    assert not lessons(steps(join, items))
+    assert not training_examples(steps(join, items))
 
-    assert lessons(steps(join, [label("a", 1, START + HOUR), label("b", 1, START + HOUR)])) == [
+    assert training_examples(steps(join, [label("a", 1, START + HOUR), label("b", 1, START + HOUR)])) == [
         (0, 2),
         (1, 0),
         (2, 1),
@@ -137,7 +137,7 @@ def test_within_the_wait_the_last_label_counts_and_after_it_a_change_is_counted(
 def test_past_a_limit_the_oldest_is_dropped_and_never_given_the_default(limit):
     join = make(HOUR, default=0, **limit)
     taken = steps(join, [*(event(i, START) for i in range(5)), event("x", START + HOUR)])
-    assert lessons(taken) == [(2, 0), (3, 0), (4, 0)]
+    assert training_examples(taken) == [(2, 0), (3, 0), (4, 0)]
     assert counts(join) == {"dropped": 2, "defaulted": 3}
     assert "2 events were dropped" in join.warnings()[0]
 
@@ -150,9 +150,9 @@ def test_one_stray_date_neither_ends_nor_holds_up_the_waits(stray, position, day
     published = {}
     for kind, at, _ in steps(make(400_000, default=0), items):
         if kind == "predict":
-            latest = at
+            watermark = at
         elif items[at].id != "stray":
-            published[at] = items[latest].time - items[at].time
+            published[at] = items[watermark].time - items[at].time
     assert len(published) == 1100
     assert set(published.values()) == {399_000}
 
@@ -165,12 +165,12 @@ def test_a_run_of_wild_dates_neither_ends_nor_holds_up_the_waits(stray, position
     items = [event(i, START + 1000 * i) for i in range(1500)]
     items[position:position] = [event(f"stray {i}", stray) for i in range(run)]
     items.insert(position + run + 20, label(position + 5, 1, START + 1000 * (position + 20)))
-    waits, codes, latest = {}, {}, 0
+    waits, codes, watermark = {}, {}, 0
     for kind, at, code in steps(make(400_000, default=0), items):
         if kind == "predict":
-            latest = latest if items[at].time == stray else at
+            watermark = watermark if items[at].time == stray else at
         elif items[at].time != stray:
-            waits[items[at].id], codes[items[at].id] = items[latest].time - items[at].time, code
+            waits[items[at].id], codes[items[at].id] = items[watermark].time - items[at].time, code
     assert (len(waits), set(waits.values())) == (1100, {399_000})
     assert [id for id, code in codes.items() if code] == [str(position + 5)]
 
@@ -180,15 +180,17 @@ def test_a_stored_clock_that_believed_a_wild_date_goes_on(time):
     join = make(10_000, default=0)
     steps(join, [event("stray", time)])
     state, join = unpack(pack(join.state())), make(10_000, default=0)
-    state["decides"]["clock"] |= {"latest": time, "doubted": time, "doubts": 3}
+    state["decides"]["clock"] |= {"watermark": time, "last_outlier": time, "outliers": 3}
     join.restore(state)
     items = [event("stray"), *(event(i, START + 1000 * i) for i in range(30))]
-    assert sorted(lessons(steps(join, items, [slice(1, None)]))) == [(i, 0) for i in range(21)]
+    assert sorted(training_examples(steps(join, items, [slice(1, None)]))) == [(i, 0) for i in range(21)]
 
 
 @pytest.mark.parametrize("wait", [2**63 - 1, 10**30])
 def test_the_longest_waits_never_end(wait):
-    assert not lessons(steps(make(wait, default=0), [event(i, START + i * DAY) for i in range(200)]))
+    assert not training_examples(
+        steps(make(wait, default=0), [event(i, START + i * DAY) for i in range(200)])
+    )
 
 
 def test_wide_events_end_their_waits_in_bounded_plans():
@@ -204,7 +206,7 @@ def test_wide_events_end_their_waits_in_bounded_plans():
 def test_a_stray_event_is_learned_in_the_end_and_named_in_a_warning():
     join = make(10_000, default=0)
     items = [event(i, START + 1000 * i + (i == 5) * 3650 * DAY) for i in range(40)]
-    assert (5, 0) in lessons(steps(join, items))
+    assert (5, 0) in training_examples(steps(join, items))
     assert "far ahead" in join.warnings()[0]
 
 
@@ -220,7 +222,7 @@ def test_a_real_gap_is_believed_once_a_few_events_agree_and_comes_in_bounded_pla
 def test_labels_that_carry_another_clock_end_no_wait():
     join = make(HOUR, default=0)
     items = [*(event(i, START) for i in range(20)), *(label(i, 1, START + 900 * DAY) for i in range(10))]
-    assert not lessons(steps(join, items))
+    assert not training_examples(steps(join, items))
     assert counts(join) == {"joined": 10}
 
 
@@ -236,14 +238,14 @@ def test_an_update_is_a_label_only_where_the_label_changed(told):
 
 def test_an_update_changes_the_label_that_a_row_was_inserted_with_within_its_wait():
     items = [event("a", START, code=0), update("a", 0, 1, START + 1), event("b", START + HOUR)]
-    assert lessons(steps(make(HOUR), items)) == [(0, 1)]
+    assert training_examples(steps(make(HOUR), items)) == [(0, 1)]
     join = make()
-    assert lessons(steps(join, items)) == [(0, 0)]
+    assert training_examples(steps(join, items)) == [(0, 0)]
     assert "Give --label-wait" in join.warnings()[0]
 
 
 def test_an_update_stands_in_for_an_insert_that_was_never_seen():
-    assert lessons(steps(make(), [update("a", -1, -1), update("a", -1, 1)])) == [(0, 1)]
+    assert training_examples(steps(make(), [update("a", -1, -1), update("a", -1, 1)])) == [(0, 1)]
 
 
 def test_only_conversions_without_a_default_is_warned_of_with_both_options():
@@ -270,11 +272,11 @@ def test_warnings(wait, items, words):
 
 
 def test_memory_is_given_back_and_old_memos_are_forgotten(monkeypatch):
-    monkeypatch.setattr(store, "LEAST_SLACK", 500)
-    monkeypatch.setattr(store, "MAX_MEMOS", 100)
+    monkeypatch.setattr(store, "MIN_GARBAGE", 500)
+    monkeypatch.setattr(store, "MAX_STUBS", 100)
     join = make()
     steps(join, [item for i in range(5000) for item in (event(i), label(i, 0))])
-    assert sum(map(len, join.state()["rest"]["store"]["log"])) < 1000
+    assert sum(map(len, join.state()["store"]["log"])) < 1000
     steps(join, [label(4950, 0), label(0, 0)])
     assert counts(join) == {"joined": 5000, "repeated": 1, "unmatched": 1}
 
@@ -283,7 +285,7 @@ def test_what_decides_is_what_waits():
     def decides(*items):
         join = make()
         steps(join, items)
-        return join.state()["decides"]
+        return join.state(hashed_only=True)
 
     assert decides(event("a", START)) == decides(event("a", START + 5))
     assert decides(event("a"), label("a", 0)) == decides(event("a", code=0))

@@ -7,7 +7,7 @@ import pytest
 
 from stream_perc.decode.settings import EventSettings
 from stream_perc.model.model import Model
-from stream_perc.persistence.snapshot import dump, load
+from stream_perc.persistence.snapshot import load
 from stream_perc.pipeline import Pipeline
 from stream_perc.settings import LEARNERS, ModelSettings
 from tests.join import clicks
@@ -85,7 +85,7 @@ def test_what_waits_is_part_of_the_saved_model(wait):
     whole, resumed, published = pipeline(settings), pipeline(settings), []
     for cut in cuts(2, len(records)):
         published += predictions(resumed, records, [cut])
-        resumed = Pipeline(load(dump(resumed.model)), baselines="none")
+        resumed = Pipeline(load(resumed.snapshot()), baselines="none")
     assert published == predictions(whole, records)
     assert resumed.report(ended=True) == whole.report(ended=True)
 

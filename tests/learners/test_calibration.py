@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
+from stream_perc.core.packing import digest, pack, unpack
 from stream_perc.learners.calibration import Calibrator
-from stream_perc.persistence.packing import digest, pack, unpack
 from tests.streams import cuts
 
 

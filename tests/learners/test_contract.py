@@ -7,9 +7,9 @@ import pytest
 
 from stream_perc.core.arrays import Rows
 from stream_perc.core.examples import LEVEL, NUMBER, WORD, Examples, Origins
+from stream_perc.core.packing import digest, pack, unpack
 from stream_perc.learners.base import Linear
 from stream_perc.learners.factory import make_learner
-from stream_perc.persistence.packing import digest, pack, unpack
 from stream_perc.settings import LEARNERS, ModelSettings
 from tests.streams import as_batch, cuts, planted
 

@@ -6,11 +6,11 @@ import pytest
 from stream_perc.core.arrays import Rows
 from stream_perc.core.examples import LEVEL, WORD, Examples, Origins
 from stream_perc.core.jit import noalloc_kernel
+from stream_perc.core.packing import digest, pack, unpack
 from stream_perc.learners.ensemble import schedule
 from stream_perc.learners.ensemble.members.neighbours import poll
 from stream_perc.learners.ensemble.stacked import StackedEnsemble
 from stream_perc.learners.linear.logistic import Logistic
-from stream_perc.persistence.packing import digest, pack, unpack
 from tests.streams import as_batch, cuts, planted
 
 

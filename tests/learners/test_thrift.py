@@ -7,13 +7,13 @@ from stream_perc.core import elementary
 from stream_perc.core.examples import WORD
 from stream_perc.core.jit import noalloc_kernel
 from stream_perc.core.kernel_types import LabelledRows
+from stream_perc.core.packing import digest, pack, unpack
 from stream_perc.learners.ensemble import schedule
 from stream_perc.learners.ensemble.members.additive import SPARE
 from stream_perc.learners.ensemble.stacked import LAVISH, THRIFTY, StackedEnsemble
 from stream_perc.learners.ensemble.stacker import RATE, Stacker
 from stream_perc.learners.linear.diagonal import prepare
 from stream_perc.learners.linear.logistic import Logistic, _filter_many
-from stream_perc.persistence.packing import digest, pack, unpack
 from tests.learners import naive
 from tests.learners.test_contract import untidy
 from tests.learners.test_pool import poll_once, sparse, wrong

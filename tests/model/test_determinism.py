@@ -32,7 +32,7 @@ def test_batches_key_order_restarts_and_requests_change_nothing(learner, seed, s
         disturbed.report()
         disturbed.export()
         if rng.random() < 0.5:
-            disturbed = Pipeline(snapshot.load(snapshot.dump(disturbed.model)), baselines="none")
+            disturbed = Pipeline(snapshot.load(disturbed.snapshot()), baselines="none")
     assert published == expected
     reports = [pipeline.report(ended=True) | {"rejections": None} for pipeline in (disturbed, calm)]
     assert reports[0] == reports[1]

@@ -8,9 +8,7 @@ import msgspec
 import numpy as np
 import pytest
 
-from stream_perc.averaging import updates
 from stream_perc.decode.settings import EventSettings
-from stream_perc.evaluation.report import report as model_report
 from stream_perc.features import classes
 from stream_perc.learners.linear import pocket, scaled
 from stream_perc.model.model import Model
@@ -37,17 +35,17 @@ def check(settings, records, slices):
     for cut in slices:
         published |= outputs(restarted, records.take(cut))
         json.dumps(restarted.report(), allow_nan=False)
-        restarted = Pipeline(snapshot.load(snapshot.dump(restarted.model)), baselines="none")
+        restarted = Pipeline(snapshot.load(restarted.snapshot()), baselines="none")
     assert published == expected
     for prediction in (json.loads(output) for output in expected.values() if isinstance(output, bytes)):
         assert np.isfinite([prediction["score"], *prediction["probabilities"].values()]).all()
-    assert restarted.model.fingerprint() == whole.model.fingerprint()
-    assert model_report(restarted.model, ended=True) == model_report(whole.model, ended=True)
+    assert restarted.fingerprint() == whole.fingerprint()
+    assert snapshot.load(restarted.snapshot()).report(True) == snapshot.load(whole.snapshot()).report(True)
     for answer in (whole.report(ended=True), whole.export()):
         assert msgspec.json.decode(msgspec.json.encode(answer)) == json.loads(
             json.dumps(answer, allow_nan=False)
         )
-    updates.mix(restarted.model, {1: updates.share(whole.model)})
+    restarted.average({1: whole.model_update()})
     assert outputs(restarted, records.take(slice(20))).keys() <= set(records.offset[:20].tolist())
     json.dumps(restarted.report(), allow_nan=False)
 
@@ -90,8 +88,8 @@ def test_a_row_wider_than_the_pockets_sample_is_learned():
     events[300] = json.dumps(wide | {"label": "c1"}, ensure_ascii=False).encode()
     pipeline = pipeline_for(learner="pocket")
     published = predictions(pipeline, events)
-    assert pipeline.model.vocabulary.size > pocket.ENTRIES
-    assert pipeline.model.version == 400
+    assert snapshot.load(pipeline.snapshot()).features.vocabulary.size > pocket.ENTRIES
+    assert pipeline.version == 400
     assert sum(p["prediction"] != e["label"] for p, e in zip(published[301:], events[301:], strict=True)) < 5
 
 
@@ -130,7 +128,7 @@ def test_partitions_whose_scales_are_far_apart_stay_finite_when_mixed(learner):
             unit = [1e-150, 1e139, 1e-90, 1e300][(turn + partition) % 4]
             published = predictions(pipeline, as_events(points * unit, labels))
             assert all(prediction["score"] is not None for prediction in published)
-        shares = [updates.share(pipeline.model) for pipeline in pipelines]
+        shares = [pipeline.model_update() for pipeline in pipelines]
         for partition, pipeline in enumerate(pipelines):
-            updates.mix(pipeline.model, {1 - partition: shares[1 - partition]})
+            pipeline.average({1 - partition: shares[1 - partition]})
             json.dumps([pipeline.report(), pipeline.export()], allow_nan=False)

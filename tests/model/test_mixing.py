@@ -5,24 +5,26 @@ import json
 import numpy as np
 import pytest
 
-from stream_perc.averaging import updates
-from stream_perc.averaging.report import group_report
-from stream_perc.persistence import snapshot
+from stream_perc.evaluation.group_report import group_report
+from stream_perc.persistence import model_updates, snapshot
 from tests.streams import as_events, pipeline_for, planted, predictions
 
 
 def shares_of(group):
-    return {number: updates.share(pipeline.model) for number, pipeline in enumerate(group)}
+    return {number: pipeline.model_update() for number, pipeline in enumerate(group)}
 
 
 def mix_all(group):
     shares = shares_of(group)
     for number, pipeline in enumerate(group):
-        updates.mix(pipeline.model, {other: share for other, share in shares.items() if other != number})
+        pipeline.average({other: share for other, share in shares.items() if other != number})
 
 
 def report_of(group):
-    return group_report({n: pipeline.report() for n, pipeline in enumerate(group)}, shares_of(group))
+    return group_report(
+        {n: pipeline.report() for n, pipeline in enumerate(group)},
+        map(model_updates.load, shares_of(group).values()),
+    )
 
 
 def flat(rule):
@@ -79,7 +81,7 @@ def test_the_certified_perceptron_is_never_mixed_and_a_mix_survives_a_restart():
         mix_all(group)
     assert group[0].report()["certificate"] == alone.report()["certificate"]
     assert group[0].export() != alone.export()
-    assert snapshot.load(snapshot.dump(group[0].model)).export() == group[0].export()
+    assert snapshot.load(group[0].snapshot()).export() == group[0].export()
 
 
 @pytest.mark.parametrize("contradict", [False, True])

@@ -20,7 +20,7 @@ STORED = Path(__file__).parent / "stored"
 def saved():
     pipeline = pipeline_for(learner="perceptron")
     predictions(pipeline, messy(0, 300))
-    return snapshot.dump(pipeline.model)
+    return pipeline.snapshot()
 
 
 @pytest.mark.parametrize("learner", LEARNERS)
@@ -33,7 +33,7 @@ def test_a_model_of_format_1_opens_whole_and_learns_on(learner):
     answers = [json.loads(answer) for answer in pipeline.predict(expected["questions"])]
     assert [answer["score"] for answer in answers] == pytest.approx(wanted["scores"])
     predictions(pipeline, messy(1, 300))
-    assert pipeline.model.version > wanted["report"]["version"]
+    assert pipeline.version > wanted["report"]["version"]
 
 
 def test_saving_changes_nothing(saved):

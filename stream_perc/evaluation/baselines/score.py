@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from stream_perc.core.arrays import Flags
-from stream_perc.evaluation.prequential import RECENT, share
+from stream_perc.evaluation.prequential import RECENT, ratio
 
 
 class BaselineScore:
@@ -20,11 +20,11 @@ class BaselineScore:
 
     @property
     def error_rate(self) -> float | None:
-        return share(self.mistakes, self.events)
+        return ratio(self.mistakes, self.events)
 
     @property
     def recent_error(self) -> float | None:
-        return share(int(np.count_nonzero(self._recent)), len(self._recent))
+        return ratio(int(np.count_nonzero(self._recent)), len(self._recent))
 
     def beside(self, twin: "BaselineScore") -> dict[str, Any]:
         return {

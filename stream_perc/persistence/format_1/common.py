@@ -23,3 +23,8 @@ def renamed(old: State, **old_names: str) -> State:
 
 def csr(rows: Iterable[Any]) -> State:
     return named("indptr indices data", rows)
+
+
+def origins(old: State) -> State:
+    data, _, lengths = old["ids"]
+    return {"ids": {"bytes": data, "lengths": lengths}, **named("literal partition offset", old["columns"])}

@@ -4,11 +4,12 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
+from stream_perc.averaging.model_update import ModelUpdate
 from stream_perc.averaging.witness import pooled_witness
 from stream_perc.certificate.verdict import VERDICTS
-from stream_perc.evaluation.prequential import of_class, share
+from stream_perc.core.packing import digest
+from stream_perc.evaluation.prequential import of_class, ratio
 from stream_perc.features.classes import identity, text_of
-from stream_perc.persistence.packing import digest
 
 Report = dict[str, Any]
 
@@ -21,7 +22,7 @@ _URGENCY = [
 ]
 
 
-def group_report(reports: Mapping[int, Report], shares: Mapping[int, bytes]) -> Report:
+def group_report(reports: Mapping[int, Report], updates: Iterable[ModelUpdate]) -> Report:
     """Counts are sums and rates are weighted means. AUC and average precision do not add, and are null."""
     parts = list(reports.values())
     total = {key: sum(part[key] for part in parts) for key in _SUMMED}
@@ -31,14 +32,14 @@ def group_report(reports: Mapping[int, Report], shares: Mapping[int, bytes]) -> 
         **total,
         "rejected_by_reason": dict(sum((Counter(part["rejected_by_reason"]) for part in parts), Counter())),
         "classes": classes,
-        "error_rate": share(total["mistakes"], total["labelled"]),
+        "error_rate": ratio(total["mistakes"], total["labelled"]),
         **{key: _mean(parts, key, "labelled") for key in ("recent_error", "log_loss")},
         **dict.fromkeys(("auc", "average_precision")),
         "per_class": {text_of(name): _of_class(name, parts) for name in classes},
         "learners": {
             name: {
                 "mistakes": (count := _sum(rows, "mistakes")),
-                "error_rate": share(count, total["labelled"]),
+                "error_rate": ratio(count, total["labelled"]),
             }
             for name, rows in _by_name(part["learners"] for part in parts).items()
         },
@@ -46,7 +47,7 @@ def group_report(reports: Mapping[int, Report], shares: Mapping[int, bytes]) -> 
             name: _merged(rows, "events") for name, rows in _by_name(p["baselines"] for p in parts).items()
         },
         "join": _merged([part["join"] for part in parts], "joined"),
-        "certificate": _certificate(reports, shares),
+        "certificate": _certificate(reports, updates),
         "partitions": {str(partition): report["certificate"] for partition, report in reports.items()},
         "fields": {name: reading for part in parts for name, reading in part["fields"].items()},
         "warnings": list(dict.fromkeys(warning for part in parts for warning in part["warnings"]))[:_LISTED],
@@ -55,12 +56,12 @@ def group_report(reports: Mapping[int, Report], shares: Mapping[int, bytes]) -> 
     }
 
 
-def _certificate(reports: Mapping[int, Report], shares: Mapping[int, bytes]) -> Report:
+def _certificate(reports: Mapping[int, Report], updates: Iterable[ModelUpdate]) -> Report:
     """Each partition's updates are within its bound, so their sum is within the sum of the bounds."""
     parts = [report["certificate"] for report in reports.values()]
     partition = min(reports, key=lambda number: _URGENCY.index(reports[number]["certificate"]["verdict"]))
     worst = reports[partition]["certificate"]
-    updates, bound = _sum(parts, "updates"), _sum(parts, "bound")
+    bound = _sum(parts, "bound")
     bounded = all(part["bound"] is not None or not part["updates"] for part in parts)
     witnessed = next((part for part in [worst, *parts] if part["witness"]), worst)
     whole: Report = {
@@ -75,12 +76,12 @@ def _certificate(reports: Mapping[int, Report], shares: Mapping[int, bytes]) -> 
         "margin": _pick(min, parts, "margin"),
         "hinge_loss": _pick(sum, parts, "hinge_loss"),
         "bound": bound if bounded and bound else None,
-        "ratio": (share(updates, bound) or 0.0) if bounded else None,
+        "ratio": (ratio(_sum(parts, "updates"), bound) or 0.0) if bounded else None,
         "explanation": f"Partition {partition}: {worst['explanation']}",
     }
     if worst["verdict"] in ("drifting", "nonlinear", "noisy"):
         return whole
-    if not (witness := pooled_witness([updates.read(data) for data in shares.values()])):
+    if not (witness := pooled_witness(updates)):
         return whole
     return whole | {
         "verdict": "noisy",
@@ -120,7 +121,7 @@ def _sum(rows: Sequence[Report], key: str) -> Any:
 
 def _mean(rows: Sequence[Report], key: str, weight: str) -> float | None:
     defined = [row for row in rows if row[key] is not None]
-    return share(sum(row[key] * row[weight] for row in defined), _sum(defined, weight))
+    return ratio(sum(row[key] * row[weight] for row in defined), _sum(defined, weight))
 
 
 def _pick(choose: Callable[[list[Any]], Any], rows: Sequence[Report], key: str) -> Any:

@@ -1,0 +1,32 @@
+"""What one learner of a parallel group sends the others."""
+
+import json
+from typing import NamedTuple
+
+from stream_perc.core.arrays import Bytes, Ints, Rows
+from stream_perc.core.examples import Origins
+from stream_perc.decode.events import Label
+from stream_perc.learners.base import Linear
+
+
+class ModelUpdate(NamedTuple):
+    """Features and classes go by name, and weights in raw units, so that the learners' own may differ."""
+
+    version: int
+    features: list[str]
+    kinds: Bytes
+    classes: str
+    """A JSON list, since a label may be a whole number of any size."""
+    rules: dict[str, Linear]
+    bias: bool
+    support_rows: Rows
+    support_labels: Ints
+    support_origins: Origins
+    """Some of the certificate's working set, in which to look for a witness across partitions."""
+    recent_rows: Rows
+    recent_labels: Ints
+    """The latest examples, from a learner that also learns from its peers' examples."""
+
+    @property
+    def class_names(self) -> list[Label]:
+        return list(json.loads(self.classes))

@@ -1,0 +1,64 @@
+"""What a stage of the feature pipeline does."""
+
+from abc import ABC, abstractmethod
+
+import numpy as np
+
+from stream_perc.core.arrays import Floats, Longs, Rows
+from stream_perc.core.examples import NUMBER, Examples
+from stream_perc.core.state import Stateful
+from stream_perc.decode.events import LATE_LABEL, Events
+from stream_perc.features.vocabulary import Vocabulary
+from stream_perc.settings import ModelSettings
+
+
+class Stage(Stateful, ABC):
+    """Adds features to each example. What it remembers of earlier events, it declares in its `schema`."""
+
+    def __init__(self, settings: ModelSettings, vocabulary: Vocabulary) -> None:
+        self.settings, self.vocabulary = settings, vocabulary
+
+    def number_features(self) -> None:
+        """Add to the vocabulary any features that are known before the first event."""
+
+    @abstractmethod
+    def transform(self, examples: Examples, events: Events, which: Longs, update: bool) -> Examples:
+        """The examples of the records at the positions `which`, with this stage's features in their rows.
+
+        Their labels are codes. Unless `update`, as for `/predict`, the stage must not change. A row may
+        depend on the records before it, but not on later ones, nor on where the batch begins.
+        """
+
+
+class FieldStage(Stage):
+    """The event's own fields: numbers, levels and words."""
+
+    def transform(self, examples: Examples, events: Events, which: Longs, update: bool) -> Examples:
+        return examples._replace(rows=self.vocabulary.encode(events, which, examples.labels, update))
+
+
+class DerivedStage(Stage):
+    """Numbers under fixed `names`, computed from each example and those before it."""
+
+    names: tuple[str, ...]
+
+    @abstractmethod
+    def derive(self, examples: Examples, events: Events, which: Longs, update: bool) -> Floats:
+        """A row for each example, and a column for each name. NaN is a missing value."""
+
+    def number_features(self) -> None:
+        self._features = self.vocabulary.lookup(self.names, np.full(len(self.names), NUMBER, np.uint8), True)
+
+    def transform(self, examples: Examples, events: Events, which: Longs, update: bool) -> Examples:
+        own, values = examples.rows.take(np.arange(len(which))), self.derive(examples, events, which, update)
+        is_event = events.record_kind[which] != LATE_LABEL
+        row, column = np.nonzero(np.isfinite(values) & is_event[:, None] & (self._features >= 0))
+        rows = np.append(row, np.repeat(np.arange(own.size), np.diff(own.indptr)))
+        indices, data = (
+            np.append(self._features[column], own.indices),
+            np.append(values[row, column], own.data),
+        )
+        # This sorts the entries, and drops that of a field which has the name of a derived feature.
+        order = np.unique(rows << 32 | indices, return_index=True)[1]
+        indptr = np.searchsorted(rows[order], np.arange(own.size + 1))
+        return examples._replace(rows=Rows(indptr, indices[order], data[order]))
