@@ -116,10 +116,8 @@ class LabelJoin(Stateful):
         """Keep the 16-byte summary of each new prediction, and give each late step its event's summary."""
         if plan.kept_at is None:
             return summaries
-        kept, settled = (
-            self._store.arrays().log.headers["summary"],
-            np.array(summaries, order="C").view(np.int64),
-        )
+        kept = self._store.arrays().log.headers["summary"]
+        settled = np.array(summaries, order="C").view(np.int64)
         late = np.flatnonzero(plan.arrival < 0)
         waits = np.flatnonzero((plan.kept_at >= 0) & (plan.arrival >= 0))
         kept[plan.kept_at[waits]] = settled.take(waits, axis=0)

@@ -3,7 +3,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from stream_perc.core.arrays import Rows, Spans
-from stream_perc.core.examples import Origins
+from stream_perc.core.examples import Examples, Origins
 from stream_perc.join.entries import pack, unpack
 
 DECIMALS = st.integers(-(2**33), 2**33).flatmap(lambda n: st.sampled_from([n, n / 100, n / 1e6, -0.0]))
@@ -17,7 +17,7 @@ ORIGIN = st.tuples(
 
 def round_trip(rows, origins):
     with np.errstate(over="ignore"):
-        entries, starts = pack(rows, origins)
+        entries, starts = pack(Examples.of(rows, np.zeros(rows.size, np.int32), origins=origins))
         return unpack((entries, entries), np.zeros(rows.size, np.int64), starts[:-1])
 
 
@@ -44,4 +44,4 @@ def test_twenty_numbers_take_little_more_than_their_values():
     origins = Origins.numbered(50)._replace(ids=Spans.of([b"e%07d" % i for i in range(50)]))
     for values, size in [(points, 224), (points.round(4), 144)]:
         with np.errstate(over="ignore"):
-            assert 8 * pack(Rows.dense(values), origins)[1][-1] == 50 * size
+            assert 8 * pack(Examples.of(Rows.dense(values), np.zeros(50, np.int32), origins=origins))[1][-1] == 50 * size

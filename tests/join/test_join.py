@@ -82,7 +82,7 @@ def test_neither_batch_cuts_nor_restarts_change_anything(seed, wait, monkeypatch
 def test_a_labelled_stream_goes_through_untouched():
     batch, join = arrivals([event("same", code=i % 2) for i in range(9)]), make()
     (plan,) = join.plans(batch)
-    assert plan.rows is batch.rows
+    assert plan.examples is batch.examples
     assert join.state()["store"]["log"] == []
 
 
@@ -104,10 +104,10 @@ def test_a_label_from_days_before_is_not_taken_for_a_new_event_with_its_id():
 
 def test_an_event_without_an_id_is_known_by_its_place():
     batch, join = arrivals([event(""), event(""), label("12:1", 1), label("0", 0)]), make()
-    batch.origins.ids.length[:2] = -1
-    batch.origins.partition[1] = 12
+    batch.examples.origins.ids.length[:2] = -1
+    batch.examples.origins.partition[1] = 12
     (plan,) = join.plans(batch)
-    assert (plan.origins.offset.tolist(), plan.code.tolist()) == ([0, 1, 1, 0], [-1, -1, 1, 0])
+    assert (plan.examples.origins.offset.tolist(), plan.examples.labels.tolist()) == ([0, 1, 1, 0], [-1, -1, 1, 0])
 
 
 def test_the_median_delay():
@@ -150,9 +150,9 @@ def test_one_stray_date_neither_ends_nor_holds_up_the_waits(stray, position, day
     published = {}
     for kind, at, _ in steps(make(400_000, default=0), items):
         if kind == "predict":
-            watermark = at
+            latest = at
         elif items[at].id != "stray":
-            published[at] = items[watermark].time - items[at].time
+            published[at] = items[latest].time - items[at].time
     assert len(published) == 1100
     assert set(published.values()) == {399_000}
 
@@ -165,12 +165,12 @@ def test_a_run_of_wild_dates_neither_ends_nor_holds_up_the_waits(stray, position
     items = [event(i, START + 1000 * i) for i in range(1500)]
     items[position:position] = [event(f"stray {i}", stray) for i in range(run)]
     items.insert(position + run + 20, label(position + 5, 1, START + 1000 * (position + 20)))
-    waits, codes, watermark = {}, {}, 0
+    waits, codes, latest = {}, {}, 0
     for kind, at, code in steps(make(400_000, default=0), items):
         if kind == "predict":
-            watermark = watermark if items[at].time == stray else at
+            latest = latest if items[at].time == stray else at
         elif items[at].time != stray:
-            waits[items[at].id], codes[items[at].id] = items[watermark].time - items[at].time, code
+            waits[items[at].id], codes[items[at].id] = items[latest].time - items[at].time, code
     assert (len(waits), set(waits.values())) == (1100, {399_000})
     assert [id for id, code in codes.items() if code] == [str(position + 5)]
 
@@ -180,7 +180,7 @@ def test_a_stored_clock_that_believed_a_wild_date_goes_on(time):
     join = make(10_000, default=0)
     steps(join, [event("stray", time)])
     state, join = unpack(pack(join.state())), make(10_000, default=0)
-    state["decides"]["clock"] |= {"watermark": time, "last_outlier": time, "outliers": 3}
+    state["clock"] |= {"watermark": time, "last_outlier": time, "outliers": 3}
     join.restore(state)
     items = [event("stray"), *(event(i, START + 1000 * i) for i in range(30))]
     assert sorted(training_examples(steps(join, items, [slice(1, None)]))) == [(i, 0) for i in range(21)]
@@ -195,11 +195,10 @@ def test_the_longest_waits_never_end(wait):
 
 def test_wide_events_end_their_waits_in_bounded_plans():
     join, width = make(HOUR, default=0), PLAN_WORDS // 16
-    wide = arrivals([event(i, START) for i in range(40)])._replace(
-        rows=Rows.dense(np.full((40, width), np.pi))
-    )
+    wide = arrivals([event(i, START) for i in range(40)])
+    wide = wide._replace(examples=wide.examples._replace(rows=Rows.dense(np.full((40, width), np.pi))))
     list(join.plans(wide))
-    sizes = [len(plan.code) for plan in join.plans(arrivals([event("later", START + HOUR)]))]
+    sizes = [len(plan.examples.labels) for plan in join.plans(arrivals([event("later", START + HOUR)]))]
     assert sizes == [16, 16, 9]
 
 
@@ -214,7 +213,7 @@ def test_a_real_gap_is_believed_once_a_few_events_agree_and_comes_in_bounded_pla
     join = make(HOUR, default=0)
     steps(join, [event(i, START) for i in range(30_000)])
     after = arrivals([event(f"later {i}", START + 90 * DAY) for i in range(4)])
-    sizes = [len(plan.code) for plan in join.plans(after)]
+    sizes = [len(plan.examples.labels) for plan in join.plans(after)]
     assert max(sizes) < 10_000
     assert (join.waiting, counts(join)) == (4, {"defaulted": 30_000})
 
