@@ -87,7 +87,7 @@ def timing_the_certificate() -> Iterator[list[float]]:
 
         return mock.patch.object(BoundMonitor, name, call)
 
-    with timed("observe"), timed("judge"), timed("report"):
+    with timed("observe"), timed("observe_errors"), timed("report"):
         yield spent
 
 

@@ -77,7 +77,7 @@ class BoundMonitor(Stateful):
         if self._hypothesis:
             self._hypothesis.begin(0, 0.0)
 
-    def judge(self, batch: Examples, wrong: Flags) -> None:
+    def observe_errors(self, batch: Examples, wrong: Flags) -> None:
         """Take each labelled example once, raw, with whether the prediction published for it was wrong."""
         self._drift.observe(wrong)
         if not self._later_pass:

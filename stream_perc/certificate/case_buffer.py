@@ -39,7 +39,9 @@ class Cases(NamedTuple):
         return len(self.labels)
 
     def take(self, which: Longs | slice) -> "Cases":
-        return Cases(*take_columns(self, which))
+        """A slice is a view; positions make a copy that shares no memory with these."""
+        cases = Cases(*take_columns(self, which))
+        return cases if isinstance(which, slice) else cases._replace(origins=Origins.concat([cases.origins]))
 
     def nbytes(self, which: Longs) -> Longs:
         """The memory that each of these takes, at 12 bytes for an entry."""

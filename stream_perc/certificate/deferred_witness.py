@@ -39,17 +39,12 @@ class DeferredWitness(Stateful):
         updates = np.flatnonzero(cases.rival >= 0)
         narrow = updates[cases.raw.indptr[updates + 1] - cases.raw.indptr[updates] <= WIDEST]
         if len(narrow := narrow[: CAPACITY - self._pending.size]):
-            self._pending.append(cases, narrow)
+            self._pending.append(cases.take(narrow))
 
     def close(self, count: int) -> bool:
         """End a window. Returns whether its updates were enough, and so replace the last."""
         if enough := has_enough_updates(self._pending.held, CAPACITY):
-            self._ready, self._pending, self.filled_at, self._witness = (
-                self._pending,
-                self._ready,
-                count,
-                None,
-            )
+            self._ready.held, self.filled_at, self._witness = self._pending.held, count, None
         self._pending.clear()
         return enough
 

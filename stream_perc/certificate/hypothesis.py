@@ -99,9 +99,8 @@ class MarginHypothesis:
 
     def begin(self, updates: int, max_square: float) -> None:
         """Start from a perceptron that has made these updates, with this largest ‖x‖²."""
-        self.stats = HypothesisStats(
-            updates, max_square, updates / max_square if max_square > 1e-290 else 0.0
-        )
+        peak = updates / max_square if max_square > 1e-290 else 0.0
+        self.stats = HypothesisStats(updates, max_square, peak)
 
     def resume(self, stats: HypothesisStats) -> None:
         """Go on from stored figures. Those of a reference that is no longer given are dropped."""

@@ -100,12 +100,8 @@ class MarginTracker(Stateful):
         self._distance *= stretch
         if self._status.margin is not None:
             self._status.margin *= stretch
-        self.classes, self._several_classes, self._unverified, self.working_set.max_slack = (
-            classes,
-            several,
-            True,
-            math.inf,
-        )
+        self.classes, self._several_classes = classes, several
+        self._unverified, self.working_set.max_slack = True, math.inf
         self._solved.clear()
 
     def observe(self, cases: Cases, squares: Floats, kinds: Bytes) -> None:
@@ -129,9 +125,8 @@ class MarginTracker(Stateful):
             known = replace(known, witness=witness, witnessed_at=self._deferred.filled_at)
         if known.witness and (not self._unverified or count - known.witnessed_at <= recent):
             return known
-        if not self.working_set.buffer.size or (
-            not ended and (known.support_evicted or self._budget.left() <= 0)
-        ):
+        empty = not self.working_set.buffer.size
+        if empty or (not ended and (known.support_evicted or self._budget.left() <= 0)):
             return replace(known, separable=known.separable and not self._unverified)
         effort = EARLY_REPORT if count <= EARLY else LATE_REPORT
         if ended:
@@ -140,9 +135,8 @@ class MarginTracker(Stateful):
             self._solved[effort] = self._solve(kinds, effort)
         found = self._updated(known, self._solved[effort])
         # A solve that was cut short takes nothing back: the next in the stream will settle it.
-        return replace(
-            found, separable=found.separable or (known.separable and not (ended and self._unverified))
-        )
+        still_separable = known.separable and not (ended and self._unverified)
+        return replace(found, separable=found.separable or still_separable)
 
     def rebuild(self) -> None:
         cases = self.working_set.buffer.held
@@ -200,9 +194,8 @@ class MarginTracker(Stateful):
 
     def _solve(self, kinds: Bytes, effort: Effort) -> Finding:
         witness_likely = bool(self._status.witness or self.classes > 2) and not self._support.size
-        return check_margin(
-            self.working_set.buffer.held, self.classes, kinds, effort, self._support, witness_likely
-        )
+        cases = self.working_set.buffer.held
+        return check_margin(cases, self.classes, kinds, effort, self._support, witness_likely)
 
     def _updated(self, known: MarginStatus, finding: Finding) -> MarginStatus:
         if finding.witness or not finding.point:
@@ -239,8 +232,7 @@ class MarginTracker(Stateful):
     def _evict(self, kinds: Bytes) -> None:
         cases = self.working_set.buffer.held
         slack = self._slack(cases, blocks(self.classes) * squares_of(cases.scaled), kinds)[1]
-        self._support, self._status.support_evicted = self.working_set.evict(
-            slack, self._support, not self._several_classes
-        )
+        self._support, evicted = self.working_set.evict(slack, self._support, not self._several_classes)
+        self._status.support_evicted = evicted
         self._budget.spend(5 * len(cases.scaled.data))
         self._solved.clear()

@@ -32,11 +32,8 @@ class UpdateCounts(Stateful):
 
     def add_classes(self, classes: int) -> None:
         more = 0, classes - len(self.by_class)
-        self.by_class, self._streak_by_class = (
-            np.pad(self.by_class, more),
-            np.pad(self._streak_by_class, more),
-        )
-        self._missed = np.pad(self._missed, more)
+        self.by_class, self._missed = np.pad(self.by_class, more), np.pad(self._missed, more)
+        self._streak_by_class = np.pad(self._streak_by_class, more)
 
     def observe(self, labels: Ints, rival: Ints, max_square: float) -> None:
         """`max_square` is these examples' largest ‖x‖²."""

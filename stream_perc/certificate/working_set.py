@@ -38,7 +38,7 @@ class WorkingSet(Stateful):
         self.max_slack = math.inf
         """The slack below which an example is admitted."""
         self._sample_rate = 1.0
-        self._hash_table, self._bytes = np.zeros(_SLOTS), 0
+        self._hashes, self._bytes = np.zeros(_SLOTS), 0
 
     @property
     def full(self) -> bool:
@@ -53,11 +53,9 @@ class WorkingSet(Stateful):
         if not len(which):
             return len(slack)
         room = CAPACITY - self.buffer.size, MAX_BYTES - self._bytes
-        count, used = _keep_new(
-            self._hash_table, cases.scaled, cases.labels, which, cases.nbytes(which), room
-        )
+        count, used = _keep_new(self._hashes, cases.scaled, cases.labels, which, cases.nbytes(which), room)
         if count:
-            self.buffer.append(cases, which[:count])
+            self.buffer.append(cases.take(which[:count]))
             self._bytes += used
         return int(which[count - 1]) + 1 if self.full else len(slack)
 
@@ -79,7 +77,7 @@ class WorkingSet(Stateful):
         kept = np.sort(order[:count])
         number = np.full(len(keys), -1)
         number[kept] = np.arange(count)
-        self.buffer.keep(kept)
+        self.buffer.held = cases.take(kept)
         self.rebuild()
         left = support._replace(example=number[support.example])
         inside = np.flatnonzero(left.example >= 0)
@@ -94,8 +92,8 @@ class WorkingSet(Stateful):
         cases, every = self.buffer.held, np.arange(self.buffer.size)
         require(cases.size <= CAPACITY, "buffer: has too many examples")
         self._bytes = int(cases.nbytes(every).sum())
-        self._hash_table.fill(0)
-        _keep_new(self._hash_table, cases.scaled, cases.labels, every, np.zeros_like(every), (cases.size, 1))
+        self._hashes.fill(0)
+        _keep_new(self._hashes, cases.scaled, cases.labels, every, np.zeros_like(every), (cases.size, 1))
 
 
 def _sample_key(position: Longs) -> Floats:
@@ -110,7 +108,7 @@ def _keep_new(
 ) -> tuple[int, int]:
     """Move the examples not yet in the table to the front of `which`, while room (examples, bytes) lasts.
 
-    Returns their number and bytes. Repeats would crowd everything else out.
+    Returns their number and bytes. The table keeps out repeats, which would crowd out everything else.
     An example's key is a random projection of it.
     """
     count = used = 0

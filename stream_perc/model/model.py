@@ -269,9 +269,9 @@ class Model(Stateful):
             return examples.take(np.flatnonzero(examples.labels >= 0)), wrong[examples.labels >= 0]
         if len(wrong) and examples.labels[-1] == examples.classes:
             cut = len(wrong) - 1
-            self._monitor.judge(examples.take(slice(cut)), wrong[:cut])
+            self._monitor.observe_errors(examples.take(slice(cut)), wrong[:cut])
             examples = examples._replace(classes=examples.classes + 1)
-            self._monitor.judge(examples.take(slice(cut, None)), wrong[cut:])
+            self._monitor.observe_errors(examples.take(slice(cut, None)), wrong[cut:])
         else:
-            self._monitor.judge(examples, wrong)
+            self._monitor.observe_errors(examples, wrong)
         return examples, wrong
