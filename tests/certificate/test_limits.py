@@ -45,9 +45,9 @@ def test_a_window_of_too_many_entries_ends_early(monkeypatch):
 
 def test_two_labels_for_one_text_are_found_among_many():
     events = [event | {"id": i} for i, event in enumerate(documents(1, 3000, 12))]
-    events.append(events[17] | {"id": "twin", "label": 1 - events[17]["label"]})
+    events.append(events[17] | {"id": "copy", "label": 1 - events[17]["label"]})
     witness = Run(events).report(ended=True)["witness"]
-    assert [entry["id"] for entry in witness] == [17, "twin"]
+    assert [entry["id"] for entry in witness] == [17, "copy"]
 
 
 def test_hashed_features_prove_nothing():

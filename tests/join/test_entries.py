@@ -44,4 +44,7 @@ def test_twenty_numbers_take_little_more_than_their_values():
     origins = Origins.numbered(50)._replace(ids=Spans.of([b"e%07d" % i for i in range(50)]))
     for values, size in [(points, 224), (points.round(4), 144)]:
         with np.errstate(over="ignore"):
-            assert 8 * pack(Examples.of(Rows.dense(values), np.zeros(50, np.int32), origins=origins))[1][-1] == 50 * size
+            assert (
+                8 * pack(Examples.of(Rows.dense(values), np.zeros(50, np.int32), origins=origins))[1][-1]
+                == 50 * size
+            )

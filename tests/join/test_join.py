@@ -107,7 +107,10 @@ def test_an_event_without_an_id_is_known_by_its_place():
     batch.examples.origins.ids.length[:2] = -1
     batch.examples.origins.partition[1] = 12
     (plan,) = join.plans(batch)
-    assert (plan.examples.origins.offset.tolist(), plan.examples.labels.tolist()) == ([0, 1, 1, 0], [-1, -1, 1, 0])
+    assert (plan.examples.origins.offset.tolist(), plan.examples.labels.tolist()) == (
+        [0, 1, 1, 0],
+        [-1, -1, 1, 0],
+    )
 
 
 def test_the_median_delay():

@@ -1,4 +1,4 @@
-"""The perceptron and its three forms against plain Python, update for update."""
+"""The perceptron and its three variants against plain Python, update for update."""
 
 import numpy as np
 import pytest
@@ -60,8 +60,8 @@ def naive_voted(examples, after):
     return [best([votes.count(c) for c in range(len(after[0]))]) for votes in choices]
 
 
-def run(form, points, labels, seed, bias=True):
-    learner, batch = Scaled(form, "none", bias), as_batch(points, labels)
+def run(variant, points, labels, seed, bias=True):
+    learner, batch = Scaled(variant, "none", bias), as_batch(points, labels)
     scores = np.concatenate([learner.run(batch.take(cut)) for cut in cuts(seed, len(labels))])
     return learner, scores.argmax(axis=1).tolist()
 
@@ -70,7 +70,7 @@ def run(form, points, labels, seed, bias=True):
 @pytest.mark.parametrize("classes", [2, 4])
 @pytest.mark.parametrize("seed", range(3))
 @pytest.mark.parametrize(
-    ("form", "naive", "count"),
+    ("variant", "naive", "count"),
     [
         (Perceptron, naive_perceptron, 400),
         (Averaged, naive_averaged, 400),
@@ -78,10 +78,10 @@ def run(form, points, labels, seed, bias=True):
         (voted.Voted, naive_voted, voted.VOTERS),
     ],
 )
-def test_equals_plain_python(form, naive, count, seed, classes, bias):
+def test_equals_plain_python(variant, naive, count, seed, classes, bias):
     points, labels = planted(seed, count, classes=classes, noise=0.1)
     examples = [([float(bias), *x], label) for x, label in zip(points.tolist(), labels.tolist(), strict=True)]
-    _, predicted = run(form, points, labels, seed, bias)
+    _, predicted = run(variant, points, labels, seed, bias)
     assert predicted[1:] == naive(examples, history(examples, labels.max() + 1))
 
 
@@ -94,10 +94,10 @@ def test_weights_are_the_textbooks_with_ties_among_whole_numbers():
     assert [rule.bias[1], *grown(rule.weights, 5)[:5, 1]] == history(examples, 2)[-1][1]
 
 
-@pytest.mark.parametrize("form", [pocket.Pocket, Averaged, voted.Voted])
-def test_beats_the_perceptron_on_a_long_noisy_stream(form):
+@pytest.mark.parametrize("variant", [pocket.Pocket, Averaged, voted.Voted])
+def test_beats_the_perceptron_on_a_long_noisy_stream(variant):
     points, labels = planted(1, 10 * pocket.SAMPLE, noise=0.1)
-    errors = [np.mean(run(f, points, labels, 1)[1] != labels) for f in (form, Perceptron)]
+    errors = [np.mean(run(f, points, labels, 1)[1] != labels) for f in (variant, Perceptron)]
     assert errors[0] < errors[1] - 0.05
 
 

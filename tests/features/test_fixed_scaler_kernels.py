@@ -11,7 +11,7 @@ from stream_perc.features.fixed_scaler import FixedScaler
 
 
 def awkward(rng, count):
-    """Long runs of one shape, with gaps, swaps, outliers, a level, and numbers that wake up late."""
+    """Long runs of one shape, with gaps, swaps, outliers, a level, and numbers that first vary late."""
     values, present = rng.normal(size=(count, 7)), np.ones((count, 7), np.bool_)
     values[: count // 2, 2], values[:, 3], values[: count // 3, 4] = 5.0, 1.0, 0.0
     values[count // 3, 4] = 1e-6

@@ -78,7 +78,7 @@ def test_an_exported_model_serves_as_a_reference(classes):
         {"reference": {"weights": {"up": {"x": 1}}, "bias": {"up": 1}}, "bias": False},
     ],
 )
-def test_a_belief_that_means_nothing_is_refused(settings):
+def test_a_hypothesis_that_means_nothing_is_refused(settings):
     with pytest.raises(UserError, match="--reference"):
         Run(scale="none", **settings)
 
@@ -95,7 +95,7 @@ def test_a_margin_can_be_added_or_changed_as_if_it_had_been_there_all_along():
 
 
 @pytest.mark.parametrize("learner", ["perceptron", "averaged", "logistic"])
-def test_a_belief_that_changes_the_scale_starts_the_certificate_over_and_keeps_the_model(learner):
+def test_a_hypothesis_that_changes_the_scale_starts_the_certificate_over_and_keeps_the_model(learner):
     events = as_events(*planted(0, 1000, margin=0.1))
     plain = Run(events[:500], learner=learner)
     believing = under(under(plain, scale="none", expect_margin=0.01)).feed(events[500:])
