@@ -59,6 +59,14 @@ class NameTable(NamedTuple):
     def size(self) -> int:
         return int(self.used[0])
 
+    @property
+    def capacity(self) -> int:
+        return len(self.hashes)
+
+    @property
+    def text_size(self) -> int:
+        return int(self.bounds[self.used[0]])
+
     def copy(self) -> "NameTable":
         return NameTable._make(array.copy() for array in self)
 
@@ -71,8 +79,8 @@ class NameTable(NamedTuple):
     def with_room(self, count: int, size: int) -> "NameTable":
         """This table, or a larger copy, with room for `count` more names of `size` more bytes."""
         used = self.size
-        table = self._replace(text=grown(self.text, int(self.bounds[used]) + size))
-        if used + count <= len(self.hashes):
+        table = self._replace(text=grown(self.text, self.text_size + size))
+        if used + count <= self.capacity:
             return table
         larger = NameTable.empty(used + count, 0)._replace(text=table.text, used=self.used.copy())
         larger.hashes[:used], larger.bounds[: used + 1] = self.hashes[:used], self.bounds[: used + 1]

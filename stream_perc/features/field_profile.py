@@ -14,21 +14,21 @@ from stream_perc.decode.rejections import quoted
 from stream_perc.decode.scalars import MISSING_MARKERS
 from stream_perc.decode.settings import EventSettings
 from stream_perc.features.field_stats import (
-    CLOCK,
-    DATED,
-    FELL,
+    DATES,
+    DECREASED,
     LEVELS,
-    NO_COUNTER,
-    NO_EPOCH,
+    NEEDS_REPEAT,
+    NOT_COUNTER,
+    NOT_EPOCH,
     NUMERIC,
     TEXT,
-    WARY,
+    TIMESTAMP,
 )
 
-MOST_FIELDS = 300
-MOST_WARNINGS = 5
+MAX_FIELDS = 300
+MAX_WARNINGS = 5
 """Of each kind."""
-_EVIDENCE = 20
+_MIN_EVENTS = 20
 """The fewest events on which a warning rests."""
 
 
@@ -36,32 +36,34 @@ _EVIDENCE = 20
 class FieldProfile:
     settings: EventSettings
     names: NameTable
-    facts: NDArray[np.void]
+    stats: NDArray[np.void]
     labels: Longs
     """The count of events with no label, and then with each label code."""
     kinds: Bytes
 
     def fields(self) -> dict[str, str]:
         """Past MOST_FIELDS, those that are left out and then the commonest."""
-        clocks, ids = self._clocks(), self._ids()
-        shown = np.arange(len(self.facts))
-        if len(shown) > MOST_FIELDS:
-            seen = (self.facts["labelled"] + self.facts["unlabelled"]).astype(np.float64)
-            seen[clocks | ids | self._has(DATED)] = np.inf
-            shown = np.argsort(-seen, kind="stable")[:MOST_FIELDS]
-        flags = self.facts["flags"]
-        fields = dict(sorted((self.names.at(int(j)), _reading(flags[j], clocks[j], ids[j])) for j in shown))
+        timestamps, ids = self._timestamps(), self._ids()
+        shown = np.arange(len(self.stats))
+        if len(shown) > MAX_FIELDS:
+            seen = (self.stats["labelled"] + self.stats["unlabelled"]).astype(np.float64)
+            seen[timestamps | ids | self._has(DATES)] = np.inf
+            shown = np.argsort(-seen, kind="stable")[:MAX_FIELDS]
+        flags = self.stats["flags"]
+        fields = dict(
+            sorted((self.names.at(int(j)), _describe(flags[j], timestamps[j], ids[j])) for j in shown)
+        )
         fields |= dict.fromkeys(self.settings.ignore, "left out: --ignore")
         fields |= dict.fromkeys(self.settings.copy, "left out: --copy passes it on")
-        if len(shown) < len(self.facts):
+        if len(shown) < len(self.stats):
             fields["…"] = f"{len(self.facts) - len(shown):,} more fields"
         return fields
 
     def warnings(self) -> list[str]:
-        counters = self._has(NO_EPOCH) & ~self._has(NO_COUNTER) & (self.facts["watched"] >= 5 * _EVIDENCE)
+        counters = self._has(NOT_EPOCH) & ~self._has(NOT_COUNTER) & (self.stats["numbers"] >= 5 * _MIN_EVENTS)
         findings = [
             (
-                self._tells_label(),
+                self._reveals_label(),
                 "is a likely leak: whether it is present gives the label away. If so, use {}.",
             ),
             (self._only_labelled(), "is a likely leak: only labelled events carry it. If so, use {}."),
@@ -70,7 +72,7 @@ class FieldProfile:
                 "looks like an id, so values that do not repeat are left out. Use {} to confirm it.",
             ),
             (
-                self._clocks() | self._has(DATED),
+                self._timestamps() | self._has(DATES),
                 "holds times, which are left out. Use {} or --time to confirm it.",
             ),
             (counters, "rises by 1 with every event. If it only numbers them, use {}."),
@@ -78,7 +80,7 @@ class FieldProfile:
         warnings = [
             f"The field {quoted(name)} {finding.format(_ignore(name))}"
             for found, finding in findings
-            for name in map(self.names.at, np.flatnonzero(found)[:MOST_WARNINGS].tolist())
+            for name in map(self.names.at, np.flatnonzero(found)[:MAX_WARNINGS].tolist())
         ]
         if HASHED in self.kinds[-1:]:
             warnings.append(
@@ -95,7 +97,7 @@ class FieldProfile:
         time = [] if settings.time is None else [settings.time]
         return {
             "left_out": [settings.label, *settings.id, *time, *settings.ignore, *settings.copy],
-            "clocks": named(self._clocks()),
+            "clocks": named(self._timestamps()),
             "categorical": list(settings.categorical),
             "text": named(self._has(TEXT)),
             "mixed": named(self._has(NUMERIC) & self._has(LEVELS | TEXT)),
@@ -104,41 +106,45 @@ class FieldProfile:
         }
 
     def _has(self, flags: int) -> Flags:
-        return self.facts["flags"] & flags != 0  # type: ignore[no-any-return]
+        return self.stats["flags"] & flags != 0  # type: ignore[no-any-return]
 
-    def _clocks(self) -> Flags:
-        return self._has(CLOCK) | (self._has(NUMERIC) & ~self._has(NO_EPOCH | FELL))
+    def _timestamps(self) -> Flags:
+        return self._has(TIMESTAMP) | (self._has(NUMERIC) & ~self._has(NOT_EPOCH | DECREASED))
 
     def _ids(self) -> Flags:
         """Fields whose levels have nearly all been new, and are being kept from the vocabulary."""
-        fresh, strings = self.facts["fresh"], self.facts["strings"]
-        held_back = self._has(WARY) | (fresh > self.facts["levels"] + _EVIDENCE)
+        fresh, strings = self.stats["new_strings"], self.stats["strings"]
+        held_back = self._has(NEEDS_REPEAT) | (fresh > self.stats["levels"] + _MIN_EVENTS)
         return held_back & (fresh >= 0.9 * strings)  # type: ignore[no-any-return]
 
-    def _tells_label(self) -> Flags:
+    def _reveals_label(self) -> Flags:
         """Present in much of one class and next to none of the rest, beyond what chance would do."""
-        present, lead = self.facts["labelled"], self.facts["lead"]
+        present, lead = self.stats["labelled"], self.stats["vote_lead"]
         by_label = np.append(self.labels[1:], 0)
-        ours = by_label[np.minimum(self.facts["favourite"], len(by_label) - 1)]
+        ours = by_label[np.minimum(self.stats["vote_label"], len(by_label) - 1)]
         others = by_label.sum() - ours
         # The vote's lead shows that at most this many of the events that held the field had another label.
         strays = (present - lead) / 2
         share = np.minimum((present - strays) / np.maximum(ours, 1), 1)
         # Among hundreds of sparse fields, some honest ones belong to one class.
-        least_share = 0.25 if len(self.facts) <= 100 else 0.9
-        sure = (present >= _EVIDENCE) & (others >= _EVIDENCE) & (strays <= 0.02 * np.minimum(present, others))
+        least_share = 0.25 if len(self.stats) <= 100 else 0.9
+        sure = (
+            (present >= _MIN_EVENTS)
+            & (others >= _MIN_EVENTS)
+            & (strays <= 0.02 * np.minimum(present, others))
+        )
         sure &= share >= least_share
         sure[sure] = (1 - share[sure]) ** others[sure] < 1e-6
         return sure  # type: ignore[no-any-return]
 
     def _only_labelled(self) -> Flags:
-        present, labelled, unlabelled = self.facts["labelled"], self.labels[1:].sum(), self.labels[0]
-        sure = (present >= max(_EVIDENCE, labelled / 2)) & (self.facts["unlabelled"] == 0)
-        return sure & (unlabelled >= _EVIDENCE)  # type: ignore[no-any-return]
+        present, labelled, unlabelled = self.stats["labelled"], self.labels[1:].sum(), self.labels[0]
+        sure = (present >= max(_MIN_EVENTS, labelled / 2)) & (self.stats["unlabelled"] == 0)
+        return sure & (unlabelled >= _MIN_EVENTS)  # type: ignore[no-any-return]
 
 
-def _reading(flags: int, is_clock: bool, is_id: bool) -> str:
-    kinds = ["number"] if flags & NUMERIC and not is_clock else []
+def _describe(flags: int, is_timestamp: bool, is_id: bool) -> str:
+    kinds = ["number"] if flags & NUMERIC and not is_timestamp else []
     if flags & TEXT:
         kinds.append("text")
     elif flags & LEVELS and not is_id:

@@ -4,32 +4,32 @@ from stream_perc.core.arrays import Ints, Rows
 from stream_perc.core.jit import inline_subroutine
 from stream_perc.core.swar import unsigned
 from stream_perc.decode.cells import Cells
-from stream_perc.features.field_stats import ORDINARY, note_presences
+from stream_perc.features.field_stats import QUANTITY, count_presences
 from stream_perc.features.vocabulary_arrays import VectorizerInput, VocabularyArrays
 
 
 @inline_subroutine
 def like_the_last(
-    lexicon: VocabularyArrays, cells: Cells, task: VectorizerInput, rows: Rows, first: int
+    vocab: VocabularyArrays, cells: Cells, batch: VectorizerInput, rows: Rows, first: int
 ) -> int:
     """Make the rows from `first` on that differ from the one before only in their values. Says how far."""
-    if first == 0 or not _same_fields(cells, task.which[first - 1], task.which[first]):
+    if first == 0 or not _same_fields(cells, batch.which[first - 1], batch.which[first]):
         return first
-    numbers, model, at = cells.numbers, task.which[first - 1], rows.indptr[first]
+    numbers, model, at = cells.numbers, batch.which[first - 1], rows.indptr[first]
     fields = numbers.field[numbers.start[model] : numbers.end[model]]
     features, i = rows.indices[rows.indptr[first - 1] : at], first
-    if len(features) != len(fields) or not _rank(lexicon, task, fields, features):
+    if len(features) != len(fields) or not _rank(vocab, batch, fields, features):
         return first
-    while i < len(task.which) and _same_fields(cells, model, task.which[i]):
-        start = numbers.start[task.which[i]]
+    while i < len(batch.which) and _same_fields(cells, model, batch.which[i]):
+        start = numbers.start[batch.which[i]]
         for k in range(len(fields)):
             rows.indices[unsigned(at + k)] = features[k]
-            rows.data[unsigned(at + k)] = numbers.value[unsigned(start + task.order[k])]
+            rows.data[unsigned(at + k)] = numbers.value[unsigned(start + batch.order[k])]
         i, at = i + 1, at + len(fields)
         rows.indptr[i] = at
-    task.votes[0]["lead"] = -1
-    for k in range(len(fields) if task.grow else 0):
-        note_presences(lexicon.facts[task.known[fields[k]]], task.labels[first:i], task.votes)
+    batch.votes[0]["vote_lead"] = -1
+    for k in range(len(fields) if batch.grow else 0):
+        count_presences(vocab.stats[batch.stats_index[fields[k]]], batch.labels[first:i], batch.votes)
     return i
 
 
@@ -49,18 +49,18 @@ def _same_fields(cells: Cells, one: int, other: int) -> bool:
 
 
 @inline_subroutine
-def _rank(lexicon: VocabularyArrays, task: VectorizerInput, fields: Ints, features: Ints) -> bool:
-    """Put in `task.order` which field each of the rising features is from, if all are of ordinary numbers."""
+def _rank(vocab: VocabularyArrays, batch: VectorizerInput, fields: Ints, features: Ints) -> bool:
+    """Put in `batch.order` which field each of the rising features is from, if all are quantities."""
     for k in range(len(fields)):
-        facts = lexicon.facts[task.known[fields[k]]]
-        if facts["flags"] & ORDINARY != ORDINARY or facts["feature"] == 0:
+        stats = vocab.stats[batch.stats_index[fields[k]]]
+        if stats["flags"] & QUANTITY != QUANTITY or stats["feature"] == 0:
             return False
     for k in range(len(fields)):
-        feature, low, high = lexicon.facts[task.known[fields[k]]]["feature"] - 1, 0, len(features)
+        feature, low, high = vocab.stats[batch.stats_index[fields[k]]]["feature"] - 1, 0, len(features)
         while high - low > 1:
             middle = (low + high) // 2
             low, high = (middle, high) if features[middle] <= feature else (low, middle)
         if features[low] != feature:
             return False
-        task.order[low] = k
+        batch.order[low] = k
     return True

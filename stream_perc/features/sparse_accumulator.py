@@ -28,7 +28,7 @@ class SparseAccumulator(NamedTuple):
 
 
 @inline_subroutine
-def gather(row: SparseAccumulator, feature: int, value: float) -> None:
+def accumulate(row: SparseAccumulator, feature: int, value: float) -> None:
     """A feature that comes twice keeps its larger value, whichever came first."""
     word, bit = np.int64(feature) >> 6, np.int64(1) << (feature & 63)
     present, at = row.present[unsigned(word)], unsigned(feature)
@@ -45,7 +45,7 @@ def _without_lowest(bits: int) -> int:
 
 
 @inline_subroutine
-def drain(row: SparseAccumulator, features: int, rows: Rows, at: int) -> int:
+def flush(row: SparseAccumulator, features: int, rows: Rows, at: int) -> int:
     """Write the row at `at`, and return where it ends."""
     for block in range((features >> 12) + 1):
         words, row.summary[block] = row.summary[block], 0

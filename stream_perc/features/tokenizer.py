@@ -20,13 +20,13 @@ OTHER, LETTER, DIGIT, SYMBOL, UNSPACED = range(5)
 Where a script has no spaces, each character is a word, and so is each pair of neighbours.
 """
 
-SHAPE_DIGITS, MOST_DIGITS = 5, 20
+SHAPE_DIGITS, MAX_DIGITS = 5, 20
 """So many digits, with at most one space, dot or dash between neighbours, become `<N digits>`."""
 UNSPACED_RANGES = ((0xE00, 0xEFF), (0x1000, 0x109F), (0x1780, 0x17FF), (0x3040, 0x9FFF), (0xF900, 0xFAFF))
 _RARE_IDEOGRAPHS = 0x20000
 _SHAPES = 0x110000
 """A shape stands among the characters as this code point plus its count of digits, or 0 for an address."""
-_SHAPE_NAMES = ["<email>", *(f"<{count} digits>" for count in range(1, MOST_DIGITS + 1))]
+_SHAPE_NAMES = ["<email>", *(f"<{count} digits>" for count in range(1, MAX_DIGITS + 1))]
 _SHAPE_TEXT = np.frombuffer("".join(_SHAPE_NAMES).encode(), np.uint8)
 _SHAPE_BOUNDS = np.cumsum([0, *map(len, _SHAPE_NAMES)])
 _AT, _DOT, _DASH, _SPACE, _PLUS, _PERCENT, _UNDERSCORE = b"@.- +%_"
@@ -35,7 +35,7 @@ _AT, _DOT, _DASH, _SPACE, _PLUS, _PERCENT, _UNDERSCORE = b"@.- +%_"
 class Tokenizer(NamedTuple):
     """The tables and the room with which strings are split."""
 
-    script: Ints
+    character_table: Ints
     """By code point: its lower case, shifted up by 3, and its class."""
     points: Ints
     text: Bytes
@@ -44,7 +44,7 @@ class Tokenizer(NamedTuple):
 
 
 @functools.cache
-def script(ascii_only: bool) -> Ints:
+def character_table(ascii_only: bool) -> Ints:
     characters = list(map(chr, range(128 if ascii_only else _RARE_IDEOGRAPHS)))
     named = {"Nd": DIGIT, "Sc": SYMBOL, "So": SYMBOL}
     categories = list(map(unicodedata.category, characters))
@@ -58,66 +58,66 @@ def script(ascii_only: bool) -> Ints:
 
 
 @inline_subroutine
-def _entry(speller: Tokenizer, point: int) -> int:
-    if point < len(speller.script):
-        return int(speller.script[unsigned(point)])
+def _character(tokenizer: Tokenizer, point: int) -> int:
+    if point < len(tokenizer.character_table):
+        return int(tokenizer.character_table[unsigned(point)])
     return point << 3 | (SYMBOL if point >= _SHAPES else UNSPACED if point < 2 * _RARE_IDEOGRAPHS else OTHER)
 
 
 @subroutine
-def split(speller: Tokenizer, text: Bytes, at: int, whole: bool) -> int:
+def split(tokenizer: Tokenizer, text: Bytes, at: int, whole: bool) -> int:
     """Write the words of valid UTF-8 from `at` on, and count them. If `whole`, only put the shapes in."""
-    points, ends = speller.points, speller.ends
-    count = -1 if whole else _split_plain(speller, text, at)
+    points, ends = tokenizer.points, tokenizer.ends
+    count = -1 if whole else _split_letters(tokenizer, text, at)
     if count >= 0:
         return count
-    size = _decode(speller, text)
+    size = _read_utf8(tokenizer, text)
     count, ends[0] = 0, at
     for k in range(size + 1):
-        entry = _entry(speller, points[k]) if k < size else OTHER
+        entry = _character(tokenizer, points[k]) if k < size else OTHER
         kind = entry & 7
         if k < size and (whole or kind == LETTER or kind == DIGIT):
-            at = _put(speller.text, at, points[k] if whole else entry >> 3)
+            at = _write_utf8(tokenizer.text, at, points[k] if whole else entry >> 3)
             continue
         if at > ends[count]:
             count += 1
             ends[count] = at
-        paired = kind == UNSPACED and k + 1 < size and _entry(speller, points[k + 1]) & 7 == UNSPACED
+        paired = kind == UNSPACED and k + 1 < size and _character(tokenizer, points[k + 1]) & 7 == UNSPACED
         for length in range(1, 3 if paired else 2 if kind >= SYMBOL else 1):
             for j in range(k, k + length):
-                at = _put(speller.text, at, points[j])
+                at = _write_utf8(tokenizer.text, at, points[j])
             count += 1
             ends[count] = at
     return count
 
 
 @inline_subroutine
-def _split_plain(speller: Tokenizer, text: Bytes, at: int) -> int:
+def _split_letters(tokenizer: Tokenizer, text: Bytes, at: int) -> int:
     """`split` for the commonest text: ASCII with no digit, `@` or symbol. Gives -1 for any other."""
-    count, in_word, speller.ends[0] = 0, 0, at
+    count, in_word, tokenizer.ends[0] = 0, 0, at
     for k in range(len(text)):
         byte = text[k]
-        entry = speller.script[unsigned(byte & 0x7F)]
+        entry = tokenizer.character_table[unsigned(byte & 0x7F)]
         if byte >= 0x80 or byte == _AT or entry & 7 > LETTER:
             return -1
         # Words end at random, so nothing branches on it.
         letter = int(np.int64(entry & 7))
-        speller.text[unsigned(at)], speller.ends[unsigned(count + 1)] = entry >> 3, at + letter
+        tokenizer.text[unsigned(at)], tokenizer.ends[unsigned(count + 1)] = entry >> 3, at + letter
         count += in_word & (1 - letter)
         at, in_word = at + letter, letter
     return count + in_word
 
 
 @inline_subroutine
-def _put(text: Bytes, at: int, point: int) -> int:
+def _write_utf8(text: Bytes, at: int, point: int) -> int:
     if point < 0x80:
         text[unsigned(at)] = point
         return at + 1
-    return _put_long(text, at, point)
+    return _write_multibyte(text, at, point)
 
 
 @subroutine
-def _put_long(text: Bytes, at: int, point: int) -> int:
+def _write_multibyte(text: Bytes, at: int, point: int) -> int:
     if point >= _SHAPES:
         shape = point - _SHAPES
         return copy_bytes(_SHAPE_TEXT[_SHAPE_BOUNDS[shape] : _SHAPE_BOUNDS[shape + 1]], text, at)
@@ -129,9 +129,9 @@ def _put_long(text: Bytes, at: int, point: int) -> int:
 
 
 @subroutine
-def _decode(speller: Tokenizer, text: Bytes) -> int:
+def _read_utf8(tokenizer: Tokenizer, text: Bytes) -> int:
     """Fill `points`, with shapes in place of what they hide, and count them."""
-    points, size, k, suspect = speller.points, 0, 0, False
+    points, size, k, may_need_mask = tokenizer.points, 0, 0, False
     while k < len(text):
         point = np.int64(text[k])
         k += 1
@@ -141,27 +141,27 @@ def _decode(speller: Tokenizer, text: Bytes) -> int:
             for j in range(k, min(k + more, len(text))):
                 point = point << 6 | np.int64(text[j]) & 0x3F
             k += more
-        suspect |= point == _AT or _entry(speller, point) & 7 == DIGIT  # type: ignore[arg-type]
+        may_need_mask |= point == _AT or _character(tokenizer, point) & 7 == DIGIT  # type: ignore[arg-type]
         points[size] = point
         size += 1
     points[size] = points[size + 1] = 0
-    return _hide(speller, size) if suspect else size
+    return _mask(tokenizer, size) if may_need_mask else size
 
 
 @subroutine
-def _hide(speller: Tokenizer, size: int) -> int:
-    points = speller.points
+def _mask(tokenizer: Tokenizer, size: int) -> int:
+    points = tokenizer.points
     kept = k = no_address_before = 0
     while k < size:
         end, digits = k, 0
         if k >= no_address_before:
-            no_address_before = _address_part(speller, k)
+            no_address_before = _address_part(tokenizer, k)
             if no_address_before > k and points[no_address_before] == _AT:
-                end = _domain(speller, no_address_before + 1) or k
+                end = _domain(tokenizer, no_address_before + 1) or k
         if end == k:
-            end, digits = _digit_run(speller, k)
+            end, digits = _digit_run(tokenizer, k)
         if end > k and (digits == 0 or digits >= SHAPE_DIGITS):
-            points[kept], k = _SHAPES + min(digits, MOST_DIGITS), end
+            points[kept], k = _SHAPES + min(digits, MAX_DIGITS), end
         else:
             points[kept], k = points[k], k + 1
         kept += 1
@@ -169,31 +169,31 @@ def _hide(speller: Tokenizer, size: int) -> int:
 
 
 @inline_subroutine
-def _address_part(speller: Tokenizer, k: int) -> int:
+def _address_part(tokenizer: Tokenizer, k: int) -> int:
     """The end of the run of characters that may stand on either side of an `@`."""
     while True:
-        point = speller.points[k]
+        point = tokenizer.points[k]
         joins = point == _DOT or point == _DASH or point == _PLUS or point == _PERCENT or point == _UNDERSCORE
-        if not (joins or LETTER <= _entry(speller, point) & 7 <= DIGIT):
+        if not (joins or LETTER <= _character(tokenizer, point) & 7 <= DIGIT):
             return k
         k += 1
 
 
 @subroutine
-def _domain(speller: Tokenizer, start: int) -> int:
+def _domain(tokenizer: Tokenizer, start: int) -> int:
     """The end of a domain with a dot inside it, or 0."""
-    end = _address_part(speller, start)
+    end = _address_part(tokenizer, start)
     for k in range(start + 1, end - 1):
-        if speller.points[k] == _DOT:
+        if tokenizer.points[k] == _DOT:
             return end
     return 0
 
 
 @inline_subroutine
-def _digit_run(speller: Tokenizer, k: int) -> tuple[int, int]:
+def _digit_run(tokenizer: Tokenizer, k: int) -> tuple[int, int]:
     end, digits = k, 0
-    while _entry(speller, speller.points[k]) & 7 == DIGIT:
+    while _character(tokenizer, tokenizer.points[k]) & 7 == DIGIT:
         end, digits = k + 1, digits + 1
-        point = speller.points[end]
+        point = tokenizer.points[end]
         k = end + (point == _SPACE or point == _DASH or point == _DOT)
     return end, digits

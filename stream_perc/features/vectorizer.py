@@ -13,253 +13,266 @@ from stream_perc.decode.name_table import EMPTY, NameTable, add, decimal, extend
 from stream_perc.decode.rejections import MAX_NAME
 from stream_perc.decode.tape import copy_bytes
 from stream_perc.features.field_stats import (
-    CLOCK,
-    DATED,
+    DATES,
     LEVELS,
+    NEEDS_REPEAT,
     NUMERIC,
-    ORDINARY,
+    QUANTITY,
     TEXT,
-    WARY,
-    note_new_level,
-    note_presence,
-    watch,
+    TIMESTAMP,
+    count_new_level,
+    count_presence,
+    track_number,
 )
 from stream_perc.features.runs import like_the_last
-from stream_perc.features.sparse_accumulator import SparseAccumulator, drain, gather
+from stream_perc.features.sparse_accumulator import SparseAccumulator, accumulate, flush
 from stream_perc.features.tokenizer import Tokenizer, split
-from stream_perc.features.vocabulary_arrays import SIGHTINGS, UNSEEN, VectorizerInput, VocabularyArrays
+from stream_perc.features.vocabulary_arrays import (
+    NOT_LOOKED_UP,
+    SEEN_ONCE_SLOTS,
+    VectorizerInput,
+    VocabularyArrays,
+)
 
 BUCKETS = 1 << 18
 """Past the cap, a new name shares one of at most this many features, named `#0`, `#1` and so on."""
-LONGEST_VALUE = 200
+MAX_VALUE_BYTES = 200
 """A level or a word is cut to this many bytes."""
-LONGEST_FEATURE = MAX_NAME + 1 + LONGEST_VALUE
+MAX_FEATURE_BYTES = MAX_NAME + 1 + MAX_VALUE_BYTES
 
 _EQUALS, _COLON, _HASH = b"=:#"
-_PLACE_BITS = 22
+_INDEX_BITS = 22
 
 
 @noalloc_kernel
 def encode(
-    lexicon: VocabularyArrays,
+    vocab: VocabularyArrays,
     cells: Cells,
-    task: VectorizerInput,
-    speller: Tokenizer,
+    batch: VectorizerInput,
+    tokenizer: Tokenizer,
     row: SparseAccumulator,
     rows: Rows,
     first: int,
 ) -> int:
     """Make the rows from `first` on. Returns the one that there might be no room for, or their count."""
-    features, fields, stops, i = lexicon.features, lexicon.fields, task.stops, first
-    while i < len(task.which):
-        i = like_the_last(lexicon, cells, task, rows, i)
-        if i == len(task.which) or _past(features, stops[0], stops[1]) or _past(fields, stops[2], stops[3]):
+    features, fields, fill_limits, i = vocab.features, vocab.fields, batch.fill_limits, first
+    while i < len(batch.which):
+        i = like_the_last(vocab, cells, batch, rows, i)
+        if (
+            i == len(batch.which)
+            or _exceeds(features, fill_limits[0], fill_limits[1])
+            or _exceeds(fields, fill_limits[2], fill_limits[3])
+        ):
             break
-        _meet_fields(lexicon, cells, task, task.which[i])
-        count = _strings(lexicon, cells, task, speller, row, i, _numbers(lexicon, cells, task, row, i))
+        _find_fields(vocab, cells, batch, batch.which[i])
+        count = _encode_strings(
+            vocab, cells, batch, tokenizer, row, i, _encode_numbers(vocab, cells, batch, row, i)
+        )
         if count:
-            _admit(lexicon, cells.fields, task, speller.text, row, count)
-        rows.indptr[i + 1] = drain(row, features.used[0], rows, rows.indptr[i])
+            _add_features(vocab, cells.fields, batch, tokenizer.text, row, count)
+        rows.indptr[i + 1] = flush(row, features.used[0], rows, rows.indptr[i])
         i += 1
     return i
 
 
 @inline_subroutine
-def _past(names: NameTable, count: int, size: int) -> bool:
+def _exceeds(names: NameTable, count: int, size: int) -> bool:
     return bool(names.used[0] > count or names.bounds[names.used[0]] > size)
 
 
 @inline_subroutine
-def _meet_fields(lexicon: VocabularyArrays, cells: Cells, task: VectorizerInput, event: int) -> None:
+def _find_fields(vocab: VocabularyArrays, cells: Cells, batch: VectorizerInput, event: int) -> None:
     count, hashes = 0, cells.fields.hashes
     for k in range(cells.numbers.start[event], cells.numbers.end[event]):
-        count = _meet(lexicon.fields, hashes, task, cells.numbers.field[unsigned(k)], count)
+        count = _find_field(vocab.fields, hashes, batch, cells.numbers.field[unsigned(k)], count)
     for k in range(cells.bounds[event], cells.bounds[event + 1]):
-        count = _meet(lexicon.fields, hashes, task, cells.strings[unsigned(k)]["field"], count)
+        count = _find_field(vocab.fields, hashes, batch, cells.strings[unsigned(k)]["field"], count)
     if count:
-        _sort(task.order, count)
+        _sort(batch.order, count)
     for k in range(count):
-        field = task.new[task.order[k] & (1 << _PLACE_BITS) - 1]["field"]
-        if not _past(lexicon.fields, task.cap - 1, task.cap_bytes):
+        field = batch.new[batch.order[k] & (1 << _INDEX_BITS) - 1]["field"]
+        if not _exceeds(vocab.fields, batch.cap - 1, batch.cap_bytes):
             name = name_of(cells.fields, field)
-            task.known[field] = add(lexicon.fields, hashes[field], name, 0, name[:0]) + 1
+            batch.stats_index[field] = add(vocab.fields, hashes[field], name, 0, name[:0]) + 1
 
 
 @inline_subroutine
-def _meet(fields: NameTable, hashes: Longs, task: VectorizerInput, field: int, count: int) -> int:
+def _find_field(fields: NameTable, hashes: Longs, batch: VectorizerInput, field: int, count: int) -> int:
     """Look one of the batch's fields up, and queue it if it is new. Returns `count`, moved on."""
-    if task.known[unsigned(field)] == UNSEEN:
-        task.known[field] = find(fields, hashes[field]) + 1
-        if task.known[field] == 0 and task.grow:
-            return _queue(task, count, hashes[field], field, NUMBER, 0.0)
+    if batch.stats_index[unsigned(field)] == NOT_LOOKED_UP:
+        batch.stats_index[field] = find(fields, hashes[field]) + 1
+        if batch.stats_index[field] == 0 and batch.grow:
+            return _queue(batch, count, hashes[field], field, NUMBER, 0.0)
     return count
 
 
 @inline_subroutine
-def _numbers(
-    lexicon: VocabularyArrays, cells: Cells, task: VectorizerInput, row: SparseAccumulator, i: int
+def _encode_numbers(
+    vocab: VocabularyArrays, cells: Cells, batch: VectorizerInput, row: SparseAccumulator, i: int
 ) -> int:
     """Gather an event's numbers, and queue those under new names. Returns how many are queued."""
-    numbers, event, label, count = cells.numbers, task.which[i], task.labels[i], 0
+    numbers, event, label, count = cells.numbers, batch.which[i], batch.labels[i], 0
     # In a loop of its own, the facts of rare fields are fetched from memory side by side.
     for k in range(numbers.start[event], numbers.end[event]):
-        place = task.known[unsigned(numbers.field[unsigned(k)])]
-        if task.grow and place > 0:
-            note_presence(lexicon.facts[unsigned(place)], label)
+        index = batch.stats_index[unsigned(numbers.field[unsigned(k)])]
+        if batch.grow and index > 0:
+            count_presence(vocab.stats[unsigned(index)], label)
     for k in range(numbers.start[event], numbers.end[event]):
         field, value = numbers.field[unsigned(k)], numbers.value[unsigned(k)]
-        place = task.known[unsigned(field)]
-        facts, noting = lexicon.facts[unsigned(place)], task.grow and place > 0
-        if facts["flags"] & ORDINARY != ORDINARY:
-            facts["flags"] |= NUMERIC if noting else 0
-            if facts["flags"] & CLOCK or (noting and not watch(facts, value)):
+        index = batch.stats_index[unsigned(field)]
+        stats, update = vocab.stats[unsigned(index)], batch.grow and index > 0
+        if stats["flags"] & QUANTITY != QUANTITY:
+            stats["flags"] |= NUMERIC if update else 0
+            if stats["flags"] & TIMESTAMP or (update and not track_number(stats, value)):
                 continue
-        feature = facts["feature"] - 1
+        feature = stats["feature"] - 1
         if feature < 0:
-            feature = find(lexicon.features, cells.fields.hashes[field])
-            facts["feature"] = feature + 1 if noting else 0
+            feature = find(vocab.features, cells.fields.hashes[field])
+            stats["feature"] = feature + 1 if update else 0
         if feature >= 0:
-            gather(row, feature, value)
+            accumulate(row, feature, value)
         else:
-            count = _queue(task, count, cells.fields.hashes[field], field, NUMBER, value)
+            count = _queue(batch, count, cells.fields.hashes[field], field, NUMBER, value)
     return count
 
 
 @inline_kernel
-def _strings(
-    lexicon: VocabularyArrays,
+def _encode_strings(
+    vocab: VocabularyArrays,
     cells: Cells,
-    task: VectorizerInput,
-    speller: Tokenizer,
+    batch: VectorizerInput,
+    tokenizer: Tokenizer,
     row: SparseAccumulator,
     i: int,
     count: int,
 ) -> int:
     """Gather an event's levels and words, and queue the new ones. Returns `count`, moved on."""
-    event, spelled, previous = task.which[i], 0, -1
+    event, text_end, previous = batch.which[i], 0, -1
     for k in range(cells.bounds[event], cells.bounds[event + 1]):
         cell = cells.strings[unsigned(k)]
-        form, place = cell["kind"], task.known[unsigned(cell["field"])]
-        facts, noting = lexicon.facts[unsigned(place)], task.grow and place > 0
-        if (form == MARKER) & (facts["flags"] & NUMERIC != 0):
+        form, index = cell["kind"], batch.stats_index[unsigned(cell["field"])]
+        stats, update = vocab.stats[unsigned(index)], batch.grow and index > 0
+        if (form == MARKER) & (stats["flags"] & NUMERIC != 0):
             continue
-        is_text = (form == SENTENCE) | ((form != CODE) & (facts["flags"] & TEXT != 0))
-        if noting:
+        is_text = (form == SENTENCE) | ((form != CODE) & (stats["flags"] & TEXT != 0))
+        if update:
             if cell["field"] != previous:
-                note_presence(facts, task.labels[i])
-            facts["flags"] |= DATED if form == MOMENT else TEXT if is_text else LEVELS
-            facts["strings"] += 1
-        previous, level = cell["field"], task.levels[unsigned(cell["first"])]
-        if level != UNSEEN and not is_text:
-            _gather_known(row, level, facts, noting)
+                count_presence(stats, batch.labels[i])
+            stats["flags"] |= DATES if form == MOMENT else TEXT if is_text else LEVELS
+            stats["strings"] += 1
+        previous, level = cell["field"], batch.levels[unsigned(cell["first"])]
+        if level != NOT_LOOKED_UP and not is_text:
+            _accumulate_string(row, level, stats, update)
         elif form != MOMENT:
-            count, spelled = _look_up(lexicon, cells, task, speller, row, cell, is_text, count, spelled)
+            count, text_end = _encode_string(
+                vocab, cells, batch, tokenizer, row, cell, is_text, count, text_end
+            )
     return count
 
 
 @inline_subroutine
-def _gather_known(row: SparseAccumulator, feature: int, facts: Any, noting: bool) -> None:
-    gather(row, feature, 1.0)
-    if noting:
-        facts["streak"] = 0
+def _accumulate_string(row: SparseAccumulator, feature: int, stats: Any, update: bool) -> None:
+    accumulate(row, feature, 1.0)
+    if update:
+        stats["new_streak"] = 0
 
 
 @inline_subroutine
-def _look_up(
-    lexicon: VocabularyArrays,
+def _encode_string(
+    vocab: VocabularyArrays,
     cells: Cells,
-    task: VectorizerInput,
-    speller: Tokenizer,
+    batch: VectorizerInput,
+    tokenizer: Tokenizer,
     row: SparseAccumulator,
     cell: Any,
     is_text: bool,
     count: int,
-    spelled: int,
+    text_end: int,
 ) -> tuple[int, int]:
-    """Gather a string's level or words, and queue the new ones. Returns `count` and `spelled`, moved on."""
-    form, place = cell["kind"], task.known[cell["field"]]
-    facts, noting = lexicon.facts[place], task.grow and place > 0
+    """Gather a string's level or words, and queue the new ones. Returns `count` and `text_end`, moved on."""
+    form, index = cell["kind"], batch.stats_index[cell["field"]]
+    stats, update = vocab.stats[index], batch.grow and index > 0
     text, parts = cells.text[cell["start"] : np.int64(cell["start"]) + cell["length"]], 1
     if is_text or form == PERSONAL:
-        parts = split(speller, text, spelled, not is_text)
+        parts = split(tokenizer, text, text_end, not is_text)
     else:
-        speller.ends[0], speller.ends[1] = spelled, copy_bytes(text, speller.text, spelled)
+        tokenizer.ends[0], tokenizer.ends[1] = text_end, copy_bytes(text, tokenizer.text, text_end)
     prefix = step(cells.fields.hashes[cell["field"]], _COLON if is_text else _EQUALS)
     for part in range(parts):
-        start, end = speller.ends[part], speller.ends[part + 1]
-        if end - start > LONGEST_VALUE:
-            end = start + LONGEST_VALUE
-            while speller.text[end] & 0xC0 == 0x80:
+        start, end = tokenizer.ends[part], tokenizer.ends[part + 1]
+        if end - start > MAX_VALUE_BYTES:
+            end = start + MAX_VALUE_BYTES
+            while tokenizer.text[end] & 0xC0 == 0x80:
                 end -= 1
-        code = extend(prefix, speller.text[start:end])
-        feature = find(lexicon.features, code)
+        code = extend(prefix, tokenizer.text[start:end])
+        feature = find(vocab.features, code)
         if feature >= 0:
-            _gather_known(row, feature, facts, noting)
+            _accumulate_string(row, feature, stats, update)
             if parts == 1 and not is_text:
-                task.levels[cell["first"]] = feature
+                batch.levels[cell["first"]] = feature
         else:
-            new = task.new[count]
-            count = _queue(task, count, code, cell["field"], WORD if is_text else LEVEL, 1.0)
-            new["start"], new["end"], new["counted"] = start, end, not is_text and form != CODE
-            new["wary"] = new["counted"] and (form == UUID or facts["flags"] & WARY != 0)
-    return count, speller.ends[parts]
+            new = batch.new[count]
+            count = _queue(batch, count, code, cell["field"], WORD if is_text else LEVEL, 1.0)
+            new["start"], new["end"], new["may_be_id"] = start, end, not is_text and form != CODE
+            new["needs_repeat"] = new["may_be_id"] and (form == UUID or stats["flags"] & NEEDS_REPEAT != 0)
+    return count, tokenizer.ends[parts]
 
 
 @inline_subroutine
-def _queue(task: VectorizerInput, count: int, code: int, field: int, kind: int, value: float) -> int:
-    new = task.new[count]
+def _queue(batch: VectorizerInput, count: int, code: int, field: int, kind: int, value: float) -> int:
+    new = batch.new[count]
     new["code"], new["field"], new["kind"], new["value"] = code, field, kind, value
-    new["start"], new["end"], new["counted"], new["wary"] = 0, 0, False, False
+    new["start"], new["end"], new["may_be_id"], new["needs_repeat"] = 0, 0, False, False
     # The hash sets the order in which an event's new names are numbered, since key order must not.
-    task.order[count] = step(code, code >> 32) >> _PLACE_BITS << _PLACE_BITS | count
+    batch.order[count] = step(code, code >> 32) >> _INDEX_BITS << _INDEX_BITS | count
     return count + 1
 
 
 @subroutine
-def _admit(
-    lexicon: VocabularyArrays,
+def _add_features(
+    vocab: VocabularyArrays,
     fields: NameTable,
-    task: VectorizerInput,
-    spelled: Bytes,
+    batch: VectorizerInput,
+    text_end: Bytes,
     row: SparseAccumulator,
     count: int,
 ) -> None:
-    features, previous = lexicon.features, EMPTY
-    _sort(task.order, count)
+    features, previous = vocab.features, EMPTY
+    _sort(batch.order, count)
     for k in range(count):
-        new = task.new[task.order[k] & (1 << _PLACE_BITS) - 1]
-        place, code, kind = task.known[new["field"]], new["code"], new["kind"]
+        new = batch.new[batch.order[k] & (1 << _INDEX_BITS) - 1]
+        index, code, kind = batch.stats_index[new["field"]], new["code"], new["kind"]
         repeated, previous = k > 0 and code == previous, code
         if repeated and kind != NUMBER:
             continue
-        noting, facts = task.grow and place > 0, lexicon.facts[place]
-        first_sight = new["wary"] and not _sighted(lexicon.sightings, code, task.grow)
-        if noting and new["counted"]:
-            facts["fresh"] += first_sight or not new["wary"]
-            if not new["wary"]:
-                note_new_level(facts)
-        if first_sight:
+        update, stats = batch.grow and index > 0, vocab.stats[index]
+        first_time = new["needs_repeat"] and not _seen_before(vocab.seen_once, code, batch.grow)
+        if update and new["may_be_id"]:
+            stats["new_strings"] += first_time or not new["needs_repeat"]
+            if not new["needs_repeat"]:
+                count_new_level(stats)
+        if first_time:
             continue
-        head, tail = name_of(fields, new["field"]), spelled[new["start"] : new["end"]]
-        joint = 0 if kind == NUMBER else _COLON if kind == WORD else _EQUALS
-        if find(features, code) < 0 and _past(features, task.cap - 1, task.cap_bytes):
-            head, joint, kind = head[:0], _HASH, HASHED
-            tail = decimal(spread(code) % task.buckets, spelled)
+        head, tail = name_of(fields, new["field"]), text_end[new["start"] : new["end"]]
+        separator = 0 if kind == NUMBER else _COLON if kind == WORD else _EQUALS
+        if find(features, code) < 0 and _exceeds(features, batch.cap - 1, batch.cap_bytes):
+            head, separator, kind = head[:0], _HASH, HASHED
+            tail = decimal(spread(code) % batch.buckets, text_end)
             code = extend(step(EMPTY, _HASH), tail)
         feature = find(features, code)
-        if feature < 0 and task.grow:
-            feature = add(features, code, head, joint, tail)
-            lexicon.kinds[feature] = kind
+        if feature < 0 and batch.grow:
+            feature = add(features, code, head, separator, tail)
+            vocab.kinds[feature] = kind
         if feature >= 0:
-            gather(row, feature, new["value"])
+            accumulate(row, feature, new["value"])
 
 
 @inline_subroutine
-def _sighted(sightings: Ints, code: int, note: bool) -> bool:
-    slot, check = spread(code) % SIGHTINGS, spread(step(code, 1)) | 1
-    seen = bool(sightings[slot] == check)
+def _seen_before(seen_once: Ints, code: int, note: bool) -> bool:
+    slot, check = spread(code) % SEEN_ONCE_SLOTS, spread(step(code, 1)) | 1
+    seen = bool(seen_once[slot] == check)
     if note:
-        sightings[slot] = check
+        seen_once[slot] = check
     return seen
 
 

@@ -8,10 +8,10 @@ from numpy.typing import NDArray
 from stream_perc.core.arrays import Bytes, Ints, Longs
 from stream_perc.decode.name_table import NameTable
 
-SIGHTINGS = 1 << 18
-UNSEEN = -1
+SEEN_ONCE_SLOTS = 1 << 18
+NOT_LOOKED_UP = -1
 
-NEW = np.dtype(
+NEW_NAME = np.dtype(
     [
         ("code", "i8"),
         ("field", "i8"),
@@ -19,8 +19,8 @@ NEW = np.dtype(
         ("start", "i8"),
         ("end", "i8"),
         ("kind", "i8"),
-        ("counted", "?"),  # it is a level of a field that may turn out to be an id
-        ("wary", "?"),
+        ("may_be_id", "?"),  # it is a level of a field that may turn out to be an id
+        ("needs_repeat", "?"),
     ],
     align=True,
 )
@@ -33,9 +33,9 @@ class VocabularyArrays(NamedTuple):
     features: NameTable
     kinds: Bytes
     fields: NameTable
-    facts: NDArray[np.void]
+    stats: NDArray[np.void]
     """Those of field j are at j + 1. Fields without a number share place 0, which stays blank."""
-    sightings: Ints
+    seen_once: Ints
     """By hash, a check on the last level that was seen once and not yet made a feature."""
 
 
@@ -47,14 +47,14 @@ class VectorizerInput(NamedTuple):
     cap_bytes: int
     """The features stop at `cap` names or `cap_bytes` of them, and so do the fields."""
     buckets: int
-    stops: Longs
+    fill_limits: Longs
     """The counts and bytes of features, then of fields, past which the next event might not fit."""
-    known: Ints
-    """The place in `facts` of each of the batch's fields, or UNSEEN until it has been looked up."""
+    stats_index: Ints
+    """The place in `stats` of each of the batch's fields, or UNSEEN until it has been looked up."""
     levels: Ints
     """By a string's `first`, its feature as a level, or UNSEEN until it has been found."""
     new: NDArray[np.void]
     order: Longs
     """Room for one event's new names and their order, or for the places of its numbers in its row."""
     votes: NDArray[np.void]
-    """Room for `note_presences`."""
+    """Room for `count_presences`."""

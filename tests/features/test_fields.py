@@ -7,8 +7,8 @@ from datetime import datetime, timedelta
 
 import pytest
 
-from stream_perc.features.field_profile import MOST_FIELDS
-from stream_perc.features.field_stats import WARY_LEVELS, WARY_STREAK
+from stream_perc.features.field_profile import MAX_FIELDS
+from stream_perc.features.field_stats import MAX_LEVELS, MAX_NEW_STREAK
 from tests.decode.reading import decode, features, named, vocabulary_of
 from tests.streams import as_events, pipeline_for, planted, predictions
 
@@ -28,7 +28,7 @@ def test_an_id_or_a_time_is_left_out_and_named(kind):
     (make, verdict), rng = NOISE[kind], random.Random(0)
     events = [{"x": rng.random(), "f": make(i, rng)} for i in range(1000)]
     vocabulary = vocabulary_of(events)
-    assert vocabulary.size <= 1 + WARY_STREAK
+    assert vocabulary.size <= 1 + MAX_NEW_STREAK
     assert vocabulary.fields() == {"f": f"left out: looks like {verdict}", "x": "number"}
     assert ["--ignore f" in warning for warning in vocabulary.warnings()] == [True]
     assert named(decode({"x": 1, "f": make(1000, rng)}), vocabulary) == [{"x": 1}]
@@ -80,7 +80,7 @@ def test_another_pass_does_not_turn_ids_into_levels():
 
 def test_fresh_levels_among_common_ones_stop_filling_the_vocabulary():
     events = [{"c": ["common", *(f"v{i}.{k}" for k in range(100))]} for i in range(1000)]
-    assert vocabulary_of(events).size <= WARY_LEVELS + 100
+    assert vocabulary_of(events).size <= MAX_LEVELS + 100
 
 
 def test_a_row_number_is_kept_with_a_warning():
@@ -144,4 +144,4 @@ def test_fields_says_how_each_is_read_and_stays_short():
         "k": "left out: --copy passes it on",
     }
     fields = vocabulary_of([{"w": {f"k{i}": 1}, "common": 1} for i in range(1000)]).fields()
-    assert (len(fields), fields["common"], fields["…"]) == (MOST_FIELDS + 1, "number", "701 more fields")
+    assert (len(fields), fields["common"], fields["…"]) == (MAX_FIELDS + 1, "number", "701 more fields")

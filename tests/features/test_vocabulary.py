@@ -3,8 +3,10 @@
 import random
 
 import numpy as np
+import pytest
 
 from stream_perc.core.examples import HASHED, LEVEL, NUMBER, WORD
+from stream_perc.core.state import SchemaError
 from stream_perc.decode.settings import EventSettings
 from stream_perc.features import vocabulary as vocabulary_module
 from stream_perc.features.vectorizer import BUCKETS
@@ -103,3 +105,28 @@ def test_the_cap_falls_as_the_classes_double_whatever_the_batches():
     assert [name.startswith("#") for name in names] == [False] * 40 + [True] * (len(names) - 40)
     assert buckets == BUCKETS // 8
     assert after(7) == after(100) == (names, buckets)
+
+
+@pytest.mark.parametrize(
+    ("part", "name", "value", "fault"),
+    [
+        ("names", "lengths", [1, 2], "names: has lengths that do not add up"),
+        ("names", "lengths", [3, -1], "names: lengths: has an index out of range"),
+        ("names", "text", list(b"xx"), "names: holds a name twice"),
+        (None, "kinds", [0], "kinds: has a size of 1, not 2"),
+        ("field_stats", "flags", [0], "field_stats: flags: has a size of 1, not 2"),
+        ("seen_once", "indices", [2**18], "seen_once: indices: has an index out of range"),
+    ],
+)
+def test_a_state_that_does_not_fit_is_refused(part, name, value, fault):
+    state = vocabulary_of([{"x": 1, "y": 2}]).state()
+    holder = state[part] if part else state
+    holder[name] = np.array(value, holder[name].dtype)
+    with pytest.raises(SchemaError, match=fault):
+        Vocabulary(EventSettings()).restore(state)
+
+
+def test_what_serves_only_the_report_is_not_hashed():
+    labelled, unlabelled = (vocabulary_of([{"x": 1, "c": "red", "label": label}]) for label in ("a", None))
+    assert comparable(labelled.state()) != comparable(unlabelled.state())
+    assert comparable(labelled.state(hashed_only=True)) == comparable(unlabelled.state(hashed_only=True))
