@@ -13,7 +13,7 @@ from stream_perc.cli.terminal import progress, tell
 from stream_perc.core.arrays import Spans
 from stream_perc.core.records import Records
 from stream_perc.decode.decoder import Decoder
-from stream_perc.decode.rejections import MAX_BYTES, TOO_LARGE, rejection
+from stream_perc.decode.rejections import MAX_BYTES, Fault, rejection
 from stream_perc.decode.settings import EventSettings
 from stream_perc.decode.table_json import to_json
 from stream_perc.errors import UserError
@@ -70,7 +70,7 @@ class _Feeder:
         )
         unfit = (values.length < 0) | (values.length > MAX_BYTES)
         for i in np.flatnonzero(unfit)[: max(0, _SHOWN - self.left_out)].tolist():
-            why = rejections.get(i, rejection(TOO_LARGE)).message
+            why = rejections.get(i, rejection(Fault.TOO_LARGE)).message
             _log.warning("left out %s: %s", where(chunk.place(i)), why)
         self.left_out += int(unfit.sum())
         return values.take(np.flatnonzero(~unfit))

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from stream_perc.core.arrays import Spans
+from stream_perc.core.arrays import Bytes, Longs, Spans
 from stream_perc.decode.events import Rejection
 from stream_perc.decode.python_objects import from_objects
 from stream_perc.decode.tables import Grid, SparseTable, Table
@@ -15,12 +15,12 @@ if TYPE_CHECKING:
 
 _NOT_UTF8 = Rejection("encoding", "the row holds a string that is not UTF-8")
 _OUT_OF_RANGE = Rejection("malformed", "the row holds a nested date or time that is out of range")
-_UNHELD = OverflowError, ValueError
+_CONVERSION_ERRORS = OverflowError, ValueError
 """What pyarrow raises for a value that Python's types cannot hold."""
 
 
 def plain(table: Table) -> Table:
-    """Categories spelled out, dates and decimals as strings, durations in seconds, broken text rejected."""
+    """Dictionaries decoded, dates and decimals as strings, durations in seconds, broken text rejected."""
     if isinstance(table.columns, Grid) or not table.typed:
         return table
     import pyarrow as pa
@@ -33,13 +33,9 @@ def plain(table: Table) -> Table:
 
 
 def plain_labels(table: SparseTable) -> SparseTable:
-    labels, broken = table.labels, []
-    if labels.data.max(initial=0) >= 128:
-        broken = [
-            i
-            for i, text in enumerate(labels.tolist())
-            if text and text.decode(errors="ignore").encode() != text
-        ]
+    """Rows whose labels are not UTF-8 are rejected."""
+    texts = table.labels.tolist() if table.labels.data.max(initial=0) >= 128 else []
+    broken = [i for i, text in enumerate(texts) if text and text.decode(errors="ignore").encode() != text]
     return replace(table, rejections=dict.fromkeys(broken, _NOT_UTF8) | table.rejections)
 
 
@@ -57,18 +53,27 @@ def nested_rows(table: Table) -> tuple[Spans, dict[int, Rejection]]:
     assert not isinstance(table.columns, Grid)
     try:
         rows = table.columns.to_pylist(maps_as_pydicts="lossy")
-    except _UNHELD:
+    except _CONVERSION_ERRORS:
         rows = [_row(table.columns.slice(i, 1)) for i in range(table.size)]
     events, rejections = from_objects(rows)
-    refused = {i: _OUT_OF_RANGE for i, row in enumerate(rows) if row is None} | table.rejections
-    events.length[list(refused)] = -1
-    return events, rejections | refused
+    rejected = {i: _OUT_OF_RANGE for i, row in enumerate(rows) if row is None} | table.rejections
+    events.length[list(rejected)] = -1
+    return events, rejections | rejected
+
+
+def unpack_strings(column: "pa.Array") -> tuple[Bytes, Longs]:
+    """A column of strings as its cells' bytes end to end, and their boundaries."""
+    _, offsets, data = column.buffers()
+    width = np.int32 if str(column.type) == "string" else np.int64
+    bounds = np.frombuffer(offsets, width)[column.offset : column.offset + len(column) + 1]
+    cells = np.frombuffer(data or b"", np.uint8)[bounds[0] : bounds[-1]]
+    return cells, np.subtract(bounds, bounds[0], dtype=np.int64)
 
 
 def _row(columns: "pa.RecordBatch") -> object:
     try:
         return columns.to_pylist(maps_as_pydicts="lossy")[0]
-    except _UNHELD:
+    except _CONVERSION_ERRORS:
         return None
 
 
@@ -83,9 +88,8 @@ def _plain(column: "pa.Array") -> "pa.Array":
         counts = column.cast(pa.int64()).to_numpy(zero_copy_only=False)
         return pa.array(counts / per_second, from_pandas=True)
     if pa.types.is_timestamp(kind):
-        column = column.cast(
-            pa.timestamp(kind.unit)
-        )  # the same instant in UTC, which needs no table of zones
+        # The same instant in UTC, which needs no table of zones.
+        column = column.cast(pa.timestamp(kind.unit))
     tests = pa.types.is_temporal, pa.types.is_decimal, pa.types.is_null, pa.types.is_string_view
     return column.cast(pa.large_string()) if any(test(kind) for test in tests) else column
 

@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from stream_perc.core.arrays import Spans
-from stream_perc.decode.avro_limits import Types
+from stream_perc.decode.avro_limits import AvroTypes
 from stream_perc.decode.events import Rejection
-from stream_perc.decode.parts import is_about_a_record
+from stream_perc.decode.parts import is_caused_by_record
 from stream_perc.decode.python_objects import json_of
-from stream_perc.decode.rejections import MAX_BYTES, NO_FAULT, NOT_AVRO, rejection
-from stream_perc.decode.rewritten_records import overlaid
+from stream_perc.decode.rejections import MAX_BYTES, Fault, rejection
+from stream_perc.decode.rewritten_records import overlaid, rewritten, to_list
 from stream_perc.decode.schemas import Schema
 from stream_perc.decode.table_json import to_json
 from stream_perc.decode.tables import Table
@@ -21,37 +21,31 @@ from stream_perc.decode.tables import Table
 if TYPE_CHECKING:
     import pyarrow as pa
 
-FEWEST = 100
-"""Fewer records than this are read sooner one by one."""
+MIN_COLUMNAR = 100
+"""Fewer records than this are quicker to read one by one."""
 _SCALARS = "boolean", "int", "long", "float", "double", "string"
 _MICROSECONDS = {"timestamp-millis": 1000, "timestamp-micros": 1}
 _YEAR_10000 = 253_402_300_800 * 10**6
 
 
-class Avro:
+class AvroReader:
     def __init__(self, schema_id: int, schema: Any, named: dict[str, Any]) -> None:
-        self._schema, self._types = schema, Types.of(schema, named)
-        self._flat = _flat(schema)
-        self._broken = Rejection(
+        self._schema, self._types = schema, AvroTypes.of(schema, named)
+        self._flat_schema = _flat_schema(schema)
+        self._mismatch = Rejection(
             "malformed", f"the record does not fit its Avro schema, which has the id {schema_id}"
         )
 
-    def one(self, body: bytes) -> bytes | Rejection:
-        fault = int(self._types.faults(Spans.of([body]))[0])
-        if fault == NO_FAULT:
-            return self._row(body)
-        return self._broken if fault == NOT_AVRO else rejection(fault)
-
-    def many(self, bodies: Spans) -> Spans:
-        """The same events as `one` gives, with a null for each record that it rejects."""
-        sound = np.flatnonzero(self._types.faults(bodies) == NO_FAULT)
-        texts, flat = Spans.nulls(bodies.size), self._columns(bodies.take(sound))
-        texts.start[sound], texts.length[sound] = flat.start, flat.length
-        texts, rest = texts._replace(data=flat.data), sound[flat.length < 0]
-        if not len(rest):
-            return texts
-        rows = map(self._row, _listed(bodies.take(rest)))
-        return overlaid(texts, [(rest, Spans.of([row if isinstance(row, bytes) else None for row in rows]))])
+    def read(self, bodies: Spans) -> tuple[Spans, dict[int, Rejection]]:
+        """Each record as JSON, or a null and its rejection."""
+        faults = self._types.faults(bodies)
+        valid = np.flatnonzero(faults == Fault.NONE)
+        texts = overlaid(Spans.nulls(bodies.size), [(valid, self._columns(bodies.take(valid)))])
+        rest = valid[texts.length[valid] < 0]
+        rows = dict(zip(rest.tolist(), map(self._row, to_list(bodies.take(rest))), strict=True))
+        for i in np.flatnonzero(faults).tolist():
+            rows[i] = self._mismatch if faults[i] == Fault.NOT_AVRO else rejection(Fault(faults[i]))
+        return rewritten(texts, rows)
 
     def _row(self, body: bytes) -> bytes | Rejection:
         import fastavro
@@ -59,19 +53,19 @@ class Avro:
         try:
             return json_of(fastavro.schemaless_reader(io.BytesIO(body), self._schema, None))
         except Exception as error:  # fastavro raises errors of many unrelated types
-            if not is_about_a_record(error):
+            if not is_caused_by_record(error):
                 raise
-            return self._broken
+            return self._mismatch
 
     def _columns(self, bodies: Spans) -> Spans:
         """With a null for each record that is left to `_row`."""
-        if self._flat is None or bodies.size < FEWEST:
+        if self._flat_schema is None or bodies.size < MIN_COLUMNAR:
             return Spans.nulls(bodies.size)
         try:
-            texts = to_json(self._table(bodies, self._flat), nulls=True)
+            texts = to_json(self._table(bodies, self._flat_schema), nulls=True)
         except ValueError:
             return Spans.nulls(bodies.size)
-        # The two ways spell numbers at different lengths, which must not decide what is over the limit.
+        # The two readers write numbers at different lengths, which must not decide what is over the limit.
         texts.length[texts.length > MAX_BYTES // 8] = -1
         return texts
 
@@ -79,28 +73,23 @@ class Avro:
         import pyarrow as pa
         import pyruhvro
 
-        records = _listed(bodies)
+        records = to_list(bodies)
         read = pyruhvro.deserialize_array(records, flat)
         read.validate(full=True)
         # pyruhvro overlooks overlong integers, so each row must give its record back.
         again = pyruhvro.serialize_record_batch(read, flat, 1)[0].to_numpy(zero_copy_only=False)
-        unlike = np.flatnonzero(again != np.array(records, object)).tolist()
+        different = np.flatnonzero(again != np.array(records, object)).tolist()
         fields = self._schema["fields"]
         columns = [
-            _spelled(column, field["type"]) for column, field in zip(read.columns, fields, strict=True)
+            _format_timestamps(column, field["type"])
+            for column, field in zip(read.columns, fields, strict=True)
         ]
         named = pa.RecordBatch.from_arrays(columns, [field["name"] for field in fields])
-        return Table(named, np.arange(bodies.size), dict.fromkeys(unlike, self._broken), typed=True)
-
-
-def _listed(bodies: Spans) -> list[bytes]:
-    low, ends = int(bodies.start.min()), bodies.start + bodies.length
-    data = bodies.data[low : ends.max()].tobytes()
-    return [data[a:b] for a, b in zip((bodies.start - low).tolist(), (ends - low).tolist(), strict=True)]
+        return Table(named, np.arange(bodies.size), dict.fromkeys(different, self._mismatch), typed=True)
 
 
 @functools.lru_cache(256)
-def avro_of(schema_id: int, source: Schema) -> Avro | None:
+def avro_reader(schema_id: int, source: Schema) -> AvroReader | None:
     """None if the schema is not valid."""
     import fastavro
 
@@ -115,14 +104,14 @@ def avro_of(schema_id: int, source: Schema) -> Avro | None:
         return fastavro.parse_schema(json.loads(schema.text), named)
 
     try:
-        return Avro(schema_id, parse(source), named)
+        return AvroReader(schema_id, parse(source), named)
     except Exception as error:  # fastavro raises errors of many unrelated types
-        if not is_about_a_record(error):
+        if not is_caused_by_record(error):
             raise
         return None
 
 
-def _flat(schema: Any) -> str | None:
+def _flat_schema(schema: Any) -> str | None:
     """For a record of distinct scalars, a schema that says no more than how its bytes lie."""
     fields = schema.get("fields", ()) if isinstance(schema, dict) and schema["type"] == "record" else ()
     names = {field["name"] for field in fields if isinstance(field["name"], str)}
@@ -147,7 +136,7 @@ def _column_type(kind: Any, name: str) -> Any:
     return kind["type"] if kind["type"] in _SCALARS else None
 
 
-def _spelled(column: "pa.Array", kind: Any) -> "pa.Array":
+def _format_timestamps(column: "pa.Array", kind: Any) -> "pa.Array":
     """Timestamps as `json_of` writes them. Raises ValueError for one before 1970 or after 9999."""
     import pyarrow as pa
     import pyarrow.compute as pc

@@ -10,31 +10,20 @@ import numpy as np
 from stream_perc.core.arrays import Bytes, Longs, Spans
 from stream_perc.core.jit import inline_subroutine, noalloc_kernel
 from stream_perc.core.varint import varint
-from stream_perc.decode.rejections import (
-    LONG_DECIMAL,
-    MAX_BYTES,
-    MAX_DECIMAL,
-    MAX_DEPTH,
-    NO_FAULT,
-    NOT_AVRO,
-    PART_BYTES,
-    TOO_DEEP,
-    TOO_LARGE,
-    BatchTooLarge,
-)
+from stream_perc.decode.rejections import MAX_BYTES, MAX_DECIMAL, MAX_DEPTH, PART_BYTES, BatchTooLarge, Fault
 
 _INTEGER, _BYTES, _DECIMAL, _UNION, _RECORD, _ARRAY = range(6)
 _KIND, _FIRST, _COUNT, _SIZE = range(4)
 _PREFIXED = -1
 _WIDTHS = {"null": 0, "boolean": 1, "float": 4, "double": 8, "string": _PREFIXED, "bytes": _PREFIXED}
-_DEEPEST = 4 * MAX_DEPTH
+_MAX_LEVELS = 4 * MAX_DEPTH
 """A map takes two levels here, and an envelope adds its own. The exact limit is applied to the JSON."""
 
 
-class Types(NamedTuple):
+class AvroTypes(NamedTuple):
     """A schema as a table of its types, of which the last is the record's.
 
-    Each has a kind, its first place in `members`, its count of members or else of bytes, and the fewest bytes
+    Each has a kind, its first position in `members`, its count of members or else of bytes, and the fewest bytes
     that it adds to the JSON. An enum is a union of its symbols, and a map is an array of pairs.
     """
 
@@ -51,14 +40,14 @@ class Types(NamedTuple):
             rows.append([kind, 0, count, size])
             return len(rows) - 1
 
-        def holding(number: int, inner: list[int]) -> int:
+        def with_members(number: int, inner: list[int]) -> int:
             rows[number][_FIRST], rows[number][_COUNT] = len(members), len(inner)
             members.extend(inner)
             return number
 
         def number_of(schema: Any) -> int:
             if isinstance(schema, list):
-                return holding(add(_UNION, 0, 0), list(map(number_of, schema)))
+                return with_members(add(_UNION, 0, 0), list(map(number_of, schema)))
             schema = schema if isinstance(schema, dict) else {"type": schema}
             kind = schema["type"]
             if kind in ("int", "long"):
@@ -67,18 +56,18 @@ class Types(NamedTuple):
                 width = schema["size"] if kind == "fixed" else _WIDTHS[kind]
                 return add(_DECIMAL if schema.get("logicalType") == "decimal" else _BYTES, width, 2)
             if kind == "array":
-                return holding(add(_ARRAY, 0, 2), [number_of(schema["items"])])
+                return with_members(add(_ARRAY, 0, 2), [number_of(schema["items"])])
             if kind == "map":
-                pair = holding(add(_RECORD, 0, 0), [number_of("string"), number_of(schema["values"])])
-                return holding(add(_ARRAY, 0, 2), [pair])
+                pair = with_members(add(_RECORD, 0, 0), [number_of("string"), number_of(schema["values"])])
+                return with_members(add(_ARRAY, 0, 2), [pair])
             if kind == "enum":
                 symbols = [add(_BYTES, 0, len(symbol)) for symbol in schema["symbols"]]
-                numbers[schema["name"]] = holding(add(_UNION, 0, 2), symbols)
+                numbers[schema["name"]] = with_members(add(_UNION, 0, 2), symbols)
                 return numbers[schema["name"]]
             if kind in ("record", "error"):
                 keys = sum(len(str(field["name"])) + 2 for field in schema["fields"])
                 numbers[schema["name"]] = own = add(_RECORD, 0, keys + 2)
-                return holding(own, [number_of(field["type"]) for field in schema["fields"]])
+                return with_members(own, [number_of(field["type"]) for field in schema["fields"]])
             return numbers[kind] if kind in numbers else number_of(named[kind])
 
         rows.append(rows[number_of(schema)])
@@ -87,25 +76,26 @@ class Types(NamedTuple):
     def faults(self, bodies: Spans) -> Longs:
         """What is wrong with each record. Raises BatchTooLarge if together they make too much JSON."""
         faults = np.empty(bodies.size, np.int64)
-        if not _check(self, bodies, np.empty((_DEEPEST, 2), np.int64), faults):
+        if not _check(self, bodies, np.empty((_MAX_LEVELS, 2), np.int64), faults):
             raise BatchTooLarge
         return faults
 
 
 @noalloc_kernel
-def _check(types: Types, bodies: Spans, stack: Longs, faults: Longs) -> bool:
+def _check(types: AvroTypes, bodies: Spans, stack: Longs, faults: Longs) -> bool:
     total = 0
     for i in range(len(faults)):
         if total > PART_BYTES:
             return False
         start = bodies.start[i]
-        faults[i], size = _measure(types, bodies.data, start, start + bodies.length[i], stack)
-        total += size if faults[i] == NO_FAULT else 0
+        fault, size = _measure(types, bodies.data, start, start + bodies.length[i], stack)
+        faults[i] = fault.value
+        total += size if fault == Fault.NONE else 0
     return True
 
 
 @inline_subroutine
-def _measure(types: Types, data: Bytes, at: int, end: int, stack: Longs) -> tuple[int, int]:
+def _measure(types: AvroTypes, data: Bytes, at: int, end: int, stack: Longs) -> tuple[Fault, int]:
     """The fault, and the size so far. `stack` holds each open container, and how many members it has left."""
     rows, number, depth, size = types.rows, len(types.rows) - 1, 0, 0
     while size <= MAX_BYTES:
@@ -114,7 +104,7 @@ def _measure(types: Types, data: Bytes, at: int, end: int, stack: Longs) -> tupl
         if kind == _UNION:
             branch, at = varint(data, at, end)
             if not 0 <= branch < count:
-                return NOT_AVRO, size
+                return Fault.NOT_AVRO, size
             number = types.members[rows[number, _FIRST] + branch]
             continue
         if kind == _INTEGER:
@@ -123,13 +113,13 @@ def _measure(types: Types, data: Bytes, at: int, end: int, stack: Longs) -> tupl
             if count == _PREFIXED:
                 count, at = varint(data, at, end)
             if not 0 <= count <= end - at:
-                return NOT_AVRO, size
+                return Fault.NOT_AVRO, size
             if kind == _DECIMAL and count > MAX_DECIMAL:
-                return LONG_DECIMAL, size
+                return Fault.LONG_DECIMAL, size
             size += count if kind == _BYTES and rows[number, _COUNT] == _PREFIXED else 0
             at += count
-        elif depth == _DEEPEST:
-            return TOO_DEEP, size
+        elif depth == _MAX_LEVELS:
+            return Fault.TOO_DEEP, size
         else:
             stack[depth, 0], stack[depth, 1] = number, count if kind == _RECORD else 0
             depth += 1
@@ -142,11 +132,11 @@ def _measure(types: Types, data: Bytes, at: int, end: int, stack: Longs) -> tupl
                 if left < 0:  # the block's size in bytes follows
                     left, at = -left, varint(data, at, end)[1]
                 if not 0 <= left <= MAX_BYTES:
-                    return NOT_AVRO, size
+                    return Fault.NOT_AVRO, size
             depth -= left == 0
         if at > end or not depth:
-            return NO_FAULT if at == end else NOT_AVRO, size
+            return Fault.NONE if at == end else Fault.NOT_AVRO, size
         stack[depth - 1, 1] = left - 1
         member = rows[number, _COUNT] - left if rows[number, _KIND] == _RECORD else 0
         number = types.members[rows[number, _FIRST] + member]
-    return TOO_LARGE, size
+    return Fault.TOO_LARGE, size

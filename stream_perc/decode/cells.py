@@ -8,19 +8,19 @@ from numpy.typing import NDArray
 from stream_perc.core.arrays import Bytes, Floats, Ints, Longs
 from stream_perc.decode.name_table import NameTable
 
-SHORT, SENTENCE, MARKER, MOMENT, UUID, PERSONAL, CODE = range(7)
+SHORT, SENTENCE, MISSING_MARKER, DATE, UUID, PERSONAL, CATEGORY = range(7)
 """The kinds of string. All are trimmed, and none is empty.
 
-A MARKER may stand for a missing number, a MOMENT is a date with or without a time, and a UUID is any long
-run of hexadecimal digits. A PERSONAL string is too short for a sentence, but may hold an address or a phone
-number. A CODE is from a categorical field, and is a level whatever it looks like.
+A MISSING_MARKER may stand for a missing number, a DATE may have a time, and a UUID is any long run of
+hexadecimal digits. A PERSONAL string is too short for a sentence, but may hold an address or a phone number.
+A CATEGORY is from a categorical field, and is a level whatever it looks like.
 """
 
 CELL = np.dtype(
     [("start", "u4"), ("length", "i4"), ("field", "i4"), ("kind", "i4"), ("first", "i8"), ("digest", "i8")],
     align=True,
 )
-"""A string: its place in `Cells.text`, and its field's number in `Cells.fields`.
+"""A string: its position in `Cells.text`, and its field's number in `Cells.fields`.
 
 Cells with the same `first`, which is the position of the earliest of them, are alike in all else.
 """
@@ -58,7 +58,7 @@ class Cells(NamedTuple):
     """The most features that each event can make: one for each cell, and one for each byte of its strings."""
 
     @classmethod
-    def outline(cls, width: Longs) -> "Cells":
+    def without_values(cls, width: Longs) -> "Cells":
         """Events of these widths, with none of their values."""
         bounds, strings, text = np.zeros(len(width) + 1, np.int64), np.empty(0, CELL), np.empty(0, np.uint8)
         return cls(Numbers.blank(len(width), 0), bounds, strings, text, NameTable.empty(0, 0), width)

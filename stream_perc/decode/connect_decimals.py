@@ -7,8 +7,8 @@ from typing import Any
 
 from stream_perc.core.arrays import Longs, Spans
 from stream_perc.decode.events import Rejection
-from stream_perc.decode.rejections import LONG_DECIMAL, MAX_BYTES, MAX_DECIMAL, rejection
-from stream_perc.decode.rewritten_records import replaced
+from stream_perc.decode.rejections import MAX_BYTES, MAX_DECIMAL, Fault, rejection
+from stream_perc.decode.rewritten_records import rewritten
 
 _FIXED, _VARIABLE = "org.apache.kafka.connect.data.Decimal", "io.debezium.data.VariableScaleDecimal"
 _MARKS = _FIXED.encode(), _VARIABLE.encode()
@@ -21,25 +21,22 @@ class _LongDecimal(Exception):
 
 
 def with_plain_decimals(values: Spans, enveloped: Longs) -> tuple[Spans, dict[int, Rejection]]:
-    """The same values, in which these envelopes spell their decimals as numbers; `values` if none has any."""
+    """The same values, in which these envelopes write their decimals as numbers; `values` if none has any."""
     if b"Decimal" not in values.data[values.start.min() : (values.start + values.length).max()].tobytes():
         return values, {}
-    done = {i: plain for i in enveloped.tolist() if (plain := _rewritten(values.at(i) or b""))}
-    rejections = {i: text for i, text in done.items() if isinstance(text, Rejection)}
-    texts = {i: None if isinstance(text, Rejection) else text for i, text in done.items()}
-    return replaced(values, texts), rejections
+    changes = {i: plain for i in enveloped.tolist() if (plain := _plain_record(values.at(i) or b""))}
+    return rewritten(values, changes)
 
 
-def _rewritten(record: bytes) -> bytes | Rejection | None:
+def _plain_record(record: bytes) -> bytes | Rejection | None:
     if len(record) > MAX_BYTES or not any(mark in record for mark in _MARKS):
         return None
     try:
         envelope = json.loads(record)
-        return json.dumps(
-            {"schema": None, "payload": _plain(envelope["payload"], envelope["schema"])}
-        ).encode()
+        payload = _plain(envelope["payload"], envelope["schema"])
+        return json.dumps({"schema": None, "payload": payload}).encode()
     except _LongDecimal:
-        return rejection(LONG_DECIMAL)
+        return rejection(Fault.LONG_DECIMAL)
     except (ValueError, LookupError, TypeError, AttributeError, OverflowError, RecursionError):
         return None  # its payload does not fit its schema, so it is read as it stands
 

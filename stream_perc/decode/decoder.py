@@ -5,6 +5,7 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
+from typing import TypeAlias
 
 import numpy as np
 import orjson
@@ -13,40 +14,22 @@ from stream_perc.core.arrays import Flags, Floats, Ints, Rows, Spans
 from stream_perc.core.examples import Examples, Origins
 from stream_perc.core.records import Records
 from stream_perc.decode.batch_parser import BatchParser, ParsedBatch
-from stream_perc.decode.confluent import Framing, framed_among
+from stream_perc.decode.confluent import PREFIX, Unframer, framed_positions
 from stream_perc.decode.connect_decimals import with_plain_decimals
 from stream_perc.decode.events import CHANGE, LATE_LABEL, REJECTED, SKIPPED, Events, Label, Rejection
-from stream_perc.decode.flatten import SPELLING
-from stream_perc.decode.ids import Part, composite, id_in_key, parts_of
-from stream_perc.decode.normalization import composed
-from stream_perc.decode.parse_loop import (
-    COPY_LENGTH,
-    COPY_START,
-    FAULT,
-    FIELD_AT_FAULT,
-    HAS_SCHEMA,
-    IS_CHANGE,
-    LABEL_BEFORE,
-    LABEL_NOW,
-)
+from stream_perc.decode.ids import Id, composite, id_in_key
+from stream_perc.decode.normalization import to_nfc
 from stream_perc.decode.parts import Source, in_parts
 from stream_perc.decode.python_objects import from_objects
-from stream_perc.decode.rejections import (
-    BAD_ID,
-    BAD_LABEL,
-    BAD_TIME,
-    MAX_BYTES,
-    MAX_NAME,
-    NO_ID,
-    NO_LABEL,
-    NOT_JSON,
-    rejection,
-)
+from stream_perc.decode.rejections import MAX_BYTES, MAX_NAME, Fault, rejection
+from stream_perc.decode.rewritten_records import overlaid, to_list
+from stream_perc.decode.roles import LABEL_VALUE
 from stream_perc.decode.schemas import Schema
 from stream_perc.decode.settings import EventSettings
-from stream_perc.decode.table_tape import TableLayout, lay_out
+from stream_perc.decode.table_tape import ParsedTable, to_tape
 from stream_perc.decode.times import read_times
 
+_Rejections: TypeAlias = dict[int, Rejection]
 _NO_ENTRIES, _NO_KINDS = (np.zeros(0, np.int32), np.zeros(0)), np.zeros(0, np.uint8)
 
 
@@ -61,10 +44,9 @@ class Decoder:
         self, settings: EventSettings, schemas: Callable[[int], Schema | None] | None = None
     ) -> None:
         self._settings = settings
-        self._reader = BatchParser(settings)
-        self._framing = Framing(schemas and partial(_ask, schemas))
-        ids = ",".join(settings.id)
-        self._subjects = {BAD_LABEL: settings.label, NO_LABEL: settings.label, BAD_ID: ids, NO_ID: ids}
+        self._parser = BatchParser(settings)
+        self._unframer = Unframer(schemas and partial(_ask_registry, schemas))
+        self._id_fields = ",".join(settings.id)
 
     def decode(self, source: Source) -> Events:
         return in_parts(source, self._decode, self._reject)
@@ -81,8 +63,8 @@ class Decoder:
     def _decode(self, source: Source) -> Events:
         if isinstance(source, Records):
             return self._events(source, {})
-        layout, rows, rejections = lay_out(source, self._settings.label, reserved=self._reader.names)
-        return self._events(Records.of(rows)._replace(offset=source.numbers), rejections, layout)
+        table, rows, rejections = to_tape(source, self._settings.label, reserved=self._parser.names)
+        return self._events(Records.of(rows)._replace(offset=source.numbers), rejections, table)
 
     def _reject(self, source: Source, why: Rejection) -> Events:
         blank = Spans.nulls(1)
@@ -90,107 +72,92 @@ class Decoder:
             return self._events(source._replace(values=blank, keys=blank), {0: why})
         return self._events(Records.of(blank, int(source.numbers[0])), {0: why})
 
-    def _events(
-        self, records: Records, rejections: dict[int, Rejection], layout: TableLayout | None = None
-    ) -> Events:
-        reading = self._read(records, rejections, layout)
-        record_kind, table = reading.notes.record_kind, reading.notes.table
-        ids, literal = self._ids(records, reading, rejections)
+    def _events(self, records: Records, rejections: _Rejections, table: ParsedTable | None = None) -> Events:
+        buffers, meta = parsed = self._parse(records, rejections, table)
+        ids, literal = self._ids(records, parsed, rejections)
         time = records.timestamp
         if self._settings.time is not None:
-            time, unreadable = read_times(reading.named(0)[0], time)
-            rejections |= dict.fromkeys(unreadable, rejection(BAD_TIME, self._settings.time))
-        labels, label, label_before = self._labels(reading, rejections)
+            time, unreadable = read_times(parsed.texts(0)[0], time)
+            rejections |= dict.fromkeys(unreadable, rejection(Fault.BAD_TIME, self._settings.time))
+        labels, label, label_before = self._labels(parsed, rejections)
         if rejections:
             rejections = dict(sorted(rejections.items()))
-            record_kind[list(rejections)], label[list(rejections)] = REJECTED, -1
-        copied = (
-            Spans(reading.sheet.text, table[COPY_START], table[COPY_LENGTH]) if self._settings.copy else None
-        )
+            meta.kind[list(rejections)], label[list(rejections)] = REJECTED, -1
+        copied = Spans(buffers.text, meta.copy_start, meta.copy_length) if self._settings.copy else None
         origins = Origins(ids, literal, records.partition, records.offset)
         rows = Rows(np.zeros(records.size + 1, np.int64), *_NO_ENTRIES)
         examples = Examples(rows, label, max(len(labels), 2), _NO_KINDS, origins)
-        times, cells = (time, records.timestamp), composed(reading.cells())
-        return Events(record_kind, rejections, examples, labels, label_before, *times, copied, cells)
+        times, cells = (time, records.timestamp), to_nfc(parsed.cells())
+        return Events(meta.kind, rejections, examples, labels, label_before, *times, copied, cells)
 
-    def _read(
-        self, records: Records, rejections: dict[int, Rejection], layout: TableLayout | None
-    ) -> ParsedBatch:
+    def _parse(self, records: Records, rejections: _Rejections, table: ParsedTable | None) -> ParsedBatch:
         values = records.values
-        framed = framed_among(values) if layout is None else np.zeros(0, np.int64)
+        framed = framed_positions(values) if table is None else np.zeros(0, np.int64)
         if len(framed):
-            values, refused = self._framing.unframe(values, framed)
-            rejections |= refused
-        reading = self._reader.read(values, records.is_label, layout)
-        if layout is None and reading.notes.table[HAS_SCHEMA].any():
-            enveloped = np.setdiff1d(np.flatnonzero(reading.notes.table[HAS_SCHEMA]), framed, True)
-            plain, refused = with_plain_decimals(values, enveloped)
-            rejections |= refused
+            values, rejected = self._unframer.unframe(values, framed)
+            rejections |= rejected
+        parsed = self._parser.read(values, records.is_label, table)
+        if table is None and parsed.meta.has_schema.any():
+            enveloped = np.setdiff1d(np.flatnonzero(parsed.meta.has_schema), framed, True)
+            plain, rejected = with_plain_decimals(values, enveloped)
+            rejections |= rejected
             if plain is not values:
-                values, reading = plain, self._reader.read(plain, records.is_label)
-        faults, fields = reading.notes.table[FAULT], reading.notes.table[FIELD_AT_FAULT]
-        for i in np.flatnonzero(faults).tolist():
-            if faults[i] == NOT_JSON:
-                rejections[i] = _why_not_json(values.at(i) or b"")
+                values, parsed = plain, self._parser.read(plain, records.is_label)
+        for i in np.flatnonzero(parsed.meta.fault).tolist():
+            fault, field = Fault(parsed.meta.fault[i]), parsed.meta.fault_field[i]
+            if fault == Fault.NOT_JSON:
+                rejections[i] = _json_error(values.at(i) or b"")
             else:
-                field = (
-                    reading.sheet.names.at(fields[i]) if fields[i] >= 0 else self._subjects.get(faults[i], "")
-                )
-                rejections[i] = rejection(faults[i], field)
-        return reading
+                role = self._id_fields if fault == Fault.BAD_ID else self._settings.label
+                rejections[i] = rejection(fault, parsed.buffers.names.at(field) if field >= 0 else role)
+        return parsed
 
-    def _labels(
-        self, reading: ParsedBatch, rejections: dict[int, Rejection]
-    ) -> tuple[list[Label], Ints, Ints | None]:
-        names, table = reading.sheet.names, reading.notes.table
-        spellings = np.flatnonzero(reading.sheet.fields["role"] == SPELLING)
-        labels: list[Label] = [json.loads(names.at(j)) for j in spellings.tolist()]
-        # The last two places leave -2 and -1 as they are.
+    def _labels(self, parsed: ParsedBatch, rejections: _Rejections) -> tuple[list[Label], Ints, Ints | None]:
+        """The distinct labels, and each record's position among them, now and before a change."""
+        names, meta = parsed.buffers.names, parsed.meta
+        numbers = np.flatnonzero(parsed.buffers.fields["role"] == LABEL_VALUE)
+        labels: list[Label] = [json.loads(names.at(j)) for j in numbers.tolist()]
+        # The last two entries leave -2 and -1 as they are.
         position = np.empty(names.size + 2, np.int32)
-        position[spellings], position[-2], position[-1] = np.arange(len(spellings)), -2, -1
+        position[numbers], position[-2], position[-1] = np.arange(len(numbers)), -2, -1
         for k, label in enumerate(labels):
             if isinstance(label, float) and math.isinf(label):
-                labels[k], position[spellings[k]] = "", -1
-                overflowed = np.flatnonzero(table[LABEL_NOW] == spellings[k]).tolist()
-                rejections |= dict.fromkeys(overflowed, rejection(BAD_LABEL, self._settings.label))
-        before = position[table[LABEL_BEFORE]] if (reading.notes.record_kind == CHANGE).any() else None
-        return labels, position[table[LABEL_NOW]], before
+                labels[k], position[numbers[k]] = "", -1
+                overflowed = np.flatnonzero(meta.label == numbers[k]).tolist()
+                rejections |= dict.fromkeys(overflowed, rejection(Fault.BAD_LABEL, self._settings.label))
+        before = position[meta.label_before] if (meta.kind == CHANGE).any() else None
+        return labels, position[meta.label], before
 
-    def _ids(
-        self, records: Records, reading: ParsedBatch, rejections: dict[int, Rejection]
-    ) -> tuple[Spans, Flags]:
-        parts = [reading.named(k + 1) for k in range(len(self._settings.id))]
+    def _ids(self, records: Records, parsed: ParsedBatch, rejections: _Rejections) -> tuple[Spans, Flags]:
+        """From the id fields. A change or a record of the label topic that lacks them takes its key."""
+        parts = [parsed.texts(k + 1) for k in range(len(self._settings.id))]
         if len(parts) == 1:
             ids, literal = parts[0]
         elif parts:
-            ids, literal = _as_arrays(
-                list(map(composite, zip(*(parts_of(*part) for part in parts), strict=True)))
-            )
+            by_record = zip(*(_as_list(*part) for part in parts), strict=True)
+            ids, literal = _as_arrays(list(map(composite, by_record)))
         else:
             ids, literal = Spans.nulls(records.size), np.zeros(records.size, np.bool_)
-        keyed = records.is_label | (reading.notes.table[IS_CHANGE] != 0)
+        keyed = records.is_label | (parsed.meta.is_change != 0)
         if not keyed.any():
             return ids, literal
-        wanting = np.flatnonzero(keyed & (ids.length < 0) & (reading.notes.record_kind < SKIPPED))
-        keys = records.keys.take(wanting)
+        missing = np.flatnonzero(keyed & (ids.length < 0) & (parsed.meta.kind < SKIPPED))
+        keys = records.keys.take(missing)
         oversized = keys.length > MAX_BYTES
-        rejections |= dict.fromkeys(wanting[oversized].tolist(), rejection(BAD_ID, self._subjects[BAD_ID]))
+        rejections |= dict.fromkeys(missing[oversized].tolist(), rejection(Fault.BAD_ID, self._id_fields))
         keys.length[oversized] = -1
-        found, literal[wanting] = self._ids_in_keys(keys)
-        for i, length in zip(wanting.tolist(), found.length.tolist(), strict=True):
-            if length > MAX_NAME or (length < 0 and reading.notes.record_kind[i] == LATE_LABEL):
-                rejections.setdefault(i, rejection(NO_ID if length < 0 else BAD_ID, self._subjects[NO_ID]))
-        order = np.arange(records.size)
-        order[wanting] = records.size + np.arange(len(wanting))
-        return Spans.concat([ids, found]).take(order), literal
+        found, literal[missing] = self._ids_in_keys(keys)
+        for i, length in zip(missing.tolist(), found.length.tolist(), strict=True):
+            if length > MAX_NAME or (length < 0 and parsed.meta.kind[i] == LATE_LABEL):
+                fault = Fault.NO_ID if length < 0 else Fault.BAD_ID
+                rejections.setdefault(i, rejection(fault, self._id_fields))
+        return overlaid(ids, [(missing, found)]), literal
 
     def _ids_in_keys(self, keys: Spans) -> tuple[Spans, Flags]:
         plain = keys.tolist()
-        framed = np.array(
-            [i for i, key in enumerate(plain) if key and key[0] == 0 and len(key) > 5], np.int64
-        )
+        framed = np.flatnonzero([bool(key and key[0] == 0 and len(key) > PREFIX) for key in plain])
         if len(framed):
-            unframed = self._framing.unframe(keys, framed)[0].tolist()
+            unframed = self._unframer.unframe(keys, framed)[0].tolist()
             plain = [inside or key for inside, key in zip(unframed, plain, strict=True)]
         return _as_arrays([id_in_key(key, self._settings.id) for key in plain])
 
@@ -200,7 +167,7 @@ def largest(events: Events) -> Floats:
     return np.concatenate([part.cells.numbers.largest() for _, part in events.split()])
 
 
-def _ask(schemas: Callable[[int], Schema | None], schema_id: int) -> Schema | None:
+def _ask_registry(schemas: Callable[[int], Schema | None], schema_id: int) -> Schema | None:
     try:
         return schemas(schema_id)
     except Exception as error:
@@ -208,11 +175,15 @@ def _ask(schemas: Callable[[int], Schema | None], schema_id: int) -> Schema | No
         raise
 
 
-def _as_arrays(ids: list[Part]) -> tuple[Spans, Flags]:
+def _as_list(texts: Spans, literal: Flags) -> list[Id]:
+    return [(text or None, flag) for text, flag in zip(to_list(texts), literal.tolist(), strict=True)]
+
+
+def _as_arrays(ids: list[Id]) -> tuple[Spans, Flags]:
     return Spans.of([text for text, _ in ids]), np.array([literal for _, literal in ids], np.bool_)
 
 
-def _why_not_json(record: bytes) -> Rejection:
+def _json_error(record: bytes) -> Rejection:
     try:
         orjson.loads(record.decode("utf-8-sig"))
     except UnicodeError as error:

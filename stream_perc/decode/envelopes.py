@@ -6,7 +6,7 @@
 from stream_perc.core.jit import inline_subroutine, subroutine
 from stream_perc.decode.events import CHANGE, EVENT, SKIPPED
 from stream_perc.decode.scalars import pack, packed
-from stream_perc.decode.tape import NULL, OBJECT, STRING, Tape, after, string
+from stream_perc.decode.tape import NULL, OBJECT, STRING, Tape, skip, string
 
 _SCHEMA, _PAYLOAD = packed("schema"), packed("payload")
 _OP, _BEFORE, _AFTER, _SOURCE = packed("op"), packed("before"), packed("after"), packed("source")
@@ -17,12 +17,12 @@ NOT_A_CHANGE = -1
 
 @subroutine
 def _member(tape: Tape, root: int, key: int, kind: int) -> int:
-    """The place of an object's member if it is of this kind (0 for any), else -1."""
+    """The position of an object's member if it is of this kind (0 for any), else -1."""
     at = root + 2
-    while at < after(tape.words, root):
+    while at < skip(tape.words, root):
         if pack(string(tape, at)) == key and (kind == 0 or tape.words[at + 2] & 7 == kind):
             return at + 2
-        at = after(tape.words, at + 2)
+        at = skip(tape.words, at + 2)
     return -1
 
 
@@ -38,8 +38,8 @@ def payload(tape: Tape, root: int) -> int:
 
 @inline_subroutine
 def change(tape: Tape, root: int) -> tuple[int, int, int]:
-    """A change event's record_kind, and the places of the row before and after it (-1 for none)."""
-    flat = after(tape.words, root) == root + 2 + 4 * (tape.words[root] >> 8)
+    """A change event's record kind, and the positions of the row before and after it (-1 for none)."""
+    flat = skip(tape.words, root) == root + 2 + 4 * (tape.words[root] >> 8)
     op = -1 if flat else _member(tape, root, _OP, STRING)
     if op >= 0:
         before, row = _member(tape, root, _BEFORE, OBJECT), _member(tape, root, _AFTER, OBJECT)

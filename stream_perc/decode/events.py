@@ -48,7 +48,7 @@ class Events:
     examples: Examples
     """Its rows are empty until features are made of `cells`. A label is a position in `labels`, or -1."""
     labels: list[Label]
-    """The distinct labels of each part as they were spelled: 1, 1.0, "1" and true are four."""
+    """The distinct labels of each part as they were written: 1, 1.0, "1" and true are four."""
     label_before: Ints | None
     """For a CHANGE, the row's label before it, as `label`; -2 where the feed does not tell."""
     time: Longs

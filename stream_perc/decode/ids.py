@@ -6,9 +6,7 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from stream_perc.core.arrays import Flags, Spans
-
-Part = tuple[bytes | None, bool]
+Id = tuple[bytes | None, bool]
 """An id's text, or None; and whether that text is JSON rather than a string."""
 
 _WHOLE = re.compile(rb"0|-?[1-9][0-9]*")
@@ -18,7 +16,7 @@ class _Literal(str):
     """A JSON number that no float holds."""
 
 
-def composite(parts: Sequence[Part]) -> Part:
+def composite(parts: Sequence[Id]) -> Id:
     """A JSON list, in which 17 and "17" are written alike because ids are compared as text."""
     if len(parts) == 1 or all(text is None for text, _ in parts):
         return parts[0]
@@ -35,13 +33,7 @@ def _json(value: object) -> bytes:
     return json.dumps(value, ensure_ascii=False, allow_nan=False, separators=(",", ":")).encode()
 
 
-def parts_of(texts: Spans, literal: Flags) -> list[Part]:
-    data = texts.data.tobytes()
-    places = zip(texts.start.tolist(), texts.length.tolist(), literal.tolist(), strict=True)
-    return [(None if length < 0 else data[start : start + length], flag) for start, length, flag in places]
-
-
-def id_in_key(key: bytes | None, names: Sequence[str]) -> Part:
+def id_in_key(key: bytes | None, names: Sequence[str]) -> Id:
     """The id fields of a key that is an object; failing those all its fields; or else the key's own text."""
     if not key or not key.strip():
         return None, False
@@ -54,9 +46,8 @@ def id_in_key(key: bytes | None, names: Sequence[str]) -> Part:
         if isinstance(value, dict) and value.keys() == {"schema", "payload"}:
             value = value["payload"]
         if not isinstance(value, dict):
-            return (
-                _part(value) if isinstance(value, str) or text[0] == "{" else (text.encode(), text.isdigit())
-            )
+            is_quoted_or_wrapped = isinstance(value, str) or text[0] == "{"
+            return _part(value) if is_quoted_or_wrapped else (text.encode(), text.isdigit())
         chosen = names if all(name in value for name in names) else sorted(value)
         return composite([_part(value[name]) for name in chosen]) if chosen else (None, False)
     except (ValueError, RecursionError):
@@ -67,7 +58,7 @@ def _float(text: str) -> float | _Literal:
     return float(text) if math.isfinite(float(text)) else _Literal(text)
 
 
-def _part(value: Any) -> Part:
+def _part(value: Any) -> Id:
     if isinstance(value, str):
         return value.strip().encode() or None, isinstance(value, _Literal)
     return (None, False) if value is None else (_json(value).removesuffix(b".0"), True)

@@ -1,4 +1,4 @@
-"""Dates that spell their month in English."""
+"""Dates with an English month name."""
 
 import numpy as np
 
@@ -21,7 +21,7 @@ _MONTH, _FILLER = _packed(_MONTHS, "sept"), _packed(_DAYS, "st nd rd th at of")
 
 
 @subroutine
-def is_spelled_date(text: Bytes) -> bool:
+def is_month_name_date(text: Bytes) -> bool:
     """Such as `31 Jan 2024`, `31-JAN-24`, `January 31st, 2024 9:05 pm` or `Wed Jan 31 09:05:00 UTC 2024`."""
     if len(text) > _LONGEST:
         return False
@@ -32,9 +32,9 @@ def is_spelled_date(text: Bytes) -> bool:
             word = word << 8 | np.int64(text[at] | 32) if at - start < 7 else word
             at += 1
         if at > start:
-            if _among(_MONTH, word):
+            if _contains(_MONTH, word):
                 months += 1
-            elif not _among(_FILLER, word):
+            elif not _contains(_FILLER, word):
                 zones += 1  # or am or pm
                 if not timed or zones > 2 or at - start > 4:
                     return False
@@ -52,7 +52,7 @@ def is_spelled_date(text: Bytes) -> bool:
 
 
 @subroutine
-def _among(words: np.ndarray, word: np.int64) -> bool:
+def _contains(words: np.ndarray, word: np.int64) -> bool:
     for k in range(len(words)):  # noqa: SIM110
         if words[k] == word:
             return True

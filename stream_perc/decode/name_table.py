@@ -15,11 +15,11 @@ from stream_perc.core.jit import inline_kernel, inline_subroutine, noalloc_kerne
 from stream_perc.core.swar import unsigned
 from stream_perc.decode.tape import copy_bytes
 
-EMPTY = 0x243F6A8885A308D3
+SEED = 0x243F6A8885A308D3
 """The hash of no bytes."""
 _ODD = np.uint64(0x5851F42D4C957F2D)
 _SALT = secrets.randbits(63)
-_ROOMY_SLOTS = 1 << 17
+_SPARSE_SLOTS = 1 << 17
 """Up to this size a table is kept sparse, so that a search seldom has to take a second step."""
 
 
@@ -36,17 +36,9 @@ class NameTable(NamedTuple):
     def empty(cls, count: int = 64, size: int = 2048) -> Self:
         """With room for at least `count` names, of `size` bytes in all."""
         count = 1 << count.bit_length()
-        slots, text = (
-            np.zeros(max(2 * count, min(8 * count, _ROOMY_SLOTS)), np.int32),
-            np.empty(size, np.uint8),
-        )
-        return cls(
-            slots,
-            np.empty(count, np.int64),
-            np.zeros(count + 1, np.int64),
-            text,
-            np.array([0, _SALT], np.int64),
-        )
+        slots = np.zeros(max(2 * count, min(8 * count, _SPARSE_SLOTS)), np.int32)
+        hashes, bounds = np.empty(count, np.int64), np.zeros(count + 1, np.int64)
+        return cls(slots, hashes, bounds, np.empty(size, np.uint8), np.array([0, _SALT], np.int64))
 
     @classmethod
     def of(cls, names: Spans) -> Self:
@@ -70,10 +62,10 @@ class NameTable(NamedTuple):
     def copy(self) -> "NameTable":
         return NameTable._make(array.copy() for array in self)
 
-    def numbers(self, names: Spans, extend: bool) -> Ints:
-        """Each name's number. One that is not there is added if `extend` and it fits, and is otherwise -1."""
+    def numbers(self, names: Spans, grow: bool) -> Ints:
+        """Each name's number. One that is not there is added if `grow` and it fits, and is otherwise -1."""
         found = np.empty(names.size, np.int32)
-        _numbers(self, names, extend, found)
+        _numbers(self, names, grow, found)
         return found
 
     def with_room(self, count: int, size: int) -> "NameTable":
@@ -101,29 +93,29 @@ def spans_of(names: Sequence[str]) -> Spans:
 
 
 @inline_subroutine
-def step(code: int, byte: int) -> int:
+def hash_byte(code: int, byte: int) -> int:
     """The hash of a name followed by one byte. Unsigned, since the compiler assumes no signed overflow."""
     return int(np.int64(np.uint64(np.int64(code) ^ np.int64(byte)) * _ODD))
 
 
 @inline_subroutine
-def extend(code: int, text: Bytes) -> int:
+def hash_bytes(code: int, text: Bytes) -> int:
     """The hash of a name followed by `text`."""
     for k in range(len(text)):
-        code = step(code, text[k])
+        code = hash_byte(code, text[k])
     return code
 
 
 @inline_subroutine
-def spread(code: int) -> int:
+def finish_hash(code: int) -> int:
     """31 bits that each depend on the whole hash."""
-    return step(code, code >> 32) >> 33 & 0x7FFFFFFF
+    return hash_byte(code, code >> 32) >> 33 & 0x7FFFFFFF
 
 
 @inline_subroutine
 def _slot(names: NameTable, code: int) -> int:
     mask = len(names.slots) - 1
-    slot = spread(code ^ names.used[1]) & mask
+    slot = finish_hash(code ^ names.used[1]) & mask
     while names.slots[unsigned(slot)] and names.hashes[unsigned(names.slots[unsigned(slot)] - 1)] != code:
         slot = (slot + 1) & mask
     return slot
@@ -141,14 +133,14 @@ def name_of(names: NameTable, j: int) -> Bytes:
 
 
 @subroutine
-def add(names: NameTable, code: int, head: Bytes, joint: int, tail: Bytes) -> int:
-    """Number a new name: `head`, the byte `joint` unless 0, and `tail`. Gives -1 if it does not fit."""
+def add(names: NameTable, code: int, head: Bytes, separator: int, tail: Bytes) -> int:
+    """Number a new name: `head`, the byte `separator` unless 0, and `tail`. Gives -1 if it does not fit."""
     j: int = names.used[0]
     if j == len(names.hashes) or names.bounds[j] + len(head) + 1 + len(tail) > len(names.text):
         return -1
     end = copy_bytes(head, names.text, names.bounds[j])
-    names.text[end] = joint
-    names.bounds[j + 1] = copy_bytes(tail, names.text, end + (joint != 0))
+    names.text[end] = separator
+    names.bounds[j + 1] = copy_bytes(tail, names.text, end + (separator != 0))
     names.hashes[j] = code
     names.slots[_slot(names, code)] = j + 1
     names.used[0] = j + 1
@@ -156,7 +148,7 @@ def add(names: NameTable, code: int, head: Bytes, joint: int, tail: Bytes) -> in
 
 
 @inline_kernel
-def decimal(value: int, room: Bytes) -> Bytes:
+def itoa(value: int, room: Bytes) -> Bytes:
     """The digits of a whole number from 0 up, written at the end of `room`."""
     return room[_write_decimal(value, room) :]
 
@@ -175,7 +167,7 @@ def _write_decimal(value: int, room: Bytes) -> int:
 def _numbers(names: NameTable, wanted: Spans, grow: bool, found: Ints) -> None:
     for k in range(len(found)):
         name = wanted.data[wanted.start[k] : wanted.start[k] + wanted.length[k]]
-        code = extend(EMPTY, name)
+        code = hash_bytes(SEED, name)
         found[k] = find(names, code)
         if grow and found[k] < 0:
             found[k] = add(names, code, name, 0, name[:0])

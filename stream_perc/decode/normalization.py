@@ -21,11 +21,10 @@ def normalized(form: Literal["NFC", "NFKC"], text: str) -> str:
     return "".join(unicodedata.normalize(form, piece) for piece in _MARKS.split(text))
 
 
-def composed(cells: Cells) -> Cells:
+def to_nfc(cells: Cells) -> Cells:
     """The same cells with their strings in Unicode's form NFC."""
-    if cells.text.max(initial=0) < _FIRST_ACCENT or unicodedata.is_normalized(
-        "NFC", str(cells.text.data, "utf-8")
-    ):
+    may_have_accents = cells.text.max(initial=0) >= _FIRST_ACCENT
+    if not may_have_accents or unicodedata.is_normalized("NFC", str(cells.text.data, "utf-8")):
         return cells
     text, used = bytearray(cells.text.data), cells.strings
     starts, lengths = used["start"], used["length"]

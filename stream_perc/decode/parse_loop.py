@@ -1,7 +1,7 @@
-"""The compiled loop over a batch: parse, open the envelope, walk, and note the label, id and time."""
+"""The compiled loop over a batch: parse, open the envelope, flatten, and find the label, id and time."""
 
 import math
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -10,263 +10,241 @@ from stream_perc.core.jit import inline_kernel, inline_subroutine, noalloc_kerne
 from stream_perc.core.swar import digest, mix, unsigned
 from stream_perc.decode.envelopes import NOT_A_CHANGE, change, payload
 from stream_perc.decode.events import EVENT, LATE_LABEL, REJECTED, SKIPPED
-from stream_perc.decode.flatten import (
-    COPIES,
-    CULPRIT,
-    KEPT,
-    NO_ROOM,
-    NUMBERS,
-    RENAMED,
-    SPELLING,
-    STRINGS,
-    TEXT,
-    WALKS,
-    DecodeBuffers,
-    append,
-    cell_count,
-    walk,
-    without_point_zero,
-)
+from stream_perc.decode.flatten import DecodeBuffers, append, cell_count, flatten, without_point_zero
 from stream_perc.decode.name_table import add, find, name_of
-from stream_perc.decode.rejections import (
-    BAD_ID,
-    BAD_LABEL,
-    MAX_BYTES,
-    MAX_NAME,
-    NO_FAULT,
-    NO_LABEL,
-    NO_ROW,
-    NOT_JSON,
-    NOT_OBJECT,
-    TOO_LARGE,
-)
+from stream_perc.decode.rejections import MAX_BYTES, MAX_NAME, Fault
+from stream_perc.decode.roles import LABEL_VALUE, RENAMED
 from stream_perc.decode.scalars import trim
 from stream_perc.decode.tape import (
     ARRAY,
-    LOOSE,
     NULL,
     NUMERIC,
     OBJECT,
     RAW,
     SIGNED,
     STRING,
+    TEMPORARY,
     Tape,
     address,
-    extent,
     number,
     parse,
-    spell,
+    serialize,
     string,
+    string_span,
 )
 
-FAULT, FIELD_AT_FAULT, LABEL_NOW, LABEL_BEFORE, IS_CHANGE, HAS_SCHEMA = range(6)
-COPY_START, COPY_LENGTH, WIDTH, NAMED = range(6, 10)
-"""The rows of `RecordMetadata.table`. From NAMED on, the time, then each part of the id have three rows."""
-START, LENGTH, LITERAL = range(3)
-"""Where a named value's text lies (length -1 for none), and whether it is JSON rather than a string."""
-
-UNTOLD = -2
-_COMMA, _COLON = b",:"
-_RENAMED = np.frombuffer(b'"event.', np.uint8)
+_NO_LABEL, _UNKNOWN = -1, -2
+_KEY_START, _COLON = np.frombuffer(b',"event.', np.uint8), np.frombuffer(b":", np.uint8)
 
 
-class Source(NamedTuple):
-    """Records to parse; or, if `parsed`, the place on the tape (`start`) and size of each table row.
+class ParserInput(NamedTuple):
+    """Records to parse; or, if `on_tape`, the position on the tape (`start`) and size of each table row.
 
-    The sheet then holds some of each row's numbers already, with room after them for the rest.
+    The buffers then hold some of each row's numbers already, with room after them for the rest.
     """
 
     values: Spans
-    parsed: bool
+    on_tape: bool
     is_label: Flags
-    named: Longs
-    """The fields of the label, the time (-1 for none) and each part of the id."""
+    label_field: int
+    text_fields: Longs
+    """The fields whose values are wanted as text: the time (-1 for none), then each part of the id."""
 
 
 class RecordMetadata(NamedTuple):
     """What is found about each record."""
 
-    record_kind: Bytes
-    bounds: Longs
-    table: Longs
+    kind: Bytes
+    string_bounds: Longs
+    fault: Longs
+    fault_field: Longs
+    label: Longs
+    label_before: Longs
+    """Both are numbers in the table of names; or -1 for none, or -2 where a change feed does not tell."""
+    is_change: Longs
+    has_schema: Longs
+    copy_start: Longs
+    copy_length: Longs
+    width: Longs
+    text_start: Longs
+    text_length: Longs
+    is_literal: Longs
+    """These three have a row for each of `text_fields`. A literal is JSON rather than a string."""
+
+    @classmethod
+    def empty(cls, size: int, text_fields: int) -> Self:
+        columns, texts = np.empty((9, size), np.int64), np.empty((3, text_fields, size), np.int64)
+        return cls._make([np.empty(size, np.uint8), np.zeros(size + 1, np.int64), *columns, *texts])
 
 
 @noalloc_kernel
-def read(source: Source, tape: Tape, sheet: DecodeBuffers, notes: RecordMetadata, first: int) -> int:
+def read(source: ParserInput, tape: Tape, buffers: DecodeBuffers, meta: RecordMetadata, first: int) -> int:
     """Read records from `first` on. Returns the one that there was no room for, or their count."""
-    counts, table, numbers = sheet.counts, notes.table, sheet.numbers
-    for i in range(first, len(notes.record_kind)):
-        if not source.parsed and i > 0:
+    cursor, numbers, bounds = buffers.cursor, buffers.numbers, meta.string_bounds
+    for i in range(first, len(meta.kind)):
+        if not source.on_tape and i > 0:
             numbers.start[i] = numbers.end[i] = numbers.end[i - 1]
-        counts[NUMBERS], counts[STRINGS] = numbers.end[i], notes.bounds[i]
-        counts[KEPT], counts[CULPRIT] = counts[TEXT], -1
-        _clear(notes, i)
-        fault = _read_record(source, tape, sheet, notes, i)
-        if fault == NO_ROOM:
+        cursor["numbers"], cursor["strings"] = numbers.end[i], bounds[i]
+        cursor["record_start"], cursor["fault_field"] = cursor["text"], -1
+        _clear(meta, i)
+        fault = _read_record(source, tape, buffers, meta, i)
+        if fault == Fault.NO_ROOM:
             return i
-        if fault != NO_FAULT:
-            _clear(notes, i)
-            notes.record_kind[i], table[FAULT, i], table[FIELD_AT_FAULT, i] = REJECTED, fault, counts[CULPRIT]
-            counts[NUMBERS], counts[STRINGS], counts[TEXT] = numbers.start[i], notes.bounds[i], counts[KEPT]
-        if not _fits(sheet):
+        if fault != Fault.NONE:
+            _clear(meta, i)
+            meta.kind[i], meta.fault[i], meta.fault_field[i] = REJECTED, fault.value, cursor["fault_field"]
+            cursor["numbers"], cursor["strings"] = numbers.start[i], bounds[i]
+            cursor["text"] = cursor["record_start"]
+        cells_fit = cursor["numbers"] <= len(numbers.value) and cursor["strings"] <= len(buffers.strings)
+        if not cells_fit or cursor["text"] > len(buffers.text):
             return i
-        numbers.end[i], notes.bounds[i + 1] = counts[NUMBERS], counts[STRINGS]
+        numbers.end[i], bounds[i + 1] = cursor["numbers"], cursor["strings"]
         width = numbers.end[i] - numbers.start[i]
-        for k in range(notes.bounds[i], counts[STRINGS]):
-            width += 1 + sheet.strings[unsigned(k)]["length"]
-        table[WIDTH, i] = width
-    return len(notes.record_kind)
+        for k in range(bounds[i], cursor["strings"]):
+            width += 1 + buffers.strings[unsigned(k)]["length"]
+        meta.width[i] = width
+    return len(meta.kind)
 
 
 @inline_subroutine
-def _fits(sheet: DecodeBuffers) -> bool:
-    counts = sheet.counts
-    cells = counts[NUMBERS] <= len(sheet.numbers.value) and counts[STRINGS] <= len(sheet.strings)
-    return bool(cells and counts[TEXT] <= len(sheet.text))
-
-
-@inline_subroutine
-def _clear(notes: RecordMetadata, i: int) -> None:
-    notes.record_kind[i] = SKIPPED
-    for row in range(NAMED):
-        notes.table[row, i] = 0
-    for row in range(NAMED, len(notes.table), 3):
-        notes.table[row + START, i], notes.table[row + LENGTH, i], notes.table[row + LITERAL, i] = 0, -1, 0
-    notes.table[LABEL_NOW, i], notes.table[LABEL_BEFORE, i] = -1, UNTOLD
+def _clear(meta: RecordMetadata, i: int) -> None:
+    meta.kind[i], meta.label[i], meta.label_before[i] = SKIPPED, _NO_LABEL, _UNKNOWN
+    meta.fault[i] = meta.is_change[i] = meta.has_schema[i] = meta.copy_start[i] = meta.copy_length[i] = 0
+    for k in range(len(meta.text_start)):
+        meta.text_start[k, i], meta.text_length[k, i], meta.is_literal[k, i] = 0, -1, 0
 
 
 @inline_kernel
-def _read_record(source: Source, tape: Tape, sheet: DecodeBuffers, notes: RecordMetadata, i: int) -> int:
+def _read_record(
+    source: ParserInput, tape: Tape, buffers: DecodeBuffers, meta: RecordMetadata, i: int
+) -> Fault:
     root, size = source.values.start[i], source.values.length[i]
     if size < 0:
-        return NO_FAULT
+        return Fault.NONE
     if size > MAX_BYTES:
-        return TOO_LARGE
-    if not source.parsed:
+        return Fault.TOO_LARGE
+    if not source.on_tape:
         record = source.values.data[root : root + size]
-        marked = size >= 3 and record[0] == 0xEF and record[1] == 0xBB and record[2] == 0xBF
-        root = parse(tape, record[3 if marked else 0 :])
+        has_bom = size >= 3 and record[0] == 0xEF and record[1] == 0xBB and record[2] == 0xBF
+        root = parse(tape, record[3 if has_bom else 0 :])
         if root < 0:
-            return NOT_JSON
+            return Fault.NOT_JSON
     inside = payload(tape, root)
-    notes.table[HAS_SCHEMA, i] = inside != root
+    meta.has_schema[i] = inside != root
     if inside != root and tape.words[inside] == NULL:
-        return NO_FAULT
+        return Fault.NONE
     if tape.words[inside] & 7 != OBJECT:
-        return NOT_OBJECT
-    return _read_event(source, tape, sheet, notes, i, inside)
+        return Fault.NOT_OBJECT
+    return _read_event(source, tape, buffers, meta, i, inside)
 
 
 @inline_kernel
 def _read_event(
-    source: Source, tape: Tape, sheet: DecodeBuffers, notes: RecordMetadata, i: int, root: int
-) -> int:
-    table, named = notes.table, source.named
-    record_kind, before, row = change(tape, root)
-    if record_kind == SKIPPED:
-        return NO_FAULT
+    source: ParserInput, tape: Tape, buffers: DecodeBuffers, meta: RecordMetadata, i: int, root: int
+) -> Fault:
+    kind, before, row = change(tape, root)
+    if kind == SKIPPED:
+        return Fault.NONE
     if row < 0:
-        return NO_ROW
-    # The envelope may give the time, and the old row the label before; the row itself has the last word.
-    time, cells_before = -1, sheet.numbers.start[i] + notes.bounds[i]
-    for turn in range(0 if row != root and named[1] >= 0 else 1, 3):
+        return Fault.NO_ROW
+    # Three objects in turn: the envelope for the time, the old row for the label before, and the row itself.
+    time, time_field = -1, source.text_fields[0]
+    cells_before = buffers.numbers.start[i] + meta.string_bounds[i]
+    for turn in range(0 if row != root and time_field >= 0 else 1, 3):
         part = root if turn == 0 else before if turn == 1 else row
         if part < 0:
             continue
-        fault = walk(tape, sheet, part, turn == 2 and not source.is_label[i], cells_before)
-        if fault != NO_FAULT:
+        fault = flatten(tape, buffers, part, turn == 2 and not source.is_label[i], cells_before)
+        if fault != Fault.NONE:
             return fault
-        if turn != 1 and _place(sheet, named[1]) >= 0:
-            time = _place(sheet, named[1])
-        if turn > 0 and _place(sheet, named[0]) >= 0:
-            label = _label(tape, sheet, _place(sheet, named[0]))
-            if label < -1:
-                return NO_ROOM if label == -2 else BAD_LABEL
-            table[LABEL_BEFORE if turn == 1 else LABEL_NOW, i] = label
-    features = cell_count(sheet) - cells_before
+        if turn != 1 and _position(buffers, time_field) >= 0:
+            time = _position(buffers, time_field)
+        if turn > 0 and _position(buffers, source.label_field) >= 0:
+            fault, label = _label(tape, buffers, _position(buffers, source.label_field))
+            if fault != Fault.NONE:
+                return fault
+            (meta.label_before if turn == 1 else meta.label)[i] = label
+    features = cell_count(buffers) - cells_before
 
-    has_id = False
-    for k in range(1, len(named)):
-        at, first = time if k == 1 else _place(sheet, named[k]), NAMED + 3 * (k - 1)
+    has_id, cursor = False, buffers.cursor
+    for k in range(len(source.text_fields)):
+        at = time if k == 0 else _position(buffers, source.text_fields[k])
         if at >= 0 and not _is_blank(tape, at):
             literal = tape.words[at] & 7 != STRING
-            text = without_point_zero(spell(tape, tape.words, at)) if literal else string(tape, at)
-            if len(text) > MAX_NAME and k > 1:
-                return BAD_ID
-            table[first + START, i], table[first + LENGTH, i] = sheet.counts[TEXT], len(text)
-            table[first + LITERAL, i] = literal
-            append(sheet, text)
-            has_id |= k > 1
-    if sheet.counts[COPIES]:
-        table[COPY_START, i] = sheet.counts[TEXT]
-        _copy(tape, sheet)
-        table[COPY_LENGTH, i] = sheet.counts[TEXT] - table[COPY_START, i]
+            text = without_point_zero(serialize(tape, tape.words, at)) if literal else string(tape, at)
+            if len(text) > MAX_NAME and k > 0:
+                return Fault.BAD_ID
+            meta.text_start[k, i], meta.text_length[k, i] = cursor["text"], len(text)
+            meta.is_literal[k, i] = literal
+            append(buffers, text)
+            has_id |= k > 0
+    if cursor["copies"]:
+        meta.copy_start[i] = cursor["text"]
+        _copy(tape, buffers)
+        meta.copy_length[i] = cursor["text"] - meta.copy_start[i]
 
-    labelled, table[IS_CHANGE, i] = table[LABEL_NOW, i] >= 0, record_kind != NOT_A_CHANGE
+    labelled, meta.is_change[i] = meta.label[i] >= 0, kind != NOT_A_CHANGE
     if source.is_label[i] and not labelled:
-        return NO_LABEL if record_kind == NOT_A_CHANGE else NO_FAULT
-    if source.is_label[i] or (record_kind == NOT_A_CHANGE and labelled and has_id and features == 0):
-        record_kind = LATE_LABEL
-    notes.record_kind[i] = EVENT if record_kind == NOT_A_CHANGE else record_kind
-    return NO_FAULT
+        return Fault.NO_LABEL if kind == NOT_A_CHANGE else Fault.NONE
+    if source.is_label[i] or (kind == NOT_A_CHANGE and labelled and has_id and features == 0):
+        kind = LATE_LABEL
+    meta.kind[i] = EVENT if kind == NOT_A_CHANGE else kind
+    return Fault.NONE
 
 
 @inline_subroutine
-def _place(sheet: DecodeBuffers, field: int) -> int:
-    """Where the last walk found this field's value, or -1."""
-    met = field >= 0 and sheet.fields[field]["walk"] == sheet.counts[WALKS]
-    return sheet.fields[field]["place"] if met else -1
+def _position(buffers: DecodeBuffers, field: int) -> int:
+    """Where the last call of `flatten` found this field's value, or -1."""
+    met = field >= 0 and buffers.fields[field]["visit"] == buffers.cursor["visit"]
+    return buffers.fields[field]["position"] if met else -1
 
 
 @inline_subroutine
 def _is_blank(tape: Tape, at: int) -> bool:
     kind = tape.words[at] & 7
     if kind == STRING:
-        start, end = extent(tape, at)
+        start, end = string_span(tape, at)
         start, end = trim(tape.text, start, end)
         return start == end
     return bool(kind == NULL or (kind == NUMERIC and not math.isfinite(number(tape.words, at))))
 
 
 @inline_subroutine
-def _label(tape: Tape, sheet: DecodeBuffers, at: int) -> int:
-    """The number of the label's spelling; -1 for no label, -2 for no room, -3 for what cannot be a label."""
+def _label(tape: Tape, buffers: DecodeBuffers, at: int) -> tuple[Fault, int]:
+    """The number of the label's JSON in the table of names."""
     if _is_blank(tape, at):
-        return -1
+        return Fault.NONE, _NO_LABEL
     if tape.words[at] & 7 >= ARRAY or tape.words[at] >> 8 > MAX_NAME:
-        return -3
-    code = _digest_of(tape, at, sheet.names.used[1])
-    spelling = find(sheet.names, code)
-    if spelling < 0:
-        text = spell(tape, tape.words, at)
-        spelling = add(sheet.names, code, text, 0, text[:0])
-        if spelling < 0:
-            return -2
-        sheet.fields[spelling]["role"] = SPELLING
-    return spelling
+        return Fault.BAD_LABEL, _NO_LABEL
+    code = _digest_of(tape, at, buffers.names.used[1])
+    label = find(buffers.names, code)
+    if label < 0:
+        text = serialize(tape, tape.words, at)
+        label = add(buffers.names, code, text, 0, text[:0])
+        if label < 0:
+            return Fault.NO_ROOM, _NO_LABEL
+        buffers.fields[label]["role"] = LABEL_VALUE
+    return Fault.NONE, label
 
 
 @inline_subroutine
 def _digest_of(tape: Tape, at: int, salt: int) -> int:
-    """A hash that scalars share if they are spelled alike."""
+    """A hash that scalars share if their JSON is the same."""
     head, bits = tape.words[at], tape.words[at + 1]
     if head & 7 == STRING or head & 7 == RAW:
-        start, end = extent(tape, at)
+        start, end = string_span(tape, at)
         return digest(mix(salt, head & 7), tape.text, start, end)
     kind = NUMERIC if (head == SIGNED) & (bits >= 0) else head
     return mix(mix(salt, kind), bits if head & 7 == NUMERIC else np.int64(0))
 
 
 @subroutine
-def _copy(tape: Tape, sheet: DecodeBuffers) -> None:
-    for k in range(sheet.counts[COPIES]):
-        name = name_of(sheet.names, sheet.copies[k])
-        tape.notes[LOOSE], tape.notes[LOOSE + 1] = len(name) << 8 | STRING, address(name)
-        for is_value in range(2):
-            tape.spare[0] = _COLON if is_value else _COMMA
-            renamed = int(not is_value and sheet.fields[sheet.copies[k]]["role"] & RENAMED != 0)
-            for n in range(renamed * len(_RENAMED)):
-                tape.spare[1 + n] = _RENAMED[n]
-            append(sheet, tape.spare[: 1 + renamed * len(_RENAMED)])
-            words, at = (tape.words, _place(sheet, sheet.copies[k])) if is_value else (tape.notes, LOOSE)
-            append(sheet, spell(tape, words, at)[renamed:])
+def _copy(tape: Tape, buffers: DecodeBuffers) -> None:
+    """Append `,"name":value` to the text for each field that is to be copied."""
+    for field in buffers.copies[: buffers.cursor["copies"]]:
+        name, workspace = name_of(buffers.names, field), tape.workspace
+        workspace[TEMPORARY], workspace[TEMPORARY + 1] = len(name) << 8 | STRING, address(name)
+        append(buffers, _KEY_START[: len(_KEY_START) if buffers.fields[field]["role"] & RENAMED else 2])
+        append(buffers, serialize(tape, workspace, TEMPORARY)[1:])
+        append(buffers, _COLON)
+        append(buffers, serialize(tape, tape.words, _position(buffers, field)))

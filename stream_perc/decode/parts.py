@@ -27,7 +27,7 @@ _RECORD_BYTES = 64
 _ENVIRONMENTAL = MemoryError, OSError, ImportError, NumbaError, UserError
 
 
-def is_about_a_record(error: Exception) -> bool:
+def is_caused_by_record(error: Exception) -> bool:
     """False for what the same record might not meet at another time, or in another process."""
     return not isinstance(error, _ENVIRONMENTAL) and not hasattr(error, "from_registry")
 
@@ -37,12 +37,12 @@ def in_parts(
 ) -> Events:
     """What `decode` would give for the whole source. `reject` gives the events of a single record."""
 
-    def halved(some: Source) -> list[Events] | Iterator[Events]:
+    def bisect(some: Source) -> list[Events] | Iterator[Events]:
         """Records that are too much at once, or that raise an exception, are tried in halves."""
         try:
             return [decode(some)]
         except Exception as error:
-            if not is_about_a_record(error) or not some.size:
+            if not is_caused_by_record(error) or not some.size:
                 raise
             cause = type(error).__name__  # its message may quote a value
         if some.size == 1:
@@ -51,36 +51,36 @@ def in_parts(
 
     def between(some: Source, *cuts: int) -> Iterator[Events]:
         for start, stop in itertools.pairwise(cuts):
-            yield from halved(_taken(some, start, stop))
+            yield from bisect(_slice(some, start, stop))
 
-    parts = between(source, 0, *cuts, source.size) if (cuts := _cuts(source)) else halved(source)
-    return parts[0] if isinstance(parts, list) else _gathered(parts, partial(between, source))
+    parts = between(source, 0, *cuts, source.size) if (cuts := _boundaries(source)) else bisect(source)
+    return parts[0] if isinstance(parts, list) else _collect(parts, partial(between, source))
 
 
-def _gathered(parts: Iterable[Events], again: Callable[[int, int], Iterable[Events]]) -> Events:
-    outlines: list[Events] = []
+def _collect(parts: Iterable[Events], again: Callable[[int, int], Iterable[Events]]) -> Events:
+    headers: list[Events] = []
     readers: dict[range, Callable[[], Iterable[Events]]] = {}
     start = held = 0
     for part in parts:
         span, held = range(start, start + part.size), held + part.cells.nbytes
         readers[span] = [part].copy if held <= KEPT_BYTES else partial(again, span.start, span.stop)
-        outlines.append(_outline(part))
+        headers.append(_without_cells(part))
         start = span.stop
-    return replace(_joined(outlines), parts=readers)
+    return replace(_concat(headers), parts=readers)
 
 
-def _cuts(source: Source) -> list[int]:
+def _boundaries(source: Source) -> list[int]:
     """A table is left whole: it comes from a file in runs of a bounded size, or from the caller's memory."""
     if not isinstance(source, Records):
         return []
     values, keys = source.values, source.keys
     if len(values.data) + len(keys.data) + _RECORD_BYTES * source.size <= PART_BYTES:
         return []
-    shares = np.cumsum(values.length + keys.length + _RECORD_BYTES) // PART_BYTES
-    return (np.flatnonzero(np.diff(shares)) + 1).tolist()
+    part_numbers = np.cumsum(values.length + keys.length + _RECORD_BYTES) // PART_BYTES
+    return (np.flatnonzero(np.diff(part_numbers)) + 1).tolist()
 
 
-def _taken(source: Source, start: int, stop: int) -> Source:
+def _slice(source: Source, start: int, stop: int) -> Source:
     """A few records leave their large buffer behind, since some steps copy all of it."""
     some = source.take(slice(start, stop))
     if isinstance(some, Records):
@@ -90,13 +90,13 @@ def _taken(source: Source, start: int, stop: int) -> Source:
     return some
 
 
-def _outline(part: Events) -> Events:
-    """All but the cells, and with no hold on their text."""
+def _without_cells(part: Events) -> Events:
+    """A copy that does not keep the cells' buffers alive."""
     examples, copied = Examples.concat([part.examples]), part.copied and part.copied.compact()
-    return replace(part, examples=examples, copied=copied, cells=Cells.outline(part.cells.width))
+    return replace(part, examples=examples, copied=copied, cells=Cells.without_values(part.cells.width))
 
 
-def _joined(parts: list[Events]) -> Events:
+def _concat(parts: list[Events]) -> Events:
     rejections: dict[int, Rejection] = {}
     labels: list[Label] = []
     now, before, start = [], [], 0
@@ -118,5 +118,5 @@ def _joined(parts: list[Events]) -> Events:
         np.concatenate([part.time for part in parts]),
         np.concatenate([part.timestamp for part in parts]),
         Spans.concat(copied) if copied else None,
-        Cells.outline(np.concatenate([part.cells.width for part in parts])),
+        Cells.without_values(np.concatenate([part.cells.width for part in parts])),
     )

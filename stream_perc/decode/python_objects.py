@@ -9,8 +9,8 @@ import numpy as np
 
 from stream_perc.core.arrays import Spans
 from stream_perc.decode.events import Rejection
-from stream_perc.decode.parts import is_about_a_record
-from stream_perc.decode.rejections import TOO_DEEP, rejection
+from stream_perc.decode.parts import is_caused_by_record
+from stream_perc.decode.rejections import Fault, rejection
 
 
 def _plain(value: Any) -> object:
@@ -37,11 +37,11 @@ def json_of(event: object) -> bytes | Rejection:
     try:
         return _encode(event)
     except RecursionError:
-        return rejection(TOO_DEEP)
+        return rejection(Fault.TOO_DEEP)
     except UnicodeError:
         return Rejection("encoding", "the event holds a string that is not valid Unicode")
     except Exception as error:
-        if not is_about_a_record(error):
+        if not is_caused_by_record(error):
             raise
         if isinstance(event, dict) and not all(type(key) is str for key in event):
             return json_of({str(key): value for key, value in event.items()})  # river's n-grams are tuples

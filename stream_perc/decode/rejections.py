@@ -1,5 +1,7 @@
 """The limits on a record, and every reason for which the decoder rejects one."""
 
+from enum import IntEnum
+
 from stream_perc.decode.events import Rejection
 
 MAX_BYTES = 1 << 20
@@ -10,7 +12,7 @@ MAX_NAME = 1024
 MAX_NAMES = 16 << 20
 """Bytes in all of a record's dotted names, which can far exceed the record's own."""
 MAX_DECIMAL = 1024
-"""Bytes in a binary decimal, which takes quadratic time to spell."""
+"""Bytes in a binary decimal, which takes quadratic time to write in digits."""
 
 PART_BYTES = 8 << 20
 PART_NAMES = 1 << 18
@@ -21,50 +23,39 @@ class BatchTooLarge(Exception):
     """These records must be decoded fewer at a time. It is never raised for one alone."""
 
 
-(
-    NO_FAULT,
-    NOT_JSON,
-    NOT_OBJECT,
-    NO_ROW,
-    TOO_LARGE,
-    TOO_DEEP,
-    TOO_WIDE,
-    LONG_NAMES,
-    REPEATED,
-    BAD_LABEL,
-    NO_LABEL,
-    BAD_ID,
-    NO_ID,
-    BAD_TIME,
-    NOT_AVRO,
-    LONG_DECIMAL,
-) = range(16)
-"""What is wrong with a record."""
+class Fault(IntEnum):
+    """What a kernel finds wrong with a record. NO_ROOM only asks for larger buffers."""
+
+    NO_ROOM, NONE = -1, 0
+    NOT_JSON, NOT_AVRO, NOT_OBJECT, NO_ROW, REPEATED = range(1, 6)
+    TOO_LARGE, TOO_DEEP, TOO_WIDE, LONG_NAMES, LONG_DECIMAL = range(6, 11)
+    BAD_LABEL, NO_LABEL, BAD_ID, NO_ID, BAD_TIME = range(11, 16)
+
 
 _FAULTS = {
-    NOT_OBJECT: ("malformed", "the record is JSON, but not an object"),
-    NO_ROW: ("malformed", "the change event holds no row as an object under 'after'"),
-    TOO_LARGE: ("too_large", f"the record is over the limit of {MAX_BYTES >> 20} MiB"),
-    TOO_DEEP: ("too_deep", f"the record is nested over the limit of {MAX_DEPTH} levels deep"),
-    TOO_WIDE: ("too_wide", f"the record is over the limit of {MAX_FEATURES:,} features"),
-    LONG_NAMES: (
+    Fault.NOT_OBJECT: ("malformed", "the record is JSON, but not an object"),
+    Fault.NO_ROW: ("malformed", "the change event holds no row as an object under 'after'"),
+    Fault.TOO_LARGE: ("too_large", f"the record is over the limit of {MAX_BYTES >> 20} MiB"),
+    Fault.TOO_DEEP: ("too_deep", f"the record is nested over the limit of {MAX_DEPTH} levels deep"),
+    Fault.TOO_WIDE: ("too_wide", f"the record is over the limit of {MAX_FEATURES:,} features"),
+    Fault.LONG_NAMES: (
         "too_large",
         f"field names are over the limit of {MAX_NAME:,} bytes each or {MAX_NAMES >> 20} MiB in all",
     ),
-    LONG_DECIMAL: ("too_large", f"a decimal is over the limit of {MAX_DECIMAL:,} bytes"),
-    REPEATED: ("malformed", "the field {} is given twice"),
-    BAD_LABEL: (
+    Fault.LONG_DECIMAL: ("too_large", f"a decimal is over the limit of {MAX_DECIMAL:,} bytes"),
+    Fault.REPEATED: ("malformed", "the field {} is given twice"),
+    Fault.BAD_LABEL: (
         "label",
         f"the label in {{}} must be a number, a boolean or a string of up to {MAX_NAME:,} bytes",
     ),
-    NO_LABEL: ("label", "the record is from the label topic, but has no label in {}"),
-    BAD_ID: ("id", f"the id in {{}} is over the limit of {MAX_NAME:,} bytes"),
-    NO_ID: ("id", "the record is from the label topic, but has no id in {} and no key"),
-    BAD_TIME: ("time", "the time in {} is neither ISO 8601 nor a count of s, ms, µs or ns since 1970"),
+    Fault.NO_LABEL: ("label", "the record is from the label topic, but has no label in {}"),
+    Fault.BAD_ID: ("id", f"the id in {{}} is over the limit of {MAX_NAME:,} bytes"),
+    Fault.NO_ID: ("id", "the record is from the label topic, but has no id in {} and no key"),
+    Fault.BAD_TIME: ("time", "the time in {} is neither ISO 8601 nor a count of s, ms, µs or ns since 1970"),
 }
 
 
-def rejection(fault: int, field: str = "") -> Rejection:
+def rejection(fault: Fault, field: str = "") -> Rejection:
     reason, message = _FAULTS[fault]
     return Rejection(reason, message.format(quoted(field)))
 

@@ -1,4 +1,4 @@
-"""What a string spells, judged by that string alone."""
+"""Reads a string as a number or a boolean, or else classifies it, going by that string alone."""
 
 # Chains of == compile faster than `in`.
 # ruff: noqa: SIM109
@@ -8,12 +8,12 @@ import numpy as np
 from stream_perc.core.arrays import Bytes, Longs
 from stream_perc.core.jit import inline_subroutine, subroutine
 from stream_perc.core.swar import copy_padded, digits, unsigned
-from stream_perc.decode.cells import MARKER, MOMENT, PERSONAL, SENTENCE, SHORT, UUID
-from stream_perc.decode.month_names import is_spelled_date
+from stream_perc.decode.cells import DATE, MISSING_MARKER, PERSONAL, SENTENCE, SHORT, UUID
+from stream_perc.decode.month_names import is_month_name_date
 from stream_perc.decode.tape import BOOLEAN, NULL, REAL, SIGNED, TRUE, parse_number
 
-NO_SCALAR, ODD_SCALAR, PLAIN_SCALAR = range(3)
-"""An odd scalar would lose something if it were written again from its value: `007`, `+4930`, `12e45`."""
+NO_SCALAR, LOSSY_SCALAR, PLAIN_SCALAR = range(3)
+"""A lossy scalar would lose something if it were written again from its value: `007`, `+4930`, `12e45`."""
 
 MISSING_MARKERS = ("na", "n/a", "#n/a", "<na>", "?", "-", "--", ".", "null", "none", "nil", "\\n")
 """In any letter case, these are missing values in a field that has held a number."""
@@ -98,8 +98,8 @@ def _three_bytes(text: Bytes, at: int) -> int:
 
 
 @inline_subroutine
-def read_scalar(text: Bytes, start: int, end: int, spare: Bytes, words: Longs, at: int) -> int:
-    """Put the number or boolean that a trimmed part of padded text spells at `words[at]`.
+def read_scalar(text: Bytes, start: int, end: int, scratch: Bytes, words: Longs, at: int) -> int:
+    """Put the number or boolean that a trimmed part of padded text holds at `words[at]`.
 
     NaN and infinities are null.
     """
@@ -110,7 +110,7 @@ def read_scalar(text: Bytes, start: int, end: int, spare: Bytes, words: Longs, a
     first = start + int(initial == _MINUS)
     whole, point = digits(text, first, end, 0)
     sign, short = 1 - 2 * (first - start), end - start <= _EXACT_DIGITS
-    found = ODD_SCALAR if (text[unsigned(first)] == _ZERO) & (point > first + 1) else PLAIN_SCALAR
+    found = LOSSY_SCALAR if (text[unsigned(first)] == _ZERO) & (point > first + 1) else PLAIN_SCALAR
     if first < point == end and short:
         words[unsigned(at)], words[unsigned(at + 1)] = SIGNED, sign * whole
         return found
@@ -122,37 +122,37 @@ def read_scalar(text: Bytes, start: int, end: int, spare: Bytes, words: Longs, a
             words[unsigned(at)], words[unsigned(at + 1)] = REAL, value.view(np.int64)
             return found
         if end - start <= _LONGEST_NUMBER:
-            copy_padded(text, start, end, spare, 0)
-            spare[unsigned(end - start)] = 0
-            if parse_number(spare, words, at) == end - start:
+            copy_padded(text, start, end, scratch, 0)
+            scratch[unsigned(end - start)] = 0
+            if parse_number(scratch, words, at) == end - start:
                 return PLAIN_SCALAR
-    return _read_unusual(text[start:end], spare, words, at)
+    return _read_unusual(text[start:end], scratch, words, at)
 
 
 @subroutine
-def _read_unusual(text: Bytes, spare: Bytes, words: Longs, at: int) -> int:
+def _read_unusual(text: Bytes, scratch: Bytes, words: Longs, at: int) -> int:
     if text[0] != _FULL_WIDTH >> 16 or len(text) > 3 * _LONGEST_FULL_WIDTH:
-        return _read_narrow(text, spare, words, at)
-    narrow, size, k = spare[_LONGEST_NUMBER:], 0, 0
+        return _read_narrow(text, scratch, words, at)
+    narrow, size, k = scratch[_LONGEST_NUMBER:], 0, 0
     while k < len(text) and size < _LONGEST_FULL_WIDTH:
         wide = _three_bytes(text, k) - _FULL_WIDTH
         narrow[size], k = (wide, k + 3) if _PLUS <= wide <= _NINE else (np.int64(text[k]), k + 1)
         size += 1
-    return ODD_SCALAR if k == len(text) and _read_narrow(narrow[:size], spare, words, at) else NO_SCALAR
+    return LOSSY_SCALAR if k == len(text) and _read_narrow(narrow[:size], scratch, words, at) else NO_SCALAR
 
 
 @subroutine
-def _read_narrow(text: Bytes, spare: Bytes, words: Longs, at: int) -> int:
+def _read_narrow(text: Bytes, scratch: Bytes, words: Longs, at: int) -> int:
     sign = 1 if text[0] == _MINUS or text[0] == _PLUS else 3 if _three_bytes(text, 0) == _TYPESET_MINUS else 0
     body = text[sign:]
     if len(body) == 0 or len(text) > _LONGEST_NUMBER:
         return NO_SCALAR
     if _is_digit(body[0]) or (body[0] == _POINT and len(body) > 1 and _is_digit(body[1])):
-        return _read_long_number(text, body, spare, words, at)
+        return _read_long_number(text, body, scratch, words, at)
     word = pack(body)
     if word == _NAN or word == _INF or word == _INFINITY:
         words[at] = NULL
-        return PLAIN_SCALAR if word == _NAN and text[0] == text[2] else ODD_SCALAR
+        return PLAIN_SCALAR if word == _NAN and text[0] == text[2] else LOSSY_SCALAR
     if len(body) == len(text) and (word == _TRUE or word == _FALSE):
         words[at] = TRUE if word == _TRUE else BOOLEAN
         return PLAIN_SCALAR
@@ -160,53 +160,49 @@ def _read_narrow(text: Bytes, spare: Bytes, words: Longs, at: int) -> int:
 
 
 @subroutine
-def _read_long_number(text: Bytes, body: Bytes, spare: Bytes, words: Longs, at: int) -> int:
-    """Respell the number as JSON has it, with one digit either side of the point, for the library to read."""
+def _read_long_number(text: Bytes, body: Bytes, scratch: Bytes, words: Longs, at: int) -> int:
+    """Rewrite the number as JSON has it, with one digit either side of the point, for the library to read."""
     first = 0
     while first + 1 < len(body) and body[first] == _ZERO and _is_digit(body[first + 1]):
         first += 1
-    spare[0] = _MINUS
-    size, decimal = np.int64(len(body) < len(text) and text[0] != _PLUS), False
+    scratch[0] = _MINUS
+    size, itoa = np.int64(len(body) < len(text) and text[0] != _PLUS), False
     for k in range(first, len(body)):
         if body[k] == _POINT and k == 0:
-            spare[size] = _ZERO
+            scratch[size] = _ZERO
             size += 1
-        spare[size] = body[k]
+        scratch[size] = body[k]
         size += 1
         if body[k] == _POINT and (k + 1 == len(body) or body[k + 1] | 32 == _E):
-            spare[size] = _ZERO
+            scratch[size] = _ZERO
             size += 1
-        decimal |= body[k] == _POINT or body[k] == _MINUS or body[k] == _PLUS
-    spare[size] = 0
-    if parse_number(spare, words, at) != size:
+        itoa |= body[k] == _POINT or body[k] == _MINUS or body[k] == _PLUS
+    scratch[size] = 0
+    if parse_number(scratch, words, at) != size:
         return NO_SCALAR
-    odd = (
-        first > 0
-        or (text[0] == _PLUS and not decimal and len(text) > 3)
-        or (words[at] == REAL and not decimal)
-    )
-    return ODD_SCALAR if odd else PLAIN_SCALAR
+    lossy = first > 0 or (text[0] == _PLUS and not itoa and len(text) > 3) or (words[at] == REAL and not itoa)
+    return LOSSY_SCALAR if lossy else PLAIN_SCALAR
 
 
 @subroutine
-def form_of(text: Bytes) -> int:
+def classify(text: Bytes) -> int:
     """The kind of cell that trimmed text makes, if it is no scalar."""
     if len(text) <= 4:
         word = pack(text)
         for k in range(len(_MARKERS)):
             if word == _MARKERS[k]:
-                return MARKER
+                return MISSING_MARKER
         return SHORT
-    if _is_moment(text):
-        return MOMENT
-    words, unspaced, figures, hexadecimal, in_word, has_at = 0, 0, 0, 0, False, False
+    if _is_numeric_date(text):
+        return DATE
+    words, unspaced, digit_count, hexadecimal, in_word, has_at = 0, 0, 0, 0, False, False
     for k in range(len(text)):
         byte = text[k]
         if byte <= _SPACE or (byte >= 0xC2 and _space(text, k)):
             in_word = False
         elif not in_word and (byte >= 0xC2 or 97 <= byte | 32 <= 122 or _is_digit(byte)):
             words, in_word = words + 1, True
-        figures += _is_digit(byte)
+        digit_count += _is_digit(byte)
         has_at |= byte == _AT
         hexadecimal += 97 <= byte | 32 <= 102 or byte == _MINUS
         if byte >= 0xE0:
@@ -215,30 +211,30 @@ def form_of(text: Bytes) -> int:
             unspaced += 0xE0B8 <= pair <= 0xE0BB or 0xE19E <= pair <= 0xE19F or 0xE180 <= pair <= 0xE181
             unspaced += 0xE381 <= pair <= 0xE9BF
         if words == SENTENCE_WORDS or unspaced == SENTENCE_CHARACTERS:
-            return MOMENT if is_spelled_date(text) else SENTENCE
-    if figures >= 3 and is_spelled_date(text):
-        return MOMENT
-    if has_at or (words > 1 and figures >= PERSONAL_DIGITS):
+            return DATE if is_month_name_date(text) else SENTENCE
+    if digit_count >= 3 and is_month_name_date(text):
+        return DATE
+    if has_at or (words > 1 and digit_count >= PERSONAL_DIGITS):
         return PERSONAL
-    return UUID if figures + hexadecimal == len(text) >= 24 else SHORT
+    return UUID if digit_count + hexadecimal == len(text) >= 24 else SHORT
 
 
 @subroutine
-def _is_moment(text: Bytes) -> bool:
+def _is_numeric_date(text: Bytes) -> bool:
     """A date in digits, with its year first or last, alone or with a time of day after it."""
     if not 8 <= len(text) <= 35 or not _is_digit(text[0]):
         return False
     # The lengths of the three groups of digits, as the digits of one number: 422 for 2024-01-31.
-    lengths, at, joint = 0, 0, 0
+    lengths, at, separator = 0, 0, 0
     for group in range(3):
         start, at = at, _past_digits(text, at)
         lengths = 10 * lengths + min(max(at - start, 2 * (at > start)), 9)
         if group < 2:
-            if at == len(text) or (group == 1 and text[at] != joint):
+            if at == len(text) or (group == 1 and text[at] != separator):
                 return False
-            joint, at = int(text[at]), at + 1
-    dated = lengths == 422 or lengths == 224 or (lengths == 222 and joint == _SLASH)
-    if not dated or not (joint == _MINUS or joint == _SLASH or joint == _POINT):
+            separator, at = int(text[at]), at + 1
+    dated = lengths == 422 or lengths == 224 or (lengths == 222 and separator == _SLASH)
+    if not dated or not (separator == _MINUS or separator == _SLASH or separator == _POINT):
         return False
     if at == len(text):
         return True

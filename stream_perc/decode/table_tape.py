@@ -1,7 +1,7 @@
-"""A table's rows laid on the tape, as if each had been parsed from JSON.
+"""A table's rows written to the tape, as if each had been parsed from JSON.
 
-`learn` walks this tape and `feed` writes it out, so a file gives the same model either way. A number in a
-field that has no role would only be copied into a cell by the walk, so for `learn` it is put there at once.
+`learn` flattens this tape and `feed` serializes it, so a file gives the same model either way. A number in a
+field that has no role would only be copied from the tape to a cell, so for `learn` it goes there at once.
 """
 
 import math
@@ -16,17 +16,25 @@ from stream_perc.core.swar import padded, unsigned
 from stream_perc.decode.arrow_columns import is_flat, nested_rows, plain, plain_labels
 from stream_perc.decode.cells import Numbers
 from stream_perc.decode.events import Rejection
-from stream_perc.decode.name_table import EMPTY, NameTable, add, decimal, extend, find, spans_of
+from stream_perc.decode.name_table import (
+    SEED,
+    NameTable,
+    add,
+    find,
+    hash_bytes,
+    itoa,
+    spans_of,
+)
 from stream_perc.decode.rejections import MAX_NAME
-from stream_perc.decode.table_values import Values, read_cell, values_of
+from stream_perc.decode.table_values import TableValues, read_cell, values_of
 from stream_perc.decode.tables import SparseTable, Table
 from stream_perc.decode.tape import NULL, NUMERIC, OBJECT, REAL, STRING, Tape, address, number
 
-_RECENT = 1 << 16
+_CACHE_SLOTS = 1 << 16
 _PUNCTUATION = len('"":, ')
 
 
-class TableLayout(NamedTuple):
+class ParsedTable(NamedTuple):
     tape: Tape
     names: NameTable
     numbers: Numbers
@@ -46,16 +54,16 @@ class _Pairs(NamedTuple):
     value: Floats
     labels: Spans
     """They lie in the tape's text, and the first is the label field's name."""
-    recent: Longs
+    cache: Longs
     """By its remainder, the index that was last met, and then its field."""
 
 
-def lay_out(
+def to_tape(
     table: Table | SparseTable, label: str, nulls: bool = False, reserved: NameTable | None = None
-) -> tuple[TableLayout | None, Spans, dict[int, Rejection]]:
-    """The layout, each row's place on the tape and size in bytes (null if it is rejected), and why.
+) -> tuple[ParsedTable | None, Spans, dict[int, Rejection]]:
+    """The tape, each row's position on it and size in bytes (null if it is rejected), and the rejections.
 
-    A table with nested columns has no layout, and its rows are JSON. `label` names the first word of a LIBSVM
+    A table with nested columns has no tape, and its rows are JSON. `label` names the first word of a LIBSVM
     row. With `nulls`, a table keeps its missing values. Given the `reserved` names, which are those that have
     roles, the numbers in other fields bypass the tape.
     """
@@ -66,14 +74,14 @@ def lay_out(
     rows.length[:] = 0
     rows.length[list(table.rejections)] = -1
     if isinstance(table, Table):
-        layout = _dense(table, rows, nulls, reserved)
+        parsed = _dense(table, rows, nulls, reserved)
     else:
-        layout = _sparse(table, rows, label, reserved)
-    tape = Tape.over(layout.tape.words, layout.tape.text, int(rows.length.max(initial=0)))
-    return layout._replace(tape=tape), rows, dict(table.rejections)
+        parsed = _sparse(table, rows, label, reserved)
+    tape = Tape.over(parsed.tape.words, parsed.tape.text, int(rows.length.max(initial=0)))
+    return parsed._replace(tape=tape), rows, dict(table.rejections)
 
 
-def _dense(table: Table, rows: Spans, nulls: bool, reserved: NameTable | None) -> TableLayout:
+def _dense(table: Table, rows: Spans, nulls: bool, reserved: NameTable | None) -> ParsedTable:
     keys = spans_of(table.names)
     field, names = np.full(keys.size, -1, np.int32), NameTable.empty()
     if reserved is not None:
@@ -82,9 +90,9 @@ def _dense(table: Table, rows: Spans, nulls: bool, reserved: NameTable | None) -
         field[free] = names.numbers(keys.take(free), True)
     values, text = values_of(table, keys.data, field >= 0)
     tape = Tape.over(np.empty(table.size * (2 + 4 * keys.size), np.int64), text, 0)
-    layout = TableLayout(tape, names, Numbers.blank(table.size, table.size * keys.size))
-    _lay_dense(values, _Keys(np.append(keys.start, len(keys.data)), field), layout, rows, nulls)
-    return layout
+    parsed = ParsedTable(tape, names, Numbers.blank(table.size, table.size * keys.size))
+    _write_dense(values, _Keys(np.append(keys.start, len(keys.data)), field), parsed, rows, nulls)
+    return parsed
 
 
 def _without_roles(keys: Spans, reserved: NameTable) -> Longs:
@@ -96,7 +104,7 @@ def _without_roles(keys: Spans, reserved: NameTable) -> Longs:
     )
 
 
-def _sparse(table: SparseTable, rows: Spans, label: str, reserved: NameTable | None) -> TableLayout:
+def _sparse(table: SparseTable, rows: Spans, label: str, reserved: NameTable | None) -> ParsedTable:
     count, highest = len(table.index), int(table.index.max(initial=0))
     most = min(count, highest + 1) + 64
     names = NameTable.empty() if reserved is None else reserved.copy()
@@ -106,45 +114,45 @@ def _sparse(table: SparseTable, rows: Spans, label: str, reserved: NameTable | N
     text = padded(labels.data)
     tape = Tape.over(np.empty(6 * table.size + 4 * count, np.int64), text, 0)
     names = names._replace(text=text[: len(names.text)])
-    layout = TableLayout(tape, names, Numbers.blank(table.size, count + table.size))
-    recent = np.full(2 * min(1 << highest.bit_length(), _RECENT), -1)
-    pairs = _Pairs(table.bounds, table.index, table.value, labels, recent)
-    _lay_sparse(pairs, layout, rows, len(names.hashes) if reserved is None else reserved.size)
-    return layout
+    parsed = ParsedTable(tape, names, Numbers.blank(table.size, count + table.size))
+    cache = np.full(2 * min(1 << highest.bit_length(), _CACHE_SLOTS), -1)
+    pairs = _Pairs(table.bounds, table.index, table.value, labels, cache)
+    _write_sparse(pairs, parsed, rows, names.capacity if reserved is None else reserved.size)
+    return parsed
 
 
 @inline_subroutine
-def _is_there(words: Longs, at: int) -> bool:
+def _is_present(words: Longs, at: int) -> bool:
     tag = words[unsigned(at)]
     return bool(tag != NULL and (tag != REAL or math.isfinite(number(words, at))))
 
 
 @inline_subroutine
-def _lay_key(tape: Tape, at: int, start: int, length: int) -> int:
+def _write_key(tape: Tape, at: int, start: int, length: int) -> int:
     """Returns about the bytes of the whole member as JSON."""
     tape.words[unsigned(at)], tape.words[unsigned(at + 1)] = length << 8 | STRING, address(tape.text) + start
     return length + _PUNCTUATION + int(tape.words[unsigned(at + 2)] >> 8)
 
 
 @inline_subroutine
-def _close(words: Longs, root: int, end: int) -> None:
+def _close_object(words: Longs, root: int, end: int) -> None:
     """Make the members from `root` up to `end` an object."""
     words[root], words[root + 1] = (end - root) // 4 << 8 | OBJECT, 8 * (end - root)
 
 
 @noalloc_kernel
-def _lay_dense(values: Values, keys: _Keys, layout: TableLayout, rows: Spans, nulls: bool) -> None:
-    tape, numbers, words, at = layout.tape, layout.numbers, values.words, 0
+def _write_dense(values: TableValues, keys: _Keys, parsed: ParsedTable, rows: Spans, nulls: bool) -> None:
+    tape, numbers, words, at = parsed.tape, parsed.numbers, values.words, 0
     for i in range(len(rows.start)):
         count = numbers.start[i] = numbers.end[i] = i * len(keys.field)
         if rows.length[i] < 0:
             continue
         root, at, size = at, at + 2, 1
         for j in range(len(keys.field)):
-            cell, length = i * values.down + j * values.across, keys.bounds[j + 1] - keys.bounds[j]
-            value = values.numbers[unsigned(cell)]
+            cell = i * values.row_stride + j * values.column_stride
+            value, length = values.numbers[unsigned(cell)], keys.bounds[j + 1] - keys.bounds[j]
             if math.isnan(value):
-                if not nulls and not _is_there(words, 2 * cell):
+                if not nulls and not _is_present(words, 2 * cell):
                     continue
                 if keys.field[j] >= 0 and words[unsigned(2 * cell)] & 7 == NUMERIC:
                     value = number(words, 2 * cell)
@@ -154,44 +162,44 @@ def _lay_dense(values: Values, keys: _Keys, layout: TableLayout, rows: Spans, nu
             else:
                 tape.words[unsigned(at + 2)] = words[unsigned(2 * cell)]
                 tape.words[unsigned(at + 3)] = words[unsigned(2 * cell + 1)]
-                at, size = at + 4, size + _lay_key(tape, at, keys.bounds[j], length)
-        _close(tape.words, root, at)
+                at, size = at + 4, size + _write_key(tape, at, keys.bounds[j], length)
+        _close_object(tape.words, root, at)
         rows.start[i], rows.length[i], numbers.end[i] = root, size, count
 
 
 @noalloc_kernel
-def _lay_sparse(pairs: _Pairs, layout: TableLayout, rows: Spans, bypass: int) -> None:
+def _write_sparse(pairs: _Pairs, parsed: ParsedTable, rows: Spans, bypass: int) -> None:
     """The numbers of the fields from `bypass` on do not go on the tape."""
-    tape, names, numbers = layout
-    labels, recent, words, at = pairs.labels, pairs.recent, tape.words, 0
+    tape, names, numbers = parsed
+    labels, cache, words, at = pairs.labels, pairs.cache, tape.words, 0
     for i in range(len(rows.start)):
         count = numbers.start[i] = numbers.end[i] = pairs.bounds[i] + i
         if rows.length[i] < 0:
             continue
         root, at, size = at, at + 2, 1
         start = labels.start[i + 1]
-        read_cell(tape.text, start, start + max(labels.length[i + 1], 0), tape.spare, words, at + 2)
-        if _is_there(words, at + 2):
-            at, size = at + 4, size + _lay_key(tape, at, labels.start[0], labels.length[0])
+        read_cell(tape.text, start, start + max(labels.length[i + 1], 0), tape.scratch, words, at + 2)
+        if _is_present(words, at + 2):
+            at, size = at + 4, size + _write_key(tape, at, labels.start[0], labels.length[0])
         for k in range(pairs.bounds[i], pairs.bounds[i + 1]):
             index, value = pairs.indexes[unsigned(k)], pairs.value[unsigned(k)]
-            slot = 2 * index & len(recent) - 1
-            if recent[unsigned(slot)] != index:
-                recent[slot], recent[slot + 1] = index, _field_of(names, decimal(index, tape.spare))
-            field = recent[unsigned(slot + 1)]
+            slot = 2 * index & len(cache) - 1
+            if cache[unsigned(slot)] != index:
+                cache[slot], cache[slot + 1] = index, _field_of(names, itoa(index, tape.scratch))
+            field = cache[unsigned(slot + 1)]
             start, end = names.bounds[unsigned(field)], names.bounds[unsigned(field + 1)]
             if field >= bypass and math.isfinite(value):
                 numbers.field[unsigned(count)], numbers.value[unsigned(count)] = field, value + 0.0
                 count, size = count + 1, size + end - start + _PUNCTUATION
             else:
                 words[unsigned(at + 2)], words[unsigned(at + 3)] = REAL, np.float64(value).view(np.int64)
-                at, size = at + 4, size + _lay_key(tape, at, start, end - start)
-        _close(words, root, at)
+                at, size = at + 4, size + _write_key(tape, at, start, end - start)
+        _close_object(words, root, at)
         rows.start[i], rows.length[i], numbers.end[i] = root, size, count
 
 
 @subroutine
 def _field_of(names: NameTable, name: Bytes) -> int:
-    code = extend(EMPTY, name)
+    code = hash_bytes(SEED, name)
     field = find(names, code)
     return field if field >= 0 else add(names, code, name, 0, name[:0])

@@ -8,6 +8,7 @@ import numpy as np
 from stream_perc.core.arrays import Bytes, Flags, Floats, Longs
 from stream_perc.core.jit import inline_subroutine, noalloc_kernel
 from stream_perc.core.swar import padded, unsigned
+from stream_perc.decode.arrow_columns import unpack_strings
 from stream_perc.decode.scalars import PLAIN_SCALAR, read_scalar, trim
 from stream_perc.decode.short_decimals import short_decimals
 from stream_perc.decode.tables import Grid, Table
@@ -17,27 +18,28 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
 
-class Values(NamedTuple):
-    """The cell in row i and column j is number `i * down + j * across`."""
+class TableValues(NamedTuple):
+    """The cell in row i and column j is number `i * row_stride + j * column_stride`."""
 
     numbers: Floats
     """The cell's number if that is all that need be known of it, and otherwise NaN."""
     words: Longs
     """For any other cell, the two words that it takes on the tape."""
-    down: int
-    across: int
+    row_stride: int
+    column_stride: int
 
 
-def values_of(table: Table, head: Bytes, bare_numbers: Flags) -> tuple[Values, Bytes]:
+def values_of(table: Table, head: Bytes, bare_numbers: Flags) -> tuple[TableValues, Bytes]:
     """Also the padded buffer that the strings lie in, which starts with `head`.
 
-    In the columns of `bare_numbers` it does not matter how a number was spelled.
+    In the columns of `bare_numbers` it does not matter how a number was written.
     """
     if isinstance(table.columns, Grid):
         return _of_grid(table.columns, head, bare_numbers)
     columns, size = table.columns.columns if table.size else [], table.size
-    strings = {j: _strings(column) for j, column in enumerate(columns) if str(column.type).endswith("string")}
-    text, at, spare = padded(head, *(data for data, _ in strings.values())), len(head), Tape.blank(0).spare
+    strings = {j: unpack_strings(cells) for j, cells in enumerate(columns) if "string" in str(cells.type)}
+    text = padded(head, *(data for data, _ in strings.values()))
+    at, scratch = len(head), Tape.blank(0).scratch
     numbers, words = np.full((len(columns), size), math.nan), np.empty((len(columns), 2 * size), np.int64)
     for j, column in enumerate(columns):
         if j in strings:
@@ -45,30 +47,21 @@ def values_of(table: Table, head: Bytes, bare_numbers: Flags) -> tuple[Values, B
             cells, at = (text[at:], bounds[:-1] - 1, bounds[1:]), at + len(data)
             if bare_numbers[j] and not table.typed and not column.null_count:
                 numbers[j] = short_decimals(*cells)
-            _read_cells(*cells, table.typed, numbers[j], spare, words[j])
+            _read_cells(*cells, table.typed, numbers[j], scratch, words[j])
         else:
             words[j, ::2], words[j, 1::2] = _typed(column)
         if column.null_count:
             words[j, ::2][column.is_null().to_numpy(zero_copy_only=False)] = NULL
-    return Values(numbers.ravel(), words.ravel(), 1, size), text
+    return TableValues(numbers.ravel(), words.ravel(), 1, size), text
 
 
-def _of_grid(grid: Grid, head: Bytes, bare_numbers: Flags) -> tuple[Values, Bytes]:
+def _of_grid(grid: Grid, head: Bytes, bare_numbers: Flags) -> tuple[TableValues, Bytes]:
     text, width = padded(head, grid.text), len(grid.names)
     cells = text[len(head) :], grid.edges[:-1], grid.edges[1:]
     numbers, words = short_decimals(*cells), np.empty(2 * (len(grid.edges) - 1), np.int64)
     numbers.reshape(-1, width)[:, ~bare_numbers] = math.nan
-    _read_cells(*cells, False, numbers, Tape.blank(0).spare, words)
-    return Values(numbers, words, width, 1), text
-
-
-def _strings(column: "pa.Array") -> tuple[Bytes, Longs]:
-    """The cells' bytes end to end, and their boundaries."""
-    _, offsets, data = column.buffers()
-    width = np.int32 if str(column.type) == "string" else np.int64
-    bounds = np.frombuffer(offsets, width)[column.offset : column.offset + len(column) + 1]
-    cells = np.frombuffer(data or b"", np.uint8)[bounds[0] : bounds[-1]]
-    return cells, np.subtract(bounds, bounds[0], dtype=np.int64)
+    _read_cells(*cells, False, numbers, Tape.blank(0).scratch, words)
+    return TableValues(numbers, words, width, 1), text
 
 
 def _typed(column: "pa.Array") -> tuple[Longs | int, Longs | int]:
@@ -84,7 +77,7 @@ def _typed(column: "pa.Array") -> tuple[Longs | int, Longs | int]:
 
 @noalloc_kernel
 def _read_cells(
-    text: Bytes, before: Longs, ends: Longs, typed: bool, numbers: Floats, spare: Bytes, words: Longs
+    text: Bytes, before: Longs, ends: Longs, typed: bool, numbers: Floats, scratch: Bytes, words: Longs
 ) -> None:
     """Only those that `numbers` does not hold."""
     for k in range(len(ends)):
@@ -94,14 +87,14 @@ def _read_cells(
         if typed:
             words[2 * k], words[2 * k + 1] = (ends[k] - start) << 8 | STRING, address(text) + start
         else:
-            read_cell(text, start, ends[k], spare, words, 2 * k)
+            read_cell(text, start, ends[k], scratch, words, 2 * k)
 
 
 @inline_subroutine
-def read_cell(text: Bytes, start: int, end: int, spare: Bytes, words: Longs, at: int) -> None:
+def read_cell(text: Bytes, start: int, end: int, scratch: Bytes, words: Longs, at: int) -> None:
     """Text is a number or a boolean if it reads as one, and is missing if it is blank."""
     start, end = trim(text, start, end)
     if start == end:
         words[unsigned(at)] = NULL
-    elif read_scalar(text, start, end, spare, words, at) != PLAIN_SCALAR:
+    elif read_scalar(text, start, end, scratch, words, at) != PLAIN_SCALAR:
         words[unsigned(at)], words[unsigned(at + 1)] = (end - start) << 8 | STRING, address(text) + start

@@ -46,7 +46,9 @@ class Table:
             columns = columns._replace(edges=columns.edges[rows.start * width : rows.stop * width + 1])
         else:
             columns = columns.slice(rows.start, rows.stop - rows.start)
-        return replace(self, columns=columns, numbers=self.numbers[rows], rejections=_among(self, rows))
+        return replace(
+            self, columns=columns, numbers=self.numbers[rows], rejections=_rejections_in(self, rows)
+        )
 
 
 @dataclass(frozen=True)
@@ -72,10 +74,10 @@ class SparseTable:
         bounds = self.bounds[rows.start : rows.stop + 1]
         pairs = self.index[bounds[0] : bounds[-1]], self.value[bounds[0] : bounds[-1]]
         return SparseTable(
-            self.labels.take(rows), bounds - bounds[0], *pairs, self.numbers[rows], _among(self, rows)
+            self.labels.take(rows), bounds - bounds[0], *pairs, self.numbers[rows], _rejections_in(self, rows)
         )
 
 
-def _among(table: Table | SparseTable, rows: slice) -> dict[int, Rejection]:
+def _rejections_in(table: Table | SparseTable, rows: slice) -> dict[int, Rejection]:
     positions = enumerate(range(rows.start, rows.stop))
     return {k: table.rejections[i] for k, i in positions if i in table.rejections}

@@ -1,4 +1,4 @@
-"""A parsed record, in the form in which the yyjson library lays it out, and the calls into that library.
+"""A parsed record, in the yyjson library's own form, and the calls into that library.
 
 Each value takes two words. The first holds its type and, from bit 8, its length. The second holds a number,
 the address of a string, or the size in bytes of a whole container, whose members follow it: a key, then its
@@ -24,8 +24,8 @@ TRUE, SIGNED, REAL = BOOLEAN | 8, NUMERIC | 8, NUMERIC | 16
 _IN_PLACE, _ALLOW_NAN, _BIG_AS_RAW = 1, 16, 128
 _NAN_AS_NULL = 16
 
-_ALLOCATOR, _ERROR, _LENGTH, LOOSE, STACK = 0, 4, 7, 8, 10
-"""Places in `Tape.notes`. LOOSE holds one value that is not part of the record."""
+_ALLOCATOR, _ERROR, _LENGTH, TEMPORARY, STACK = 0, 4, 7, 8, 10
+"""Positions in `Tape.workspace`. TEMPORARY holds one value that is not part of the record."""
 
 _LIBRARY = ctypes.CDLL(getattr(importlib.util.find_spec("cyyjson"), "origin", "cyyjson"))
 
@@ -50,9 +50,9 @@ class Tape(NamedTuple):
     words: Longs
     text: Bytes
     """The buffer that the strings lie in, with PADDING after them."""
-    spare: Bytes
-    """Room to spell one value."""
-    notes: Longs
+    scratch: Bytes
+    """Room for the text of one value."""
+    workspace: Longs
 
     @classmethod
     def over(cls, words: Longs, text: Bytes, longest: int) -> Self:
@@ -82,14 +82,14 @@ def copy_bytes(source: Bytes, target: Bytes, at: int) -> int:
 
 @inline_subroutine
 def parse(tape: Tape, record: Bytes) -> int:
-    """The place of the record's outermost value, or -1 if it is not JSON."""
-    words, notes = tape.words, address(tape.notes)
+    """The position of the record's outermost value, or -1 if it is not JSON."""
+    words, workspace = tape.words, address(tape.workspace)
     size = copy_bytes(record, tape.text, 0)
     for k in range(4):
         tape.text[size + k] = 0
-    _pool_init(notes + 8 * _ALLOCATOR, address(words), 8 * len(words))
+    _pool_init(workspace + 8 * _ALLOCATOR, address(words), 8 * len(words))
     flags = _IN_PLACE | _ALLOW_NAN | _BIG_AS_RAW
-    document = _read(address(tape.text), size, flags, notes + 8 * _ALLOCATOR, notes + 8 * _ERROR)
+    document = _read(address(tape.text), size, flags, workspace + 8 * _ALLOCATOR, workspace + 8 * _ERROR)
     if document == 0:
         return -1
     root: int = words[(document - address(words)) >> 3]
@@ -97,20 +97,22 @@ def parse(tape: Tape, record: Bytes) -> int:
 
 
 @inline_kernel
-def spell(tape: Tape, words: Longs, at: int) -> Bytes:
-    """A value as JSON, until the next use of `tape.spare`."""
-    start = _spell(tape, words, at)
-    return tape.spare[start : start + tape.notes[_LENGTH]]
+def serialize(tape: Tape, words: Longs, at: int) -> Bytes:
+    """A value as JSON, until the next use of `tape.scratch`."""
+    start = _serialize(tape, words, at)
+    return tape.scratch[start : start + tape.workspace[_LENGTH]]
 
 
 @inline_subroutine
-def _spell(tape: Tape, words: Longs, at: int) -> int:
-    notes, spare = address(tape.notes), address(tape.spare)
-    _pool_init(notes + 8 * _ALLOCATOR, spare, len(tape.spare))
-    text: int = _write(address(words) + 8 * at, _NAN_AS_NULL, notes + 8 * _ALLOCATOR, notes + 8 * _LENGTH, 0)
+def _serialize(tape: Tape, words: Longs, at: int) -> int:
+    workspace, scratch = address(tape.workspace), address(tape.scratch)
+    _pool_init(workspace + 8 * _ALLOCATOR, scratch, len(tape.scratch))
+    text: int = _write(
+        address(words) + 8 * at, _NAN_AS_NULL, workspace + 8 * _ALLOCATOR, workspace + 8 * _LENGTH, 0
+    )
     if text == 0:
         raise ValueError("no room to write a value as JSON")
-    return text - spare
+    return text - scratch
 
 
 @inline_subroutine
@@ -121,13 +123,13 @@ def parse_number(digits: Bytes, words: Longs, at: int) -> int:
 
 
 @inline_subroutine
-def after(words: Longs, at: int) -> int:
-    """The place of the next value that is not inside this one."""
+def skip(words: Longs, at: int) -> int:
+    """The position of the next value that is not inside this one."""
     return at + (words[at + 1] >> 3 if words[at] & 7 >= ARRAY else 2)
 
 
 @inline_subroutine
-def extent(tape: Tape, at: int) -> tuple[int, int]:
+def string_span(tape: Tape, at: int) -> tuple[int, int]:
     """Where a string starts and ends in `tape.text`."""
     start = tape.words[unsigned(at + 1)] - address(tape.text)
     return start, start + (tape.words[unsigned(at)] >> 8)
@@ -135,7 +137,7 @@ def extent(tape: Tape, at: int) -> tuple[int, int]:
 
 @inline_kernel
 def string(tape: Tape, at: int) -> Bytes:
-    start, end = extent(tape, at)
+    start, end = string_span(tape, at)
     return tape.text[unsigned(start) : unsigned(end)]
 
 

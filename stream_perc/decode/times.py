@@ -7,7 +7,8 @@ import numpy as np
 from stream_perc.core.arrays import Bytes, Flags, Longs, Spans
 from stream_perc.core.jit import noalloc_kernel
 from stream_perc.core.swar import padded
-from stream_perc.decode.scalars import read_scalar, trim
+from stream_perc.decode.rewritten_records import to_list
+from stream_perc.decode.scalars import NO_SCALAR, read_scalar, trim
 from stream_perc.decode.tape import NUMERIC, REAL, number
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
@@ -19,17 +20,12 @@ _SECONDS_BELOW = 1e11
 def read_times(texts: Spans, fallback: Longs) -> tuple[Longs, list[int]]:
     """Each time, or the fallback where there is none; and the positions of those that cannot be read."""
     times, done = fallback.copy(), texts.length < 0
-    _read_counts(
-        texts._replace(data=padded(texts.data)), np.empty(512, np.uint8), np.empty(2, np.int64), times, done
-    )
-    unreadable, data, rest = [], texts.data.data, np.flatnonzero(~done)
-    for i, start, length in zip(
-        rest.tolist(), texts.start[rest].tolist(), texts.length[rest].tolist(), strict=True
-    ):
+    scratch, words = np.empty(512, np.uint8), np.empty(2, np.int64)
+    _read_epochs(texts._replace(data=padded(texts.data)), scratch, words, times, done)
+    unreadable, rest = [], np.flatnonzero(~done)
+    for i, text in zip(rest.tolist(), to_list(texts.take(rest)), strict=True):
         try:
-            moment = datetime.fromisoformat(
-                str(data[start : start + length], "utf-8").strip().upper().removesuffix(" UTC")
-            )
+            moment = datetime.fromisoformat(text.decode().strip().upper().removesuffix(" UTC"))
             times[i] = ((moment if moment.tzinfo else moment.replace(tzinfo=UTC)) - _EPOCH) // _MILLISECOND
         except ValueError:
             unreadable.append(i)
@@ -37,24 +33,16 @@ def read_times(texts: Spans, fallback: Longs) -> tuple[Longs, list[int]]:
 
 
 @noalloc_kernel
-def _read_counts(texts: Spans, spare: Bytes, words: Longs, times: Longs, done: Flags) -> None:
+def _read_epochs(texts: Spans, scratch: Bytes, words: Longs, times: Longs, done: Flags) -> None:
+    """Read the times that are counts of s, ms, µs or ns, and mark them `done`."""
     for i in range(len(times)):
         start, end = trim(texts.data, texts.start[i], texts.start[i] + max(texts.length[i], 0))
-        if (
-            start == end
-            or not read_scalar(texts.data, start, end, spare, words, 0)
-            or words[0] & 7 != NUMERIC
-        ):
+        is_scalar = start < end and read_scalar(texts.data, start, end, scratch, words, 0) != NO_SCALAR
+        if not is_scalar or words[0] & 7 != NUMERIC:
             continue
         value = number(words, 0)
-        if abs(value) < _SECONDS_BELOW:
+        if (size := abs(value)) < _SECONDS_BELOW:
             times[i], done[i] = np.rint(value * 1000), True
-        elif abs(value) < 9e18:
-            unit = (
-                1
-                if abs(value) < _SECONDS_BELOW * 1e3
-                else 1000
-                if abs(value) < _SECONDS_BELOW * 1e6
-                else 10**6
-            )
+        elif size < 9e18:
+            unit = 1 if size < _SECONDS_BELOW * 1e3 else 1000 if size < _SECONDS_BELOW * 1e6 else 10**6
             times[i], done[i] = (np.int64(value) if words[0] == REAL else words[1]) // unit, True

@@ -31,6 +31,12 @@ MAX_WARNINGS = 5
 _MIN_EVENTS = 20
 """The fewest events on which a warning rests."""
 
+_REVEALS_LABEL = "is a likely leak: whether it is present gives the label away. If so, use {}."
+_ONLY_LABELLED = "is a likely leak: only labelled events carry it. If so, use {}."
+_ID = "looks like an id, so values that do not repeat are left out. Use {} to confirm it."
+_TIMES = "holds times, which are left out. Use {} or --time to confirm it."
+_COUNTER = "rises by 1 with every event. If it only numbers them, use {}."
+
 
 @dataclass(frozen=True)
 class FieldProfile:
@@ -42,40 +48,29 @@ class FieldProfile:
     kinds: Bytes
 
     def fields(self) -> dict[str, str]:
-        """Past MOST_FIELDS, those that are left out and then the commonest."""
+        """Past MAX_FIELDS, those that are left out and then the commonest."""
         timestamps, ids = self._timestamps(), self._ids()
         shown = np.arange(len(self.stats))
         if len(shown) > MAX_FIELDS:
             seen = (self.stats["labelled"] + self.stats["unlabelled"]).astype(np.float64)
             seen[timestamps | ids | self._has(DATES)] = np.inf
             shown = np.argsort(-seen, kind="stable")[:MAX_FIELDS]
-        flags = self.stats["flags"]
-        fields = dict(
-            sorted((self.names.at(int(j)), _describe(flags[j], timestamps[j], ids[j])) for j in shown)
-        )
+        flags, name = self.stats["flags"], self.names.at
+        fields = dict(sorted((name(j), _describe(flags[j], timestamps[j], ids[j])) for j in shown.tolist()))
         fields |= dict.fromkeys(self.settings.ignore, "left out: --ignore")
         fields |= dict.fromkeys(self.settings.copy, "left out: --copy passes it on")
         if len(shown) < len(self.stats):
-            fields["…"] = f"{len(self.facts) - len(shown):,} more fields"
+            fields["…"] = f"{len(self.stats) - len(shown):,} more fields"
         return fields
 
     def warnings(self) -> list[str]:
         counters = self._has(NOT_EPOCH) & ~self._has(NOT_COUNTER) & (self.stats["numbers"] >= 5 * _MIN_EVENTS)
         findings = [
-            (
-                self._reveals_label(),
-                "is a likely leak: whether it is present gives the label away. If so, use {}.",
-            ),
-            (self._only_labelled(), "is a likely leak: only labelled events carry it. If so, use {}."),
-            (
-                self._ids(),
-                "looks like an id, so values that do not repeat are left out. Use {} to confirm it.",
-            ),
-            (
-                self._timestamps() | self._has(DATES),
-                "holds times, which are left out. Use {} or --time to confirm it.",
-            ),
-            (counters, "rises by 1 with every event. If it only numbers them, use {}."),
+            (self._reveals_label(), _REVEALS_LABEL),
+            (self._only_labelled(), _ONLY_LABELLED),
+            (self._ids(), _ID),
+            (self._timestamps() | self._has(DATES), _TIMES),
+            (counters, _COUNTER),
         ]
         warnings = [
             f"The field {quoted(name)} {finding.format(_ignore(name))}"

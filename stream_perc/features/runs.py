@@ -1,4 +1,4 @@
-"""Runs of events that are numbers in the same fields, whose rows need no gathering."""
+"""Runs of events that are numbers in the same fields, whose rows need no lookups and no sorting."""
 
 from stream_perc.core.arrays import Ints, Rows
 from stream_perc.core.jit import inline_subroutine
@@ -9,18 +9,16 @@ from stream_perc.features.vocabulary_arrays import VectorizerInput, VocabularyAr
 
 
 @inline_subroutine
-def like_the_last(
-    vocab: VocabularyArrays, cells: Cells, batch: VectorizerInput, rows: Rows, first: int
-) -> int:
-    """Make the rows from `first` on that differ from the one before only in their values. Says how far."""
+def encode_run(vocab: VocabularyArrays, cells: Cells, batch: VectorizerInput, rows: Rows, first: int) -> int:
+    """Make the rows from `first` on that differ from the one before only in their values. Returns the next."""
     if first == 0 or not _same_fields(cells, batch.which[first - 1], batch.which[first]):
         return first
-    numbers, model, at = cells.numbers, batch.which[first - 1], rows.indptr[first]
-    fields = numbers.field[numbers.start[model] : numbers.end[model]]
+    numbers, template, at = cells.numbers, batch.which[first - 1], rows.indptr[first]
+    fields = numbers.field[numbers.start[template] : numbers.end[template]]
     features, i = rows.indices[rows.indptr[first - 1] : at], first
-    if len(features) != len(fields) or not _rank(vocab, batch, fields, features):
+    if len(features) != len(fields) or not _find_order(vocab, batch, fields, features):
         return first
-    while i < len(batch.which) and _same_fields(cells, model, batch.which[i]):
+    while i < len(batch.which) and _same_fields(cells, template, batch.which[i]):
         start = numbers.start[batch.which[i]]
         for k in range(len(fields)):
             rows.indices[unsigned(at + k)] = features[k]
@@ -49,7 +47,7 @@ def _same_fields(cells: Cells, one: int, other: int) -> bool:
 
 
 @inline_subroutine
-def _rank(vocab: VocabularyArrays, batch: VectorizerInput, fields: Ints, features: Ints) -> bool:
+def _find_order(vocab: VocabularyArrays, batch: VectorizerInput, fields: Ints, features: Ints) -> bool:
     """Put in `batch.order` which field each of the rising features is from, if all are quantities."""
     for k in range(len(fields)):
         stats = vocab.stats[batch.stats_index[fields[k]]]

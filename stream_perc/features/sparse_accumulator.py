@@ -1,4 +1,4 @@
-"""One row's entries, gathered in any order and given back by rising feature, with no sorting."""
+"""One row's entries, added in any order and read out by rising feature, with no sorting."""
 
 from typing import NamedTuple, Self
 
@@ -20,11 +20,8 @@ class SparseAccumulator(NamedTuple):
 
     @classmethod
     def empty(cls, features: int) -> Self:
-        return cls(
-            np.empty(features),
-            np.zeros(features // 64 + 1, np.int64),
-            np.zeros(features // 4096 + 1, np.int64),
-        )
+        present, summary = np.zeros(features // 64 + 1, np.int64), np.zeros(features // 4096 + 1, np.int64)
+        return cls(np.empty(features), present, summary)
 
 
 @inline_subroutine

@@ -5,7 +5,7 @@
 
 import functools
 import unicodedata
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -33,18 +33,24 @@ _AT, _DOT, _DASH, _SPACE, _PLUS, _PERCENT, _UNDERSCORE = b"@.- +%_"
 
 
 class Tokenizer(NamedTuple):
-    """The tables and the room with which strings are split."""
+    """The table and the buffers with which strings are split."""
 
-    character_table: Ints
+    characters: Ints
     """By code point: its lower case, shifted up by 3, and its class."""
     points: Ints
     text: Bytes
     ends: Longs
     """Word k of the last string lies in `text` from `ends[k]` up to `ends[k + 1]`."""
 
+    @classmethod
+    def for_events(cls, width: int, ascii_only: bool) -> Self:
+        """With room for all the strings of an event of up to this `Cells.width`."""
+        points, text = np.empty(width + 2, np.int32), np.empty(8 * width + 32, np.uint8)
+        return cls(_character_table(ascii_only), points, text, np.zeros(width + 2, np.int64))
+
 
 @functools.cache
-def character_table(ascii_only: bool) -> Ints:
+def _character_table(ascii_only: bool) -> Ints:
     characters = list(map(chr, range(128 if ascii_only else _RARE_IDEOGRAPHS)))
     named = {"Nd": DIGIT, "Sc": SYMBOL, "So": SYMBOL}
     categories = list(map(unicodedata.category, characters))
@@ -59,8 +65,8 @@ def character_table(ascii_only: bool) -> Ints:
 
 @inline_subroutine
 def _character(tokenizer: Tokenizer, point: int) -> int:
-    if point < len(tokenizer.character_table):
-        return int(tokenizer.character_table[unsigned(point)])
+    if point < len(tokenizer.characters):
+        return int(tokenizer.characters[unsigned(point)])
     return point << 3 | (SYMBOL if point >= _SHAPES else UNSPACED if point < 2 * _RARE_IDEOGRAPHS else OTHER)
 
 
@@ -97,7 +103,7 @@ def _split_letters(tokenizer: Tokenizer, text: Bytes, at: int) -> int:
     count, in_word, tokenizer.ends[0] = 0, 0, at
     for k in range(len(text)):
         byte = text[k]
-        entry = tokenizer.character_table[unsigned(byte & 0x7F)]
+        entry = tokenizer.characters[unsigned(byte & 0x7F)]
         if byte >= 0x80 or byte == _AT or entry & 7 > LETTER:
             return -1
         # Words end at random, so nothing branches on it.
@@ -130,7 +136,7 @@ def _write_multibyte(text: Bytes, at: int, point: int) -> int:
 
 @subroutine
 def _read_utf8(tokenizer: Tokenizer, text: Bytes) -> int:
-    """Fill `points`, with shapes in place of what they hide, and count them."""
+    """Fill `points`, with shapes in place of what they mask, and count them."""
     points, size, k, may_need_mask = tokenizer.points, 0, 0, False
     while k < len(text):
         point = np.int64(text[k])

@@ -8,8 +8,18 @@ from stream_perc.core.arrays import Bytes, Ints, Longs, Rows
 from stream_perc.core.examples import HASHED, LEVEL, NUMBER, WORD
 from stream_perc.core.jit import inline_kernel, inline_subroutine, noalloc_kernel, subroutine
 from stream_perc.core.swar import unsigned
-from stream_perc.decode.cells import CODE, MARKER, MOMENT, PERSONAL, SENTENCE, UUID, Cells
-from stream_perc.decode.name_table import EMPTY, NameTable, add, decimal, extend, find, name_of, spread, step
+from stream_perc.decode.cells import CATEGORY, DATE, MISSING_MARKER, PERSONAL, SENTENCE, UUID, Cells
+from stream_perc.decode.name_table import (
+    SEED,
+    NameTable,
+    add,
+    find,
+    finish_hash,
+    hash_byte,
+    hash_bytes,
+    itoa,
+    name_of,
+)
 from stream_perc.decode.rejections import MAX_NAME
 from stream_perc.decode.tape import copy_bytes
 from stream_perc.features.field_stats import (
@@ -24,12 +34,12 @@ from stream_perc.features.field_stats import (
     count_presence,
     track_number,
 )
-from stream_perc.features.runs import like_the_last
+from stream_perc.features.runs import encode_run
 from stream_perc.features.sparse_accumulator import SparseAccumulator, accumulate, flush
 from stream_perc.features.tokenizer import Tokenizer, split
 from stream_perc.features.vocabulary_arrays import (
-    NOT_LOOKED_UP,
     SEEN_ONCE_SLOTS,
+    UNRESOLVED,
     VectorizerInput,
     VocabularyArrays,
 )
@@ -42,6 +52,7 @@ MAX_FEATURE_BYTES = MAX_NAME + 1 + MAX_VALUE_BYTES
 
 _EQUALS, _COLON, _HASH = b"=:#"
 _INDEX_BITS = 22
+"""The low bits of a sort key hold a position in the queue, which no record within the limits can exceed."""
 
 
 @noalloc_kernel
@@ -55,19 +66,15 @@ def encode(
     first: int,
 ) -> int:
     """Make the rows from `first` on. Returns the one that there might be no room for, or their count."""
-    features, fields, fill_limits, i = vocab.features, vocab.fields, batch.fill_limits, first
+    features, fields, limits, i = vocab.features, vocab.fields, batch.fill_limits, first
     while i < len(batch.which):
-        i = like_the_last(vocab, cells, batch, rows, i)
-        if (
-            i == len(batch.which)
-            or _exceeds(features, fill_limits[0], fill_limits[1])
-            or _exceeds(fields, fill_limits[2], fill_limits[3])
-        ):
+        i = encode_run(vocab, cells, batch, rows, i)
+        is_full = _exceeds(features, limits[0], limits[1]) or _exceeds(fields, limits[2], limits[3])
+        if i == len(batch.which) or is_full:
             break
         _find_fields(vocab, cells, batch, batch.which[i])
-        count = _encode_strings(
-            vocab, cells, batch, tokenizer, row, i, _encode_numbers(vocab, cells, batch, row, i)
-        )
+        count = _encode_numbers(vocab, cells, batch, row, i)
+        count = _encode_strings(vocab, cells, batch, tokenizer, row, i, count)
         if count:
             _add_features(vocab, cells.fields, batch, tokenizer.text, row, count)
         rows.indptr[i + 1] = flush(row, features.used[0], rows, rows.indptr[i])
@@ -98,8 +105,8 @@ def _find_fields(vocab: VocabularyArrays, cells: Cells, batch: VectorizerInput, 
 
 @inline_subroutine
 def _find_field(fields: NameTable, hashes: Longs, batch: VectorizerInput, field: int, count: int) -> int:
-    """Look one of the batch's fields up, and queue it if it is new. Returns `count`, moved on."""
-    if batch.stats_index[unsigned(field)] == NOT_LOOKED_UP:
+    """Look one of the batch's fields up, and queue it if it is new. Returns how many are queued."""
+    if batch.stats_index[unsigned(field)] == UNRESOLVED:
         batch.stats_index[field] = find(fields, hashes[field]) + 1
         if batch.stats_index[field] == 0 and batch.grow:
             return _queue(batch, count, hashes[field], field, NUMBER, 0.0)
@@ -110,9 +117,9 @@ def _find_field(fields: NameTable, hashes: Longs, batch: VectorizerInput, field:
 def _encode_numbers(
     vocab: VocabularyArrays, cells: Cells, batch: VectorizerInput, row: SparseAccumulator, i: int
 ) -> int:
-    """Gather an event's numbers, and queue those under new names. Returns how many are queued."""
+    """Put an event's numbers in the row, and queue those with new names. Returns how many are queued."""
     numbers, event, label, count = cells.numbers, batch.which[i], batch.labels[i], 0
-    # In a loop of its own, the facts of rare fields are fetched from memory side by side.
+    # In a loop of its own, the cache misses for rare fields' statistics overlap.
     for k in range(numbers.start[event], numbers.end[event]):
         index = batch.stats_index[unsigned(numbers.field[unsigned(k)])]
         if batch.grow and index > 0:
@@ -146,24 +153,24 @@ def _encode_strings(
     i: int,
     count: int,
 ) -> int:
-    """Gather an event's levels and words, and queue the new ones. Returns `count`, moved on."""
+    """The same for its levels and words, after `count` that are queued already."""
     event, text_end, previous = batch.which[i], 0, -1
     for k in range(cells.bounds[event], cells.bounds[event + 1]):
         cell = cells.strings[unsigned(k)]
-        form, index = cell["kind"], batch.stats_index[unsigned(cell["field"])]
+        string_kind, index = cell["kind"], batch.stats_index[unsigned(cell["field"])]
         stats, update = vocab.stats[unsigned(index)], batch.grow and index > 0
-        if (form == MARKER) & (stats["flags"] & NUMERIC != 0):
+        if (string_kind == MISSING_MARKER) & (stats["flags"] & NUMERIC != 0):
             continue
-        is_text = (form == SENTENCE) | ((form != CODE) & (stats["flags"] & TEXT != 0))
+        is_text = (string_kind == SENTENCE) | ((string_kind != CATEGORY) & (stats["flags"] & TEXT != 0))
         if update:
             if cell["field"] != previous:
                 count_presence(stats, batch.labels[i])
-            stats["flags"] |= DATES if form == MOMENT else TEXT if is_text else LEVELS
+            stats["flags"] |= DATES if string_kind == DATE else TEXT if is_text else LEVELS
             stats["strings"] += 1
         previous, level = cell["field"], batch.levels[unsigned(cell["first"])]
-        if level != NOT_LOOKED_UP and not is_text:
+        if level != UNRESOLVED and not is_text:
             _accumulate_string(row, level, stats, update)
-        elif form != MOMENT:
+        elif string_kind != DATE:
             count, text_end = _encode_string(
                 vocab, cells, batch, tokenizer, row, cell, is_text, count, text_end
             )
@@ -189,22 +196,22 @@ def _encode_string(
     count: int,
     text_end: int,
 ) -> tuple[int, int]:
-    """Gather a string's level or words, and queue the new ones. Returns `count` and `text_end`, moved on."""
-    form, index = cell["kind"], batch.stats_index[cell["field"]]
+    """One string's level or words. Returns the new `count`, and the new end of `tokenizer.text`."""
+    string_kind, index = cell["kind"], batch.stats_index[cell["field"]]
     stats, update = vocab.stats[index], batch.grow and index > 0
     text, parts = cells.text[cell["start"] : np.int64(cell["start"]) + cell["length"]], 1
-    if is_text or form == PERSONAL:
+    if is_text or string_kind == PERSONAL:
         parts = split(tokenizer, text, text_end, not is_text)
     else:
         tokenizer.ends[0], tokenizer.ends[1] = text_end, copy_bytes(text, tokenizer.text, text_end)
-    prefix = step(cells.fields.hashes[cell["field"]], _COLON if is_text else _EQUALS)
+    prefix = hash_byte(cells.fields.hashes[cell["field"]], _COLON if is_text else _EQUALS)
     for part in range(parts):
         start, end = tokenizer.ends[part], tokenizer.ends[part + 1]
         if end - start > MAX_VALUE_BYTES:
             end = start + MAX_VALUE_BYTES
             while tokenizer.text[end] & 0xC0 == 0x80:
                 end -= 1
-        code = extend(prefix, tokenizer.text[start:end])
+        code = hash_bytes(prefix, tokenizer.text[start:end])
         feature = find(vocab.features, code)
         if feature >= 0:
             _accumulate_string(row, feature, stats, update)
@@ -213,8 +220,10 @@ def _encode_string(
         else:
             new = batch.new[count]
             count = _queue(batch, count, code, cell["field"], WORD if is_text else LEVEL, 1.0)
-            new["start"], new["end"], new["may_be_id"] = start, end, not is_text and form != CODE
-            new["needs_repeat"] = new["may_be_id"] and (form == UUID or stats["flags"] & NEEDS_REPEAT != 0)
+            new["start"], new["end"], new["may_be_id"] = start, end, not is_text and string_kind != CATEGORY
+            new["needs_repeat"] = new["may_be_id"] and (
+                string_kind == UUID or stats["flags"] & NEEDS_REPEAT != 0
+            )
     return count, tokenizer.ends[parts]
 
 
@@ -224,7 +233,7 @@ def _queue(batch: VectorizerInput, count: int, code: int, field: int, kind: int,
     new["code"], new["field"], new["kind"], new["value"] = code, field, kind, value
     new["start"], new["end"], new["may_be_id"], new["needs_repeat"] = 0, 0, False, False
     # The hash sets the order in which an event's new names are numbered, since key order must not.
-    batch.order[count] = step(code, code >> 32) >> _INDEX_BITS << _INDEX_BITS | count
+    batch.order[count] = hash_byte(code, code >> 32) >> _INDEX_BITS << _INDEX_BITS | count
     return count + 1
 
 
@@ -233,11 +242,12 @@ def _add_features(
     vocab: VocabularyArrays,
     fields: NameTable,
     batch: VectorizerInput,
-    text_end: Bytes,
+    text: Bytes,
     row: SparseAccumulator,
     count: int,
 ) -> None:
-    features, previous = vocab.features, EMPTY
+    """Number or hash the queued names, and put them in the row. A possible id waits until it repeats."""
+    features, previous = vocab.features, SEED
     _sort(batch.order, count)
     for k in range(count):
         new = batch.new[batch.order[k] & (1 << _INDEX_BITS) - 1]
@@ -253,12 +263,12 @@ def _add_features(
                 count_new_level(stats)
         if first_time:
             continue
-        head, tail = name_of(fields, new["field"]), text_end[new["start"] : new["end"]]
+        head, tail = name_of(fields, new["field"]), text[new["start"] : new["end"]]
         separator = 0 if kind == NUMBER else _COLON if kind == WORD else _EQUALS
         if find(features, code) < 0 and _exceeds(features, batch.cap - 1, batch.cap_bytes):
             head, separator, kind = head[:0], _HASH, HASHED
-            tail = decimal(spread(code) % batch.buckets, text_end)
-            code = extend(step(EMPTY, _HASH), tail)
+            tail = itoa(finish_hash(code) % batch.buckets, text)
+            code = hash_bytes(hash_byte(SEED, _HASH), tail)
         feature = find(features, code)
         if feature < 0 and batch.grow:
             feature = add(features, code, head, separator, tail)
@@ -268,10 +278,10 @@ def _add_features(
 
 
 @inline_subroutine
-def _seen_before(seen_once: Ints, code: int, note: bool) -> bool:
-    slot, check = spread(code) % SEEN_ONCE_SLOTS, spread(step(code, 1)) | 1
+def _seen_before(seen_once: Ints, code: int, record: bool) -> bool:
+    slot, check = finish_hash(code) % SEEN_ONCE_SLOTS, finish_hash(hash_byte(code, 1)) | 1
     seen = bool(seen_once[slot] == check)
-    if note:
+    if record:
         seen_once[slot] = check
     return seen
 

@@ -17,12 +17,12 @@ from stream_perc.decode.settings import EventSettings
 from stream_perc.features.field_profile import FieldProfile
 from stream_perc.features.field_stats import FIELD_STATS, QUANTITY, TIMESTAMP, count_presence
 from stream_perc.features.sparse_accumulator import SparseAccumulator
-from stream_perc.features.tokenizer import Tokenizer, character_table
+from stream_perc.features.tokenizer import Tokenizer
 from stream_perc.features.vectorizer import BUCKETS, MAX_FEATURE_BYTES, encode
 from stream_perc.features.vocabulary_arrays import (
     NEW_NAME,
-    NOT_LOOKED_UP,
     SEEN_ONCE_SLOTS,
+    UNRESOLVED,
     VectorizerInput,
     VocabularyArrays,
 )
@@ -161,26 +161,17 @@ class Vocabulary(Stateful):
         cells, widths = events.cells, events.cells.width[which]
         widest, total = int(widths.max(initial=0)), int(widths.sum())
         rows = Rows(np.zeros(len(which) + 1, np.int64), np.empty(total, np.int32), np.empty(total))
-        table = character_table(ascii_only=bool(cells.text.max(initial=0) < 128))
-        ends, order = np.zeros((2, widest + 2), np.int64)
-        tokenizer = Tokenizer(
-            table, np.empty(widest + 2, np.int32), np.empty(8 * widest + 32, np.uint8), ends
-        )
-        stats_index, levels = (
-            np.full(size, NOT_LOOKED_UP, np.int32) for size in (cells.fields.size, len(cells.strings))
-        )
-        new, votes = np.empty(widest, NEW_NAME), np.empty(2, FIELD_STATS)
+        tokenizer = Tokenizer.for_events(widest, ascii_only=bool(cells.text.max(initial=0) < 128))
+        stats_index = np.full(cells.fields.size, UNRESOLVED, np.int32)
+        levels = np.full(len(cells.strings), UNRESOLVED, np.int32)
+        scratch = np.empty(widest, NEW_NAME), np.empty(widest + 2, np.int64), np.empty(2, FIELD_STATS)
         which, labels = np.ascontiguousarray(which, np.int64), np.ascontiguousarray(labels, np.int32)
-        done = 0
+        done, most_new = 0, widest if grow else 0
         while done < len(which):
-            fill_limits = (
-                self._make_room(widest, min(widest, len(stats_index))) if grow else self._make_room(0, 0)
-            )
+            fill_limits = self._make_room(most_new, min(most_new, cells.fields.size))
             stop = done + self._rows_under_cap(labels[done:]) if grow else len(which)
             limits = self._cap >> self._halvings, CAP_BYTES, BUCKETS >> self._halvings, fill_limits
-            batch = VectorizerInput(
-                which[:stop], labels, bool(grow), *limits, stats_index, levels, new, order, votes
-            )
+            batch = VectorizerInput(which[:stop], labels, bool(grow), *limits, stats_index, levels, *scratch)
             arrays = VocabularyArrays(self._features, self._kinds, self._fields, self._stats, self._seen_once)
             done = encode(arrays, cells, batch, tokenizer, self._row, rows, done)
             while grow and done == stop and labels[stop - 1] >= FULL_CAP_CLASSES << self._halvings:

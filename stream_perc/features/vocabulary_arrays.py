@@ -1,4 +1,4 @@
-"""The arrays that the compiled encoder works on."""
+"""The arrays that the vectorizer works on."""
 
 from typing import NamedTuple
 
@@ -9,7 +9,7 @@ from stream_perc.core.arrays import Bytes, Ints, Longs
 from stream_perc.decode.name_table import NameTable
 
 SEEN_ONCE_SLOTS = 1 << 18
-NOT_LOOKED_UP = -1
+UNRESOLVED = -1
 
 NEW_NAME = np.dtype(
     [
@@ -24,19 +24,17 @@ NEW_NAME = np.dtype(
     ],
     align=True,
 )
-"""A name that the vocabulary does not hold yet: its hash, and where its level or word is spelled."""
+"""A name that the vocabulary does not hold yet: its hash, and where its level or word lies in the tokenizer's text."""
 
 
 class VocabularyArrays(NamedTuple):
-    """All that the vocabulary knows."""
-
     features: NameTable
     kinds: Bytes
     fields: NameTable
     stats: NDArray[np.void]
-    """Those of field j are at j + 1. Fields without a number share place 0, which stays blank."""
+    """Those of field j are at j + 1. Fields without a number share index 0, which stays blank."""
     seen_once: Ints
-    """By hash, a check on the last level that was seen once and not yet made a feature."""
+    """By hash, a checksum of the last level that was seen once and not yet made a feature."""
 
 
 class VectorizerInput(NamedTuple):
@@ -50,11 +48,11 @@ class VectorizerInput(NamedTuple):
     fill_limits: Longs
     """The counts and bytes of features, then of fields, past which the next event might not fit."""
     stats_index: Ints
-    """The place in `stats` of each of the batch's fields, or UNSEEN until it has been looked up."""
+    """The index in `stats` of each of the batch's fields, or UNRESOLVED."""
     levels: Ints
-    """By a string's `first`, its feature as a level, or UNSEEN until it has been found."""
+    """By a string's `first`, its feature as a level, or UNRESOLVED until it has been found."""
     new: NDArray[np.void]
     order: Longs
-    """Room for one event's new names and their order, or for the places of its numbers in its row."""
+    """Room for one event's new names and their order, or for the positions of its numbers in its row."""
     votes: NDArray[np.void]
     """Room for `count_presences`."""

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from stream_perc.decode.events import Rejection
-from stream_perc.decode.rejections import MAX_BYTES, TOO_LARGE, rejection
+from stream_perc.decode.rejections import MAX_BYTES, Fault, rejection
 
 _SPARE_CELLS = 64
 _UNCLOSED = Rejection("malformed", "a quote is not closed")
@@ -98,5 +98,5 @@ class Dialect:
 
 def _fault(row: str) -> Rejection | None:
     if len(row if row.isascii() else as_bytes(row)) > MAX_BYTES + 1:
-        return rejection(TOO_LARGE)
+        return rejection(Fault.TOO_LARGE)
     return None if row.isascii() or not _UNDECODED.search(row) else _NOT_UTF8

@@ -10,7 +10,7 @@ from stream_perc.core.arrays import Bytes, Floats, Longs, Spans
 from stream_perc.core.jit import inline_subroutine, noalloc_kernel
 from stream_perc.core.swar import PADDING, copy_padded, cuts, digits, eight, leading_digits, unsigned
 from stream_perc.decode.events import Rejection
-from stream_perc.decode.rejections import MAX_BYTES, TOO_LARGE, rejection
+from stream_perc.decode.rejections import MAX_BYTES, Fault, rejection
 from stream_perc.decode.scalars import NO_SCALAR, read_scalar
 from stream_perc.decode.short_decimals import short_decimals
 from stream_perc.decode.tables import SparseTable
@@ -76,7 +76,7 @@ def _table(words: _Words, parsed: _Parsed, numbers: Longs) -> SparseTable:
     bounds, label_bounds = parsed.bounds[: size + 1], parsed.label_bounds[: size + 1]
     for i in np.flatnonzero(parsed.state[:size]).tolist():
         if parsed.state[i] != _UNSORTED:
-            rejections[i] = _NOT_PAIRS if parsed.state[i] == _MALFORMED else rejection(TOO_LARGE)
+            rejections[i] = _NOT_PAIRS if parsed.state[i] == _MALFORMED else rejection(Fault.TOO_LARGE)
         elif len(set(words.indexes[bounds[i] : bounds[i + 1]].tolist())) < bounds[i + 1] - bounds[i]:
             rejections[i] = _REPEATED
     lengths = np.diff(label_bounds)

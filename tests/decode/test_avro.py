@@ -9,7 +9,7 @@ import pytest
 
 from stream_perc.core.arrays import Spans
 from stream_perc.decode import avro as module
-from stream_perc.decode.avro import FEWEST, avro_of
+from stream_perc.decode.avro import MIN_COLUMNAR, avro_reader
 from stream_perc.decode.schemas import Schema
 from tests.decode.reading import decode, ids_of, labels_of, named
 from tests.decode.test_framing import BODY, ROW, avro, framed, record_of
@@ -32,7 +32,7 @@ REALS = 0.0, -0.0, 1.0, 1e16, 1e20, 1e-7, 3e38, math.nan, -math.inf
 NOTES = None, "", " ", "12", "true", "n/a", 'a "few"\twords\\\0\x7f', "e\u0301 東京 🙂"
 
 
-def bodies(seed, count=3 * FEWEST):
+def bodies(seed, count=3 * MIN_COLUMNAR):
     rng = random.Random(seed)
     pick = lambda *choices: rng.choice(choices)  # noqa: E731
     values = (
@@ -62,12 +62,12 @@ def outcome(values, **options):
 def both_ways(monkeypatch, values, **options):
     together = outcome(values, **options)
     with monkeypatch.context() as patch:
-        patch.setattr(module, "FEWEST", math.inf)
+        patch.setattr(module, "MIN_COLUMNAR", math.inf)
         return together, outcome(values, **options)
 
 
 def left_over(records):
-    return (avro_of(0, SCHEMAS[0])._columns(Spans.of(records)).length < 0).nonzero()[0].tolist()
+    return (avro_reader(0, SCHEMAS[0])._columns(Spans.of(records)).length < 0).nonzero()[0].tolist()
 
 
 @pytest.mark.parametrize(
@@ -99,7 +99,7 @@ def test_a_record_with_spare_bytes_is_left_over_alone():
 
 
 def test_a_damaged_record_means_the_same_and_leaves_its_neighbours_alone(monkeypatch):
-    rng, sound = random.Random(3), bodies(3, FEWEST)
+    rng, sound = random.Random(3), bodies(3, MIN_COLUMNAR)
     rejected = 0
     for body in bodies(4):
         at = rng.randrange(len(body))
@@ -109,4 +109,4 @@ def test_a_damaged_record_means_the_same_and_leaves_its_neighbours_alone(monkeyp
         assert together == alone
         assert set(together[1]) <= {5}
         rejected += len(together[1])
-    assert 0 < rejected < 3 * FEWEST
+    assert 0 < rejected < 3 * MIN_COLUMNAR

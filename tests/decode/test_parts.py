@@ -39,12 +39,12 @@ def poison(monkeypatch):
     """Any batch that holds the string `poison` raises the exception."""
 
     def raising(error):
-        def composed(cells):
+        def to_nfc(cells):
             if b"poison" in cells.text.tobytes():
                 raise error
             return cells
 
-        monkeypatch.setattr(decoding, "composed", composed)
+        monkeypatch.setattr(decoding, "to_nfc", to_nfc)
 
     return raising
 
@@ -128,12 +128,12 @@ def test_an_exception_rejects_its_record_alone(poison):
 
 @pytest.mark.parametrize("text", ["label,x\n1,2\n0,poison\n1\n1,3\n", "1 1:2\n0 1:1 2:1\n1 x\n1 1:3\n"])
 def test_an_exception_rejects_a_row_of_a_table_alone(tmp_path, monkeypatch, text):
-    def lay_out(table, *args, real=decoding.lay_out, **options):
+    def to_tape(table, *args, real=decoding.to_tape, **options):
         if 2 in table.numbers:
             raise IndexError
         return real(table, *args, **options)
 
-    monkeypatch.setattr(decoding, "lay_out", lay_out)
+    monkeypatch.setattr(decoding, "to_tape", to_tape)
     (tmp_path / "table").write_text(text)
     with EventFile(tmp_path / "table", FileSettings(), EventSettings()) as file:
         (events,) = (Decoder(file.events).decode(chunk.rows) for chunk in file.chunks())

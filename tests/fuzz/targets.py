@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from stream_perc.core.records import Records
-from stream_perc.decode.avro import avro_of
+from stream_perc.decode.avro import avro_reader
 from stream_perc.decode.decoder import Decoder
 from stream_perc.decode.python_objects import json_of
 from stream_perc.decode.schemas import Schema
@@ -87,7 +87,9 @@ def fuzz_avro(rng):
     kind, write = avro_type(rng, rng.randrange(4))
     schema, bodies = Schema("AVRO", json.dumps(kind)), [write() for _ in range(200)]
     for body in bodies[:3]:
-        assert avro_of(0, schema).one(body) == json_of(fastavro.schemaless_reader(io.BytesIO(body), kind))
+        texts, rejections = avro_reader(0, schema).read(Spans.of([body]))
+        expected = json_of(fastavro.schemaless_reader(io.BytesIO(body), kind))
+        assert rejections.get(0, texts.at(0)) == expected
     share = rng.choice([0.01, 0.5, 1])
     values = [framed(0, damaged(rng, body) if rng.random() < share else body) for body in bodies]
     _same_however_cut(rng, Decoder(rng.choice(SETTINGS), {0: schema}.get), records(values))
