@@ -23,7 +23,7 @@ _MAX_LEVELS = 4 * MAX_DEPTH
 class AvroTypes(NamedTuple):
     """A schema as a table of its types, of which the last is the record's.
 
-    Each has a kind, its first position in `members`, its count of members or else of bytes, and the fewest bytes
+    Each has a kind, its first index in `members`, its count of members or else of bytes, and the fewest bytes
     that it adds to the JSON. An enum is a union of its symbols, and a map is an array of pairs.
     """
 

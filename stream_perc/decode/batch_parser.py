@@ -42,8 +42,6 @@ class BatchParser:
         named = [settings.label, settings.time, *settings.id]
         fields = [-1 if name is None else list(roles).index(name) for name in named]
         self._label_field, self._text_fields = fields[0], np.array(fields[1:], np.int64)
-        self._previous_names = 0
-        """How many the last batch had: a guess at the room that the next needs, which decides nothing."""
 
     def read(self, values: Spans, is_label: Flags, table: ParsedTable | None = None) -> ParsedBatch:
         """Read JSON records, or the rows of a table that `to_tape` was given with `self.names`."""
@@ -52,8 +50,7 @@ class BatchParser:
         total = int(lengths.sum()) + size
         if table is None:
             tape, numbers = Tape.blank(int(lengths.max(initial=0))), Numbers.blank(size, total // 6 + 16)
-            room = min(self._previous_names, total // 8)
-            names = self.names.copy().with_room(room, 16 * room)
+            names = self.names.copy()
         else:
             tape, names, numbers = table
         fields, copies = np.zeros(names.capacity, FIELD), np.empty(names.capacity, np.int64)
@@ -68,7 +65,6 @@ class BatchParser:
             if done and _is_full(buffers):
                 raise BatchTooLarge
             buffers = _with_room(buffers)
-        self._previous_names = buffers.names.size
         return ParsedBatch(buffers._replace(text=buffers.text[: buffers.cursor["text"]]), meta)
 
 

@@ -8,7 +8,6 @@ from functools import partial
 from typing import TypeAlias
 
 import numpy as np
-import orjson
 
 from stream_perc.core.arrays import Flags, Floats, Ints, Rows, Spans
 from stream_perc.core.examples import Examples, Origins
@@ -185,14 +184,15 @@ def _as_arrays(ids: list[Id]) -> tuple[Spans, Flags]:
 
 def _json_error(record: bytes) -> Rejection:
     try:
-        orjson.loads(record.decode("utf-8-sig"))
+        json.loads(record.decode("utf-8-sig"), parse_int=str)
     except UnicodeError as error:
         place = f" at byte {error.start + 1}" if isinstance(error, UnicodeDecodeError) else ""
         return Rejection(
             "encoding", f"the record is not UTF-8{place}; bare Avro and Protobuf are not supported"
         )
-    except orjson.JSONDecodeError as error:
-        return Rejection(
-            "malformed", f"the record is not valid JSON: {error.msg}, at character {error.pos + 1}"
-        )
+    except json.JSONDecodeError as error:
+        cause = error.msg.removesuffix(" at").removesuffix(" starting").lower()
+        return Rejection("malformed", f"the record is not valid JSON: {cause}, at character {error.pos + 1}")
+    except RecursionError:
+        pass
     return Rejection("malformed", "the record is not valid JSON")

@@ -7,10 +7,10 @@ import numpy as np
 
 from stream_perc.core.arrays import Bytes, Longs
 from stream_perc.core.jit import inline_subroutine, subroutine
-from stream_perc.core.swar import copy_padded, digits, unsigned
+from stream_perc.core.swar import unsigned
 from stream_perc.decode.cells import DATE, MISSING_MARKER, PERSONAL, SENTENCE, SHORT, UUID
 from stream_perc.decode.month_names import is_month_name_date
-from stream_perc.decode.tape import BOOLEAN, NULL, REAL, SIGNED, TRUE, parse_number
+from stream_perc.decode.tape import BOOLEAN, NULL, REAL, SIGNED, TRUE, copy_bytes, parse_number
 
 NO_SCALAR, LOSSY_SCALAR, PLAIN_SCALAR = range(3)
 """A lossy scalar would lose something if it were written again from its value: `007`, `+4930`, `12e45`."""
@@ -57,6 +57,15 @@ def _is_digit(byte: int) -> bool:
 
 
 @inline_subroutine
+def digits(text: Bytes, at: int, end: int, before: int) -> tuple[int, int]:
+    """The number that `before` and the digits from `at` make together, modulo 2⁶⁴, and where they stop."""
+    value = unsigned(np.int64(before))
+    while at < end and _is_digit(text[unsigned(at)]):
+        value, at = value * unsigned(10) + unsigned(text[unsigned(at)] - _ZERO), at + 1
+    return int(np.int64(value)), at
+
+
+@inline_subroutine
 def trim(text: Bytes, start: int, end: int) -> tuple[int, int]:
     """The bounds of this part of the text without the spaces around it."""
     if start < end and _SPACE < text[unsigned(start)] < 0x80 and _SPACE < text[unsigned(end - 1)] < 0x80:
@@ -99,18 +108,18 @@ def _three_bytes(text: Bytes, at: int) -> int:
 
 @inline_subroutine
 def read_scalar(text: Bytes, start: int, end: int, scratch: Bytes, words: Longs, at: int) -> int:
-    """Put the number or boolean that a trimmed part of padded text holds at `words[at]`.
+    """Put the number or boolean that a trimmed part of the text holds at `words[at]`.
 
     NaN and infinities are null.
     """
     initial = np.int64(text[unsigned(start)])
     if 65 <= initial < 0x80 and not np.int64(1) << (initial & 31) & _WORD_INITIALS:
         return NO_SCALAR
-    # Signs and first digits are random, so nothing branches on them.
+    # Signs are random, so nothing branches on them.
     first = start + int(initial == _MINUS)
     whole, point = digits(text, first, end, 0)
     sign, short = 1 - 2 * (first - start), end - start <= _EXACT_DIGITS
-    found = LOSSY_SCALAR if (text[unsigned(first)] == _ZERO) & (point > first + 1) else PLAIN_SCALAR
+    found = LOSSY_SCALAR if point > first + 1 and text[unsigned(first)] == _ZERO else PLAIN_SCALAR
     if first < point == end and short:
         words[unsigned(at)], words[unsigned(at + 1)] = SIGNED, sign * whole
         return found
@@ -122,8 +131,7 @@ def read_scalar(text: Bytes, start: int, end: int, scratch: Bytes, words: Longs,
             words[unsigned(at)], words[unsigned(at + 1)] = REAL, value.view(np.int64)
             return found
         if end - start <= _LONGEST_NUMBER:
-            copy_padded(text, start, end, scratch, 0)
-            scratch[unsigned(end - start)] = 0
+            scratch[copy_bytes(text[start:end], scratch, 0)] = 0
             if parse_number(scratch, words, at) == end - start:
                 return PLAIN_SCALAR
     return _read_unusual(text[start:end], scratch, words, at)
@@ -227,7 +235,7 @@ def _is_numeric_date(text: Bytes) -> bool:
     # The lengths of the three groups of digits, as the digits of one number: 422 for 2024-01-31.
     lengths, at, separator = 0, 0, 0
     for group in range(3):
-        start, at = at, _past_digits(text, at)
+        start, at = at, digits(text, at, len(text), 0)[1]
         lengths = 10 * lengths + min(max(at - start, 2 * (at > start)), 9)
         if group < 2:
             if at == len(text) or (group == 1 and text[at] != separator):
@@ -238,17 +246,10 @@ def _is_numeric_date(text: Bytes) -> bool:
         return False
     if at == len(text):
         return True
-    hour = _past_digits(text, at + 1)
+    hour = digits(text, at + 1, len(text), 0)[1]
     if not (text[at] == _T or text[at] == _SPACE) or hour == len(text) or text[hour] != _COLON:
         return False
     letters = 0
     for k in range(hour, len(text)):
         letters += text[k] >= 65
     return letters <= 5  # a zone, or am or pm, but no words
-
-
-@inline_subroutine
-def _past_digits(text: Bytes, at: int) -> int:
-    while at < len(text) and _is_digit(text[at]):
-        at += 1
-    return at

@@ -6,7 +6,6 @@ import numpy as np
 
 from stream_perc.core.arrays import Bytes, Flags, Longs, Spans
 from stream_perc.core.jit import noalloc_kernel
-from stream_perc.core.swar import padded
 from stream_perc.decode.rewritten_records import to_list
 from stream_perc.decode.scalars import NO_SCALAR, read_scalar, trim
 from stream_perc.decode.tape import NUMERIC, REAL, number
@@ -20,8 +19,7 @@ _SECONDS_BELOW = 1e11
 def read_times(texts: Spans, fallback: Longs) -> tuple[Longs, list[int]]:
     """Each time, or the fallback where there is none; and the positions of those that cannot be read."""
     times, done = fallback.copy(), texts.length < 0
-    scratch, words = np.empty(512, np.uint8), np.empty(2, np.int64)
-    _read_epochs(texts._replace(data=padded(texts.data)), scratch, words, times, done)
+    _read_epochs(texts, np.empty(512, np.uint8), np.empty(2, np.int64), times, done)
     unreadable, rest = [], np.flatnonzero(~done)
     for i, text in zip(rest.tolist(), to_list(texts.take(rest)), strict=True):
         try:
@@ -41,7 +39,8 @@ def _read_epochs(texts: Spans, scratch: Bytes, words: Longs, times: Longs, done:
         if not is_scalar or words[0] & 7 != NUMERIC:
             continue
         value = number(words, 0)
-        if (size := abs(value)) < _SECONDS_BELOW:
+        size = abs(value)
+        if size < _SECONDS_BELOW:
             times[i], done[i] = np.rint(value * 1000), True
         elif size < 9e18:
             unit = 1 if size < _SECONDS_BELOW * 1e3 else 1000 if size < _SECONDS_BELOW * 1e6 else 10**6

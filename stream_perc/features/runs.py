@@ -10,7 +10,7 @@ from stream_perc.features.vocabulary_arrays import VectorizerInput, VocabularyAr
 
 @inline_subroutine
 def encode_run(vocab: VocabularyArrays, cells: Cells, batch: VectorizerInput, rows: Rows, first: int) -> int:
-    """Make the rows from `first` on that differ from the one before only in their values. Returns the next."""
+    """Make the rows from `first` on that differ from the one before only in value. Returns the next."""
     if first == 0 or not _same_fields(cells, batch.which[first - 1], batch.which[first]):
         return first
     numbers, template, at = cells.numbers, batch.which[first - 1], rows.indptr[first]

@@ -6,7 +6,7 @@ import numpy as np
 
 from stream_perc.core.arrays import Floats, Longs, Rows
 from stream_perc.core.jit import inline_subroutine
-from stream_perc.core.swar import lowest, unsigned
+from stream_perc.core.swar import lowest_bit, unsigned
 
 
 class SparseAccumulator(NamedTuple):
@@ -47,11 +47,11 @@ def flush(row: SparseAccumulator, features: int, rows: Rows, at: int) -> int:
     for block in range((features >> 12) + 1):
         words, row.summary[block] = row.summary[block], 0
         while words:
-            word = block << 6 | lowest(words)
+            word = block << 6 | lowest_bit(words)
             bits, row.present[word] = row.present[word], 0
             words = _without_lowest(words)
             while bits:
-                feature = word << 6 | lowest(bits)
+                feature = word << 6 | lowest_bit(bits)
                 rows.indices[unsigned(at)], rows.data[unsigned(at)] = feature, row.values[unsigned(feature)]
                 bits = _without_lowest(bits)
                 at += 1

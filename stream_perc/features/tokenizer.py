@@ -74,9 +74,6 @@ def _character(tokenizer: Tokenizer, point: int) -> int:
 def split(tokenizer: Tokenizer, text: Bytes, at: int, whole: bool) -> int:
     """Write the words of valid UTF-8 from `at` on, and count them. If `whole`, only put the shapes in."""
     points, ends = tokenizer.points, tokenizer.ends
-    count = -1 if whole else _split_letters(tokenizer, text, at)
-    if count >= 0:
-        return count
     size = _read_utf8(tokenizer, text)
     count, ends[0] = 0, at
     for k in range(size + 1):
@@ -95,23 +92,6 @@ def split(tokenizer: Tokenizer, text: Bytes, at: int, whole: bool) -> int:
             count += 1
             ends[count] = at
     return count
-
-
-@inline_subroutine
-def _split_letters(tokenizer: Tokenizer, text: Bytes, at: int) -> int:
-    """`split` for the commonest text: ASCII with no digit, `@` or symbol. Gives -1 for any other."""
-    count, in_word, tokenizer.ends[0] = 0, 0, at
-    for k in range(len(text)):
-        byte = text[k]
-        entry = tokenizer.characters[unsigned(byte & 0x7F)]
-        if byte >= 0x80 or byte == _AT or entry & 7 > LETTER:
-            return -1
-        # Words end at random, so nothing branches on it.
-        letter = int(np.int64(entry & 7))
-        tokenizer.text[unsigned(at)], tokenizer.ends[unsigned(count + 1)] = entry >> 3, at + letter
-        count += in_word & (1 - letter)
-        at, in_word = at + letter, letter
-    return count + in_word
 
 
 @inline_subroutine

@@ -24,7 +24,7 @@ NEW_NAME = np.dtype(
     ],
     align=True,
 )
-"""A name that the vocabulary does not hold yet: its hash, and where its level or word lies in the tokenizer's text."""
+"""A name that is not yet a feature: its hash, and where its level or word lies in the tokenizer's text."""
 
 
 class VocabularyArrays(NamedTuple):

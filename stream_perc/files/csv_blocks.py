@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, TypeAlias
 import numpy as np
 
 from stream_perc.core.arrays import Bytes, Flags, Longs, Spans
-from stream_perc.core.swar import cuts
+from stream_perc.decode.arrow_columns import unpack_strings
 from stream_perc.decode.events import Rejection
 from stream_perc.decode.rejections import MAX_BYTES
 from stream_perc.decode.settings import EventSettings
@@ -20,7 +20,7 @@ from stream_perc.files import numerals
 from stream_perc.files.chunk import Chunk
 from stream_perc.files.column_roles import ColumnRoles
 from stream_perc.files.csv_rows import Dialect, Row, as_bytes, as_text
-from stream_perc.files.lines import split
+from stream_perc.files.lines import cuts, split
 from stream_perc.files.settings import FileSettings
 from stream_perc.files.sniffer import find_layout
 from stream_perc.files.stream import blocks
@@ -182,9 +182,8 @@ def _quotes_enclose_cells(block: bytearray, lines: Spans, delimiter: int) -> boo
 
 def _bounded(column: "pa.Array") -> tuple[Bytes, Longs, Longs]:
     """A column's text, and where each cell starts and ends."""
-    _, offsets, data = column.buffers()
-    bounds = np.frombuffer(offsets, np.int32).astype(np.int64)
-    return np.frombuffer(data or b"\0", np.uint8), bounds[:-1], bounds[1:]
+    data, bounds = unpack_strings(column)
+    return data if len(data) else np.zeros(1, np.uint8), bounds[:-1], bounds[1:]
 
 
 def _may_be(text: bytes, data: Bytes, starts: Longs, ends: Longs) -> Flags:

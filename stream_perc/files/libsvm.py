@@ -8,14 +8,15 @@ import numpy as np
 
 from stream_perc.core.arrays import Bytes, Floats, Longs, Spans
 from stream_perc.core.jit import inline_subroutine, noalloc_kernel
-from stream_perc.core.swar import PADDING, copy_padded, cuts, digits, eight, leading_digits, unsigned
+from stream_perc.core.swar import PADDING, unsigned
 from stream_perc.decode.events import Rejection
 from stream_perc.decode.rejections import MAX_BYTES, Fault, rejection
-from stream_perc.decode.scalars import NO_SCALAR, read_scalar
+from stream_perc.decode.scalars import NO_SCALAR, digits, read_scalar
 from stream_perc.decode.short_decimals import short_decimals
 from stream_perc.decode.tables import SparseTable
-from stream_perc.decode.tape import NULL, NUMERIC, number
+from stream_perc.decode.tape import NULL, NUMERIC, copy_bytes, number
 from stream_perc.files.chunk import Chunk
+from stream_perc.files.lines import cuts
 from stream_perc.files.stream import blocks
 
 _SPACE, _FEED, _HASH, _COLON, _Q, _I, _D = b" \n#:qid"
@@ -88,20 +89,10 @@ def _table(words: _Words, parsed: _Parsed, numbers: Longs) -> SparseTable:
 
 @noalloc_kernel
 def _read_indexes(text: Bytes, gaps: Longs, index: Longs, colon: Longs) -> None:
-    """The middle loop has no load from the text, and so is vectorised. The last mends its long indexes."""
     for k in range(len(index)):
-        index[k] = np.int64(eight(text, gaps[k] + 1))
-    longest = 0
-    for k in range(len(index)):
-        word = unsigned(index[k])
-        whole, count = leading_digits(word, 7)
-        follower = np.int64(word >> unsigned(8 * count) & unsigned(0xFF))
-        index[k], colon[k] = whole if (count > 0) & (follower == _COLON) else -1, gaps[k] + 1 + count
-        longest = max(longest, count)
-    for k in range(len(index) if longest == 7 else 0):
-        whole, at = digits(text, gaps[k] + 1, gaps[k + 1], 0)
-        if 0 < at - gaps[k] - 1 <= _MOST_DIGITS and text[at] == _COLON:
-            index[k], colon[k] = whole, at
+        whole, colon[k] = digits(text, gaps[k] + 1, gaps[k + 1], 0)
+        is_pair = 0 < colon[k] - gaps[k] - 1 <= _MOST_DIGITS and text[colon[k]] == _COLON
+        index[k] = whole if is_pair else -1
 
 
 @inline_subroutine
@@ -142,8 +133,7 @@ def _parse_row(words: _Words, first: int, parsed: _Parsed, row: int) -> int:
     k, count, state, last = first, parsed.bounds[row], _SOUND, -1
     start, labelled = words.gaps[k] + 1, words.indexes[k] < 0
     end = words.gaps[k + 1] if labelled else start
-    copy_padded(words.text, start, end, parsed.labels, parsed.label_bounds[row])
-    parsed.label_bounds[row + 1] = parsed.label_bounds[row] + end - start
+    parsed.label_bounds[row + 1] = copy_bytes(words.text[start:end], parsed.labels, parsed.label_bounds[row])
     while True:
         index, value = words.indexes[unsigned(k)], words.value[unsigned(k)]
         if index < 0 or math.isnan(value):

@@ -11,6 +11,7 @@ import fastavro
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from stream_perc.core.arrays import Spans
 from stream_perc.core.records import Records
 from stream_perc.decode.avro import avro_reader
 from stream_perc.decode.decoder import Decoder

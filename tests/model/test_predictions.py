@@ -3,11 +3,13 @@
 import json
 
 import numpy as np
+import orjson
 import pytest
 from sklearn import metrics
 
 from stream_perc.decode.settings import EventSettings
 from stream_perc.errors import BadEvent
+from stream_perc.predictions.encoder import _spelled
 from stream_perc.settings import LEARNERS
 from tests.streams import as_events, as_records, pipeline_for, planted, predictions
 
@@ -16,6 +18,13 @@ from tests.streams import as_events, as_records, pipeline_for, planted, predicti
 def test_an_id_comes_back_as_it_went_in(name):
     published = predictions(pipeline_for(), [{"id": "plain", "x": 1}, {"id": name, "x": 1}, {"x": 1}])
     assert [p["id"] for p in published] == ["plain", name, 3]
+
+
+def test_numbers_of_any_size_are_written_as_orjson_writes_them():
+    bits = np.frombuffer(np.random.default_rng(0).bytes(80_000))
+    powers = 10.0 ** np.arange(-30, 16)
+    for numbers in bits, powers, np.array([1e16]), np.array([np.nan, -1.5e17, -np.inf, -0.0]):
+        assert _spelled(numbers).tobytes() == orjson.dumps(numbers.tolist())
 
 
 def test_a_record_from_a_log_says_where_it_was():
