@@ -18,7 +18,7 @@ def series(name: str) -> str:
 
 
 def level(name: str, by: str = "job") -> str:
-    """A gauge of the model. Only one member exports it, but for a moment at a takeover."""
+    """A gauge of the model. One process exports it, or briefly two during a failover."""
     return f"max by ({by}) ({series(name)})"
 
 
@@ -63,20 +63,20 @@ def overview() -> list[Any]:
     return [
         figure("Verdict", "none", f"{level('verdict', 'verdict')} == 1", "{{verdict}}"),
         figure("Recent error", "percentunit", level("recent_error")),
-        figure("Share of the bound used", "percentunit", level("mistake_bound_ratio")),
+        figure("Mistake bound used", "percentunit", level("mistake_bound_ratio")),
         figure("Events a second", "short", rate("events_total")),
-        figure("Lag", "short", f"sum({level('consumer_lag', 'partition')})"),
+        figure("Consumer lag", "short", f"sum({level('consumer_lag', 'partition')})"),
         figure("Warnings", "short", level("warnings")),
     ]
 
 
 def certificate() -> list[Any]:
     bound = {"updates": level("bounded_updates"), "bound": level("mistake_bound")}
-    ratios = {"proven": level("mistake_bound_ratio"), "expected": level("expected_bound_ratio")}
+    ratios = {"proven": level("mistake_bound_ratio"), "hypothesis": level("expected_bound_ratio")}
     return [
-        chart("Updates against the bound", "short", bound, log=True),
+        chart("Perceptron updates and mistake bound", "short", bound, log=True),
         chart("Radius and margin", "short", {"R": level("radius"), "γ": level("margin")}, log=True),
-        chart("Share of the bound used", "percentunit", ratios),
+        chart("Mistake bound used", "percentunit", ratios),
     ]
 
 
@@ -93,12 +93,12 @@ def quality() -> list[Any]:
         "average precision": level("average_precision"),
     }
     return [
-        chart("Error beside the baselines", "percentunit", errors),
+        chart("Prequential error, with baselines", "percentunit", errors),
         chart("Error of each learner", "percentunit", {"{{learner}}": learners}),
         chart("Verdict", "none", {"{{verdict}}": f"{level('verdict', 'verdict')} == 1"}),
         chart("Precision", "percentunit", {"{{class}}": level("precision", "class")}),
         chart("Recall", "percentunit", {"{{class}}": level("recall", "class")}),
-        chart("Probabilities", "short", scores),
+        chart("Log loss, AUC and average precision", "short", scores),
     ]
 
 
@@ -111,19 +111,19 @@ def flow() -> list[Any]:
     }
     return [
         chart("Throughput", "cps", {"events": rate("events_total"), "labelled": rate("labelled_total")}),
-        chart("Lag", "short", {"{{partition}}": level("consumer_lag", "partition")}),
-        chart("From event to committed prediction", "s", latency),
-        chart("Rejected", "cps", {"{{reason}}": f"{rate('rejected_total', 'reason')} > 0"}),
+        chart("Consumer lag", "short", {"{{partition}}": level("consumer_lag", "partition")}),
+        chart("Latency, event to committed prediction", "s", latency),
+        chart("Dead letters", "cps", {"{{reason}}": f"{rate('rejected_total', 'reason')} > 0"}),
         chart("Late labels", "cps", late),
         chart("Waiting for a label", "short", {"events": level("join_waiting")}),
     ]
 
 
-def members() -> list[Any]:
+def processes() -> list[Any]:
     recoveries = {name: f"sum({series(f'{name}_total')})" for name in ("recoveries", "inexact_recoveries")}
     throttled = f"rate({series('throttled_seconds_total')}[$__rate_interval])"
     return [
-        chart("Members", "short", {"{{role}}": f"sum by (role) ({series('role')}) > 0"}),
+        chart("Processes by role", "short", {"{{role}}": f"sum by (role) ({series('role')}) > 0"}),
         chart("Recoveries", "short", recoveries),
         chart("Standby lag", "s", {"{{instance}}": series("standby_lag_seconds")}),
         chart("Time throttled", "percentunit", {"{{instance}}": throttled}),
@@ -138,7 +138,7 @@ def render() -> str:
     board.tooltip(DashboardCursorSync.CROSSHAIR)
     board.with_variable(source).with_variable(job.refresh(VariableRefresh.ON_TIME_RANGE_CHANGED))
     ids = itertools.count(1)
-    for row in (overview, certificate, quality, flow, members):
+    for row in (overview, certificate, quality, flow, processes):
         board.with_row(dashboard.Row(row.__name__.capitalize()).id(next(ids)))
         for panel in row():
             board.with_panel(panel.id(next(ids)))

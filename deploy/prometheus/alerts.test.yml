@@ -25,9 +25,9 @@ tests:
         eval_time: 10m
         exp_alerts:
           - exp_labels: {job: bad, severity: critical}
-            exp_annotations: {summary: No member of bad is learning., runbook: "docs/runbook.md#streampercdown"}
+            exp_annotations: {summary: No process of bad is active and ready., runbook: "docs/runbook.md#streampercdown"}
           - exp_labels: {job: gone, severity: critical}
-            exp_annotations: {summary: No member of gone is learning., runbook: "docs/runbook.md#streampercdown"}
+            exp_annotations: {summary: No process of gone is active and ready., runbook: "docs/runbook.md#streampercdown"}
 
   - name: no commits with records waiting, against no commits on an idle topic
     interval: 1m
@@ -175,11 +175,11 @@ tests:
         exp_alerts:
           - exp_labels: {job: bad, severity: warning}
             exp_annotations:
-              summary: What bad was told to expect is proven false.
+              summary: The margin hypothesis of bad is refuted.
               runbook: docs/runbook.md#streampercexpectedboundpassed
           - exp_labels: {job: reference, severity: warning}
             exp_annotations:
-              summary: What reference was told to expect is proven false.
+              summary: The margin hypothesis of reference is refuted.
               runbook: docs/runbook.md#streampercexpectedboundpassed
 
   - name: an inexact recovery before the first scrape, or at a takeover, against none
@@ -197,14 +197,14 @@ tests:
         exp_alerts:
           - exp_labels: {job: bad, severity: warning}
             exp_annotations:
-              summary: bad recovered to a model that may differ from the one it lost.
+              summary: bad restored a model that may differ from the one it lost.
               runbook: docs/runbook.md#streampercinexactrecovery
       - alertname: StreamPercInexactRecovery
         eval_time: 80m
         exp_alerts:
           - exp_labels: {job: later, severity: warning}
             exp_annotations:
-              summary: later recovered to a model that may differ from the one it lost.
+              summary: later restored a model that may differ from the one it lost.
               runbook: docs/runbook.md#streampercinexactrecovery
       - {alertname: StreamPercInexactRecovery, eval_time: 140m}
 

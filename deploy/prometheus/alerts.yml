@@ -9,7 +9,7 @@ groups:
         for: 3m
         labels: {severity: critical}
         annotations:
-          summary: No member of {{ $labels.job }} is learning.
+          summary: No process of {{ $labels.job }} is active and ready.
           runbook: docs/runbook.md#streampercdown
 
       - alert: StreamPercStalled
@@ -22,7 +22,7 @@ groups:
           summary: Records are waiting for {{ $labels.job }}, and it commits nothing.
           runbook: docs/runbook.md#streampercstalled
 
-      # A backlog that is shrinking, as at a first start, needs nobody.
+      # A backlog that is shrinking, as at a first start, needs no action.
       - alert: StreamPercLagging
         expr: |
           job:stream_perc_consumer_lag:sum > 1000
@@ -84,7 +84,7 @@ groups:
           summary: The error of {{ $labels.job }} has risen significantly.
           runbook: docs/runbook.md#streampercdrifting
 
-      # Behind by a tenth, and by more than chance: three standard deviations of a count.
+      # The matched copy is behind by a tenth, and by more than chance: three standard deviations of a count.
       - alert: StreamPercLosingToBaseline
         expr: |
           job_baseline:stream_perc_baseline_twin_mistakes:increase30m
@@ -101,7 +101,7 @@ groups:
         expr: count by (job) (stream_perc_expected_bound_ratio > 1 + 1e-9 or stream_perc_belief_refuted == 1)
         labels: {severity: warning}
         annotations:
-          summary: What {{ $labels.job }} was told to expect is proven false.
+          summary: The margin hypothesis of {{ $labels.job }} is refuted.
           runbook: docs/runbook.md#streampercexpectedboundpassed
 
       # A recovery comes before a new process's first scrape, so there may be no rise to see.
@@ -113,5 +113,5 @@ groups:
           )
         labels: {severity: warning}
         annotations:
-          summary: "{{ $labels.job }} recovered to a model that may differ from the one it lost."
+          summary: "{{ $labels.job }} restored a model that may differ from the one it lost."
           runbook: docs/runbook.md#streampercinexactrecovery

@@ -7,7 +7,7 @@ rule_files:
   - alerts.yml
 
 scrape_configs:
-  # One job for each --name, holding all its members: the rules and Grafana group by job.
+  # One job for each --name, holding all its processes: the rules and Grafana group by job.
   - job_name: stream-perc
     static_configs:
       - targets: ["stream-perc:9464"]

@@ -1,4 +1,4 @@
-# One member of a group exports the model's metrics, and each its own lag, so a sum counts everything once.
+# One process of a group exports the model's metrics, and each its own lag, so a sum counts everything once.
 groups:
   - name: stream-perc-recording
     rules:
@@ -20,6 +20,6 @@ groups:
         expr: sum by (job, baseline) (increase(stream_perc_baseline_mistakes_total[30m]))
       - record: job_baseline:stream_perc_baseline_twin_mistakes:increase30m
         expr: sum by (job, baseline) (increase(stream_perc_baseline_twin_mistakes_total[30m]))
-      # While a partition moves, two members may report it.
+      # While a partition moves, two processes may report it.
       - record: job:stream_perc_consumer_lag:sum
         expr: sum by (job) (max by (job, partition) (stream_perc_consumer_lag))

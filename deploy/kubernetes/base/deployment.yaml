@@ -3,7 +3,7 @@ kind: Deployment
 metadata:
   name: stream-perc
 spec:
-  # One learns. The other follows its state, answers /predict, and takes over.
+  # One is active. The other is a standby, which also answers /predict.
   replicas: 2
   strategy:
     rollingUpdate: {maxSurge: 1, maxUnavailable: 0}
@@ -16,7 +16,7 @@ spec:
         prometheus.io/scrape: "true"
         prometheus.io/port: "9464"
     spec:
-      # The links would be variables named STREAM_PERC_*, like our settings.
+      # Service links would add variables named STREAM_PERC_*, like our settings.
       enableServiceLinks: false
       automountServiceAccountToken: false
       securityContext:

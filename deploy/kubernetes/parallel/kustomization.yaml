@@ -1,4 +1,4 @@
-# A learner for each partition, spread over the replicas. Replicas beyond the number of partitions stand by.
+# A task for each partition, spread over the replicas. Replicas beyond the number of partitions are standbys.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 
