@@ -12,7 +12,7 @@ import yaml
 from deploy.grafana import generate
 from scripts.broker import free_port
 from tests.programs import program
-from tests.web.support import Client, demo, events, eventually, make_log, served, write
+from tests.web.support import Client, demo, events, eventually, make_broker, served, write
 
 ROOT = Path(__file__).parents[2]
 FOLDER = ROOT / "deploy/prometheus"
@@ -77,7 +77,7 @@ def prometheus(folder, jobs):
 def query(tmp_path_factory):
     """Asks a Prometheus that scrapes the `tight` demo, and a noisy stream's learner with its standby."""
     program("prometheus")
-    log = make_log()
+    log = make_broker()
     with (
         demo("tight", rate=200) as tight,
         served(log) as active,
