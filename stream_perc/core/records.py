@@ -1,4 +1,4 @@
-"""Records as they come from a log or from the lines of a file."""
+"""Records as they come from a broker or from the lines of a file."""
 
 from collections.abc import Sequence
 from typing import NamedTuple, Self

@@ -1,4 +1,4 @@
-"""Which member of a group holds which partitions."""
+"""A cooperative, sticky assignment of partitions to the members of a group."""
 
 from collections.abc import Collection, Mapping, Set
 
@@ -6,23 +6,23 @@ from stream_perc.kafka.interface import Partition
 
 
 def assign(
-    partitions: Collection[Partition], held: Mapping[str, Set[Partition]], spread: bool
+    partitions: Collection[Partition], owned: Mapping[str, Set[Partition]], spread: bool
 ) -> dict[str, set[Partition]]:
-    """Share the partitions evenly among the members in `held`, moving as few as possible.
+    """Divide the partitions evenly among the members in `owned`, moving as few as possible.
 
-    They move in lots: all as one lot, or with `spread` a lot for each partition number. A lot that must move
-    goes to nobody in this round, so that its holder lets go before the next round hands it on.
+    Partitions move in units: all as one, or with `spread` one for each partition number. A unit that must
+    move goes to nobody in this round, so that its owner revokes it before the next round assigns it.
     """
 
-    def lot(partition: Partition) -> int:
+    def unit(partition: Partition) -> int:
         return partition.number if spread else 0
 
-    lots = {lot(partition) for partition in partitions}
-    had = {member: {lot(partition) for partition in own} & lots for member, own in held.items()}
-    members = sorted(held, key=lambda member: (-len(had[member]), member))
-    least, extra = divmod(len(lots), len(members))
+    units = {unit(partition) for partition in partitions}
+    had = {member: {unit(partition) for partition in own} & units for member, own in owned.items()}
+    members = sorted(owned, key=lambda member: (-len(had[member]), member))
+    least, extra = divmod(len(units), len(members))
     quota = {member: least + (rank < extra) for rank, member in enumerate(members)}
-    free = sorted(lots.difference(*had.values()))
+    free = sorted(units.difference(*had.values()))
     kept: dict[str, list[int]] = {}
     for member in members:
         kept[member] = sorted(had[member].difference(*kept.values()))[: quota[member]]
@@ -30,4 +30,4 @@ def assign(
         room = quota[member] - len(own)
         own += free[:room]
         del free[:room]
-    return {member: {p for p in partitions if lot(p) in own} for member, own in kept.items()}
+    return {member: {p for p in partitions if unit(p) in own} for member, own in kept.items()}

@@ -1,22 +1,22 @@
-"""The log on Apache Kafka."""
+"""The broker interface on Apache Kafka."""
 
 import threading
 import weakref
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Concatenate, ParamSpec, TypeVar
 
 import numpy as np
 
 from stream_perc.core.arrays import Spans
-from stream_perc.kafka.interface import BrokerUnavailable, LeaderEpoch, MissingTopic, Offset, Partition, Topic
+from stream_perc.kafka.interface import BrokerUnavailable, MissingTopic, Partition, Topic
 from stream_perc.kafka.outgoing import Outgoing
 from stream_perc.kafka.partitioner import partitions_of
 from stream_perc.kafka.settings import KafkaSettings
 from stream_perc.kafka.wire import admin
 from stream_perc.kafka.wire.accumulator import KafkaWriter
 from stream_perc.kafka.wire.batch_decoder import Batches
-from stream_perc.kafka.wire.batch_encoder import Identity, RecordBatch, Unframed
+from stream_perc.kafka.wire.batch_encoder import ProducerIdentity, RecordBatch, Unframed
 from stream_perc.kafka.wire.client import Client, ClusterState
 from stream_perc.kafka.wire.codecs import Expander
 from stream_perc.kafka.wire.fetcher import KafkaReader
@@ -26,12 +26,39 @@ P = ParamSpec("P")
 T = TypeVar("T")
 C = TypeVar("C", Client, KafkaMember, KafkaWriter)
 
-_PATIENCE = 2.0
-"""While no broker answers."""
+_RETRY_SECONDS = 2.0
+"""Seconds for which a request is retried while no broker answers. The caller decides whether to go on."""
+
+
+def _retried(attempt: Callable[Concatenate[Client, P], T]) -> Callable[Concatenate["KafkaBroker", P], T]:
+    """An admin request as a method. Each calling thread has a client to itself, so none waits for another."""
+
+    def method(broker: "KafkaBroker", /, *args: P.args, **kwargs: P.kwargs) -> T:
+        try:
+            client = broker._idle.pop()
+        except IndexError:
+            client = broker._client()
+        try:
+            return client.retry(lambda: attempt(client, *args, **kwargs), _RETRY_SECONDS)
+        finally:
+            broker._idle.append(client)
+
+    return method
 
 
 class KafkaBroker:
     """It connects on first use. Closing it, from any thread, ends every call that is waiting."""
+
+    describe = _retried(admin.describe)
+    config = _retried(admin.config)
+    size_limit = _retried(admin.size_limit)
+    offsets = _retried(admin.offsets)
+    committed = _retried(admin.committed)
+    leader_epochs = _retried(admin.leader_epochs)
+    members = _retried(admin.members)
+    _create = _retried(admin.create)
+    _describe_new = _retried(admin.describe_new)
+    _find_broker = _retried(Client.find_broker)
 
     def __init__(self, settings: KafkaSettings) -> None:
         self._shared = ClusterState()
@@ -42,45 +69,20 @@ class KafkaBroker:
         self._made: weakref.WeakSet[Client | KafkaMember | KafkaWriter] = weakref.WeakSet()
         self._idle = [self._client()]
 
-    def describe(self, topic: str) -> Topic:
-        return self._ask(admin.describe, topic)
-
     def create(self, topic: str, partitions: int = 1, config: Mapping[str, str] | None = None) -> Topic:
         # Looking first spares a client the right to create topics that are already there.
         try:
             return self.describe(topic)
         except MissingTopic:
-            self._ask(admin.create, topic, partitions, config or {})
-        return self._ask(admin.describe_new, topic)
-
-    def config(self, topic: str) -> Mapping[str, str]:
-        return self._ask(admin.config, topic)
-
-    def size_limit(self, topic: str) -> int:
-        return self._ask(admin.size_limit, topic)
-
-    def offsets(self, partitions: Collection[Partition], at: Offset | int) -> dict[Partition, int]:
-        return self._ask(admin.offsets, partitions, at)
-
-    def committed(self, group: str, partitions: Collection[Partition]) -> dict[Partition, int]:
-        return self._ask(admin.committed, group, partitions)
-
-    def leader_epochs(self, group: str, positions: Mapping[Partition, int]) -> dict[Partition, LeaderEpoch]:
-        return self._ask(admin.leader_epochs, group, positions)
-
-    def members(self, group: str) -> int:
-        return self._ask(admin.members, group)
+            self._create(topic, partitions, config or {})
+        return self._describe_new(topic)
 
     def reader(self) -> KafkaReader:
         return KafkaReader(self._client())
 
     def member(self, group: str, topics: Sequence[str], *, spread: bool = False) -> KafkaMember:
         compile_kernels()
-        return self._own(
-            KafkaMember(
-                self._settings, self.throttle, lambda: self._ask(Client.find_broker), group, topics, spread
-            )
-        )
+        return self._own(KafkaMember(self._settings, self.throttle, self._find_broker, group, topics, spread))
 
     def writer(self, transactional_id: str | None = None) -> KafkaWriter:
         client = self._client()
@@ -111,21 +113,10 @@ class KafkaBroker:
         part.close()
         raise BrokerUnavailable("the connection to Kafka was closed")
 
-    def _ask(self, attempt: Callable[Concatenate[Client, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
-        """Each thread that is asking has a client to itself, so none waits behind another."""
-        try:
-            client = self._idle.pop()
-        except IndexError:
-            client = self._client()
-        try:
-            return client.retry(lambda: attempt(client, *args, **kwargs), _PATIENCE)
-        finally:
-            self._idle.append(client)
-
 
 def compile_kernels() -> None:
-    """Compile or load all of the log's kernels, by taking one record through them. It needs no broker."""
+    """Compile or load the kernels of this package, by taking one record through them. It needs no broker."""
     partitions_of(Spans.of([b"key"]), 1)
     batch = RecordBatch(1000)
     batch.add(Unframed.of(Outgoing.of(Spans.of([b"{}"]), None, None, None)), np.arange(1))
-    Batches(Partition("", 0), 0, bytes(batch.seal(Identity(0, 0, False), 0))).take(1, Expander())
+    Batches(Partition("", 0), 0, bytes(batch.seal(ProducerIdentity(0, 0, False), 0))).take(1, Expander())

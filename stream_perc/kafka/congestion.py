@@ -7,6 +7,7 @@ import time
 SLOW_SECONDS = 2.0
 """A request quota alone delays a request by a second at most, and smaller ones would not help there."""
 _QUICK_SECONDS = 0.5
+"""A transfer this quick could be twice the size and still be far from slow."""
 _FIRST_BYTES = 256 << 10
 _QUOTA_MEMORY_SECONDS = 600
 _BACKOFF = 30
@@ -14,7 +15,7 @@ _BACKOFF = 30
 
 
 class Throttle:
-    """When brokers have had a log's connections wait, under a quota. Any thread may use it."""
+    """When brokers have throttled this process's connections, under a quota. Any thread may use it."""
 
     def __init__(self) -> None:
         self.seconds = 0.0
@@ -26,7 +27,7 @@ class Throttle:
     def request_quota(self) -> bool:
         """Requests have lately been throttled for their number. Whatever can wait should then do so.
 
-        Over that quota every fetch comes back empty, and heartbeats and questions alone can stay over it.
+        Over that quota every fetch comes back empty, and heartbeats and admin calls alone can exceed it.
         """
         return time.monotonic() < self._request_quota_until
 
@@ -60,7 +61,7 @@ class CongestionWindow:
         return self.bytes < _FIRST_BYTES
 
     def adapt(self, size: int, seconds: float) -> None:
-        """Take in a transfer of this many bytes."""
+        """Adjust the window after a transfer of this many bytes."""
         now = time.monotonic()
         elapsed, self._adapted = now - self._adapted, now
         if seconds > SLOW_SECONDS and size >= self._least:

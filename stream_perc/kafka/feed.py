@@ -14,10 +14,11 @@ from stream_perc.kafka.interface import BrokerError, BrokerUnavailable, Refused,
 from stream_perc.kafka.partitioner import partitions_of
 from stream_perc.kafka.settings import KafkaSettings
 
-Events: TypeAlias = Iterable[tuple[Spans, Spans]]
+KeyedBatches: TypeAlias = Iterable[tuple[Spans, Spans]]
 """Batches of values, each with its keys."""
 
 _TICK_SECONDS = 0.005
+"""Events that are due within this time go together, since each send is a request."""
 _CATCH_UP_SECONDS = 1.0
 _START_SECONDS = 15
 _logger = logging.getLogger(__name__)
@@ -26,7 +27,7 @@ _logger = logging.getLogger(__name__)
 def feed(
     settings: KafkaSettings,
     topic: str,
-    batches: Events,
+    batches: KeyedBatches,
     rate: float | None = None,
     *,
     spread: bool = False,
@@ -39,14 +40,14 @@ def feed(
     if rate is not None and not 0 < rate < math.inf:
         raise UserError("--rate must be a number above zero")
     sent = stored = 0
-    with contextlib.closing(KafkaBroker(settings)) as log:
+    with contextlib.closing(KafkaBroker(settings)) as broker:
         try:
-            count = _create(log, topic, partitions or (-1 if spread else 1)).partitions
-            writer = log.writer()
+            count = _create(broker, topic, partitions or (-1 if spread else 1)).partitions
+            writer = broker.writer()
             for values, keys in _flushing(_paced(batches, rate) if rate else batches, writer):
                 writer.send(topic, partitions_of(keys, count) if spread else 0, values, keys)
                 # The next batch may be long in coming, so a small one is not left waiting for it.
-                if flushed := writer.holding:
+                if flushed := writer.lingering:
                     writer.flush()
                 stored = sent + flushed * values.size
                 sent += values.size
@@ -57,7 +58,7 @@ def feed(
     return sent
 
 
-def _flushing(batches: Events, writer: Writer) -> Iterator[tuple[Spans, Spans]]:
+def _flushing(batches: KeyedBatches, writer: Writer) -> Iterator[tuple[Spans, Spans]]:
     """The same batches. When they end or fail, it waits until what came before is stored."""
     try:
         yield from batches
@@ -67,20 +68,20 @@ def _flushing(batches: Events, writer: Writer) -> Iterator[tuple[Spans, Spans]]:
     writer.flush()
 
 
-def _create(log: KafkaBroker, topic: str, partitions: int) -> Topic:
+def _create(broker: KafkaBroker, topic: str, partitions: int) -> Topic:
     """A feeder is often started together with its broker."""
     try:
-        return log.create(topic, partitions)
+        return broker.create(topic, partitions)
     except BrokerUnavailable as error:
         _logger.warning("%s; trying again for %d s", error, _START_SECONDS)
     deadline = time.monotonic() + _START_SECONDS
     while time.monotonic() < deadline:
         with contextlib.suppress(BrokerUnavailable):
-            return log.create(topic, partitions)
-    return log.create(topic, partitions)
+            return broker.create(topic, partitions)
+    return broker.create(topic, partitions)
 
 
-def _paced(batches: Events, rate: float) -> Iterator[tuple[Spans, Spans]]:
+def _paced(batches: KeyedBatches, rate: float) -> Iterator[tuple[Spans, Spans]]:
     """Cut the batches so that each part comes when it is due. A stall is not made up for by a burst."""
     due = time.monotonic()
     for values, keys in batches:

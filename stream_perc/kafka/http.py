@@ -54,23 +54,20 @@ def basic(credentials: str) -> str:
 
 
 def tls_context(
-    cafile: Path | None,
-    certfile: Path | None = None,
-    keyfile: Path | None = None,
-    password: str | None = None,
+    cafile: Path | None, certfile: Path | None = None, keyfile: Path | None = None, password: str = ""
 ) -> ssl.SSLContext:
-    """It trusts the authorities in `cafile`, or else the system's."""
+    """For HTTPS and for Kafka. It trusts the authorities in `cafile`, or else the system's."""
     try:
         context = ssl.create_default_context(cafile=cafile)
     except OSError:
-        raise UserError(f"{cafile} is not a readable PEM certificate") from None
+        raise UserError(f"the CA file {cafile} is not a readable PEM certificate") from None
     if cafile:
-        # On from Python 3.13, this refuses many a private authority that the connection to Kafka accepts.
+        # On from Python 3.13, this refuses many a private authority that other clients accept.
         context.verify_flags &= ~ssl.VERIFY_X509_STRICT
     if certfile:
         try:
             # With no password at all, OpenSSL would ask for one on the terminal.
-            context.load_cert_chain(certfile, keyfile, password or "")
+            context.load_cert_chain(certfile, keyfile, password)
         except OSError:
             raise UserError(
                 f"cannot load the TLS certificate {certfile} with its key: "

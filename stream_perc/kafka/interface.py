@@ -1,9 +1,10 @@
-"""What the service needs of a log. Kafka and the in-process log both provide it.
+"""What the service needs of a broker. Apache Kafka and the in-process broker both provide it.
 
 Every call ends within a bounded time, and every error's message is one line that holds no secret.
-A `Broker` and a `GroupMember` may be shared by threads; a `Reader` or a `Writer` serves one thread at a time.
+Threads may share a `Broker` or a `GroupMember`; a `Reader` or a `Writer` serves one thread at a time.
 """
 
+from abc import ABC, abstractmethod
 from collections.abc import Collection, Mapping, Sequence
 from enum import Enum
 from typing import NamedTuple, Protocol
@@ -12,6 +13,7 @@ from stream_perc.core.arrays import Ints, Longs, Spans
 from stream_perc.core.records import Records
 from stream_perc.errors import UserError
 from stream_perc.kafka.congestion import Throttle
+from stream_perc.kafka.outgoing import Outgoing
 
 
 class Partition(NamedTuple):
@@ -64,7 +66,7 @@ class Fetched(NamedTuple):
 
 
 class BrokerError(Exception):
-    """The log failed in a way that is not the user's to mend."""
+    """A failure that is not the user's to fix."""
 
 
 class BrokerUnavailable(BrokerError):
@@ -91,10 +93,10 @@ class OutOfRange(BrokerError):
 
 
 class WriteFailed(BrokerError):
-    """The writer is spent, and whether its last commit took effect is unknown.
+    """The writer can no longer be used, and whether its last commit took effect is unknown.
 
-    Close it. If the partitions are still held, make a new one, which settles the old transaction one way or
-    the other, and read what was committed.
+    Close it. If the partitions are still assigned, make a new one, which commits or aborts the old
+    transaction, and read what was committed.
     """
 
 
@@ -138,7 +140,7 @@ class Reader(Protocol):
     def poll(self, timeout: float) -> list[Fetched]:
         """Return as soon as any position has moved, with a few megabytes at most; empty after `timeout`.
 
-        A partition appears at most once. Raises Unavailable while no broker answers, MissingTopic,
+        A partition appears at most once. Raises BrokerUnavailable, MissingTopic,
         OutOfRange, Unreadable and Refused; nothing is lost by any of them.
         """
 
@@ -146,18 +148,18 @@ class Reader(Protocol):
 
 
 class GroupMember(Protocol):
-    """A place in a consumer group. It joins, heartbeats and rebalances in the background, and reads nothing.
+    """A consumer group's member. It joins, heartbeats and rebalances in the background, and reads nothing.
 
     Rebalances are cooperative, so a partition that stays is not disturbed. One that moves goes at once:
-    work on it that was not committed is lost, and the next holder does it again.
+    work on it that was not committed is lost, and the next owner does it again.
     """
 
     def assignment(self) -> Mapping[Partition, int]:
-        """The partitions held now, each with a number that changes if it was given up and got again.
+        """The partitions assigned now, each with a number that changes if it was revoked and assigned again.
 
         It is cheap and never blocks, and is empty while the group has not confirmed the member within a
-        session timeout. A member that is not asked for five minutes leaves the group, so that a stuck
-        process hands over. Raises Refused.
+        session timeout. If this is not called for five minutes the member leaves the group, so that a stuck
+        process fails over. Raises Refused.
         """
 
     def joined(self) -> bool:
@@ -167,12 +169,13 @@ class GroupMember(Protocol):
         """Leave the group, so that another member takes over at once."""
 
 
-class Writer(Protocol):
+class Writer(ABC):
     """Writes in order and without duplicates. A transaction begins with the first send after a commit."""
 
     @property
     def sending_seconds(self) -> float:
         """The time that its records have spent on their way to the brokers, in all."""
+        return 0.0
 
     def send(
         self,
@@ -190,10 +193,19 @@ class Writer(Protocol):
         copied before it returns, and may wait for a flush or a commit. It blocks while too much is queued.
         Raises TooLarge, MissingTopic, WriteFailed and Refused.
         """
+        outgoing = Outgoing.of(values, keys, headers, timestamps)
+        if (size := outgoing.largest()) > (limit := self._size_limit(topic)):
+            raise TooLarge(
+                f"a record of {size:,} bytes is over the limit of {limit:,} for topic {topic!r}: "
+                "raise its max.message.bytes"
+            )
+        self._append(topic, partition, outgoing)
 
+    @abstractmethod
     def flush(self) -> None:
         """Wait until all that was sent is stored, without committing it. Raises WriteFailed and Refused."""
 
+    @abstractmethod
     def commit(
         self,
         offsets: Mapping[Partition, int] | None = None,
@@ -203,15 +215,22 @@ class Writer(Protocol):
         """Wait until all that was sent is stored, and commit it with the group's offsets.
 
         The two are atomic if the writer is transactional; if not, the offsets follow the records. `member`
-        must hold every partition in `offsets`. Raises WriteFailed and Refused.
+        must be assigned every partition in `offsets`. Raises WriteFailed and Refused.
         """
 
+    @abstractmethod
     def close(self) -> None:
         """Abort what was not committed, if that can be done quickly. Never raises."""
 
+    @abstractmethod
+    def _size_limit(self, topic: str) -> int: ...
+
+    @abstractmethod
+    def _append(self, topic: str, partition: int | Ints, outgoing: Outgoing) -> None: ...
+
 
 class Broker(Protocol):
-    """Any call may raise Unavailable or Refused, and one that names a topic may raise MissingTopic."""
+    """Any call may raise BrokerUnavailable or Refused, and one that names a topic may raise MissingTopic."""
 
     throttle: Throttle
 
@@ -248,14 +267,14 @@ class Broker(Protocol):
     def reader(self) -> Reader: ...
 
     def member(self, group: str, topics: Sequence[str], *, spread: bool = False) -> GroupMember:
-        """Join a group. One member holds every partition, for as long as it lives.
+        """Join a group. One member is assigned every partition, for as long as it lives.
 
         With `spread`, partition numbers are shared out evenly instead, and partitions of the same number stay
         together across the topics. Partitions added later are assigned within seconds.
         """
 
     def writer(self, transactional_id: str | None = None) -> Writer:
-        """With an id, this fences every earlier writer of that id and settles its open transaction."""
+        """With an id, this fences every earlier writer of that id and ends its open transaction."""
 
     def close(self) -> None:
-        """Close the log and all that was made from it, within two seconds."""
+        """Close it with all its readers, writers and members, within two seconds."""

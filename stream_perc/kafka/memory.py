@@ -1,4 +1,4 @@
-"""A log within the process, with Kafka's transactions, fencing and groups."""
+"""A broker within the process, with Kafka's transactions, fencing and groups."""
 
 import itertools
 import threading
@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
-from stream_perc.core.arrays import Ints, Longs, Spans
+from stream_perc.core.arrays import Ints
 from stream_perc.kafka.assignment import assign
 from stream_perc.kafka.congestion import Throttle
 from stream_perc.kafka.interface import (
@@ -21,11 +21,13 @@ from stream_perc.kafka.interface import (
     Partition,
     Topic,
     WriteFailed,
+    Writer,
 )
 from stream_perc.kafka.memory_partition import MemoryPartition, Transaction
 from stream_perc.kafka.outgoing import Outgoing, size_limit
 
 _POLL_BYTES = 4 << 20
+"""As in a fetch from Kafka."""
 
 
 class _MemoryTopic(NamedTuple):
@@ -35,9 +37,9 @@ class _MemoryTopic(NamedTuple):
 
 
 class MemoryBroker:
-    """With `retention_bytes`, each partition holds about that much, so the log can be fed for ever.
+    """With `retention_bytes`, each partition holds about that much, so it can be fed for ever.
 
-    Services that share one stand for processes on one cluster, so `close` leaves it usable.
+    Services that assigned one stand for processes on one cluster, so `close` leaves it usable.
     """
 
     def __init__(self, retention_bytes: int | None = None) -> None:
@@ -48,7 +50,7 @@ class MemoryBroker:
         self._retention = retention_bytes
         self._topics: dict[str, _MemoryTopic] = {}
         self._writers: dict[str, MemoryWriter] = {}
-        self._claim_numbers = itertools.count(1)
+        self._assignment_numbers = itertools.count(1)
 
     def describe(self, topic: str) -> Topic:
         found = self._topic(topic)
@@ -131,7 +133,7 @@ class MemoryBroker:
             return writer
 
     def close(self) -> None:
-        """There is nothing to let go of."""
+        """There is nothing to release."""
 
     def rebalance(self, group: str) -> None:
         members = {f"{rank:09}": member for rank, member in enumerate(self.groups[group])}
@@ -140,11 +142,13 @@ class MemoryBroker:
         leader = self.groups[group][0]
         topics = [self._topics[topic] for topic in leader.topics if topic in self._topics]
         partitions = [partition.name for topic in topics for partition in topic.partitions]
-        for _ in ("let go", "hand on"):
-            held = {name: member.held.keys() for name, member in members.items()}
-            for name, share in assign(partitions, held, leader.spread).items():
-                before = members[name].held
-                members[name].held = {p: before.get(p) or next(self._claim_numbers) for p in sorted(share)}
+        for _ in ("revoke", "assign"):
+            owned = {name: member.owned.keys() for name, member in members.items()}
+            for name, assigned in assign(partitions, owned, leader.spread).items():
+                before = members[name].owned
+                members[name].owned = {
+                    p: before.get(p) or next(self._assignment_numbers) for p in sorted(assigned)
+                }
 
     def _topic(self, topic: str) -> _MemoryTopic:
         if topic not in self._topics:
@@ -153,29 +157,29 @@ class MemoryBroker:
 
 
 class MemoryMember:
-    def __init__(self, log: MemoryBroker, group: str, topics: Sequence[str], spread: bool) -> None:
+    def __init__(self, broker: MemoryBroker, group: str, topics: Sequence[str], spread: bool) -> None:
         self.group, self.topics, self.spread = group, topics, spread
-        self.held: dict[Partition, int] = {}
-        self._log = log
+        self.owned: dict[Partition, int] = {}
+        self._broker = broker
 
     def assignment(self) -> Mapping[Partition, int]:
-        with self._log.changed:
-            return self.held
+        with self._broker.changed:
+            return self.owned
 
     def joined(self) -> bool:
-        return self in self._log.groups[self.group]
+        return self in self._broker.groups[self.group]
 
     def close(self) -> None:
-        with self._log.changed:
+        with self._broker.changed:
             if self.joined():
-                self.held = {}
-                self._log.groups[self.group].remove(self)
-                self._log.rebalance(self.group)
+                self.owned = {}
+                self._broker.groups[self.group].remove(self)
+                self._broker.rebalance(self.group)
 
 
 class MemoryReader:
-    def __init__(self, log: MemoryBroker) -> None:
-        self._log = log
+    def __init__(self, broker: MemoryBroker) -> None:
+        self._broker = broker
         self._positions: dict[Partition, int] = {}
         self._paused: set[Partition] = set()
 
@@ -196,9 +200,9 @@ class MemoryReader:
 
     def poll(self, timeout: float) -> list[Fetched]:
         deadline = time.monotonic() + timeout
-        with self._log.changed:
+        with self._broker.changed:
             while not (fetched := self._read()) and (left := deadline - time.monotonic()) > 0:
-                self._log.changed.wait(left)
+                self._broker.changed.wait(left)
         self._positions.update({part.partition: part.position for part in fetched})
         return fetched
 
@@ -208,40 +212,29 @@ class MemoryReader:
     def _read(self) -> list[Fetched]:
         wanted = {p: offset for p, offset in self._positions.items() if p not in self._paused}
         parts = (
-            self._log.partition(p).read(offset, _POLL_BYTES // len(wanted)) for p, offset in wanted.items()
+            self._broker.partition(p).read(offset, _POLL_BYTES // len(wanted)) for p, offset in wanted.items()
         )
         return [part for part in parts if part]
 
 
-class MemoryWriter:
-    sending_seconds = 0.0
-
-    def __init__(self, log: MemoryBroker, transactional: bool) -> None:
-        self._log = log
+class MemoryWriter(Writer):
+    def __init__(self, broker: MemoryBroker, transactional: bool) -> None:
+        self._broker = broker
         self._transaction = Transaction(None if transactional else True)
         self._touched: set[MemoryPartition] = set()
         self._failure: WriteFailed | None = None
 
-    def send(
-        self,
-        topic: str,
-        partition: int | Ints,
-        values: Spans,
-        keys: Spans | None = None,
-        *,
-        headers: Mapping[str, Spans] | None = None,
-        timestamps: Longs | None = None,
-    ) -> None:
-        outgoing = Outgoing.of(values, keys, headers, timestamps)
-        outgoing.check_size(topic, self._log.size_limit(topic))
-        with self._log.changed:
-            if self._failure:
-                raise self._failure
+    def _size_limit(self, topic: str) -> int:
+        return self._broker.size_limit(topic)
+
+    def _append(self, topic: str, partition: int | Ints, outgoing: Outgoing) -> None:
+        with self._broker.changed:
+            self.flush()
             for number, which in outgoing.by_partition(partition):
-                target = self._log.partition(Partition(topic, number))
+                target = self._broker.partition(Partition(topic, number))
                 target.append(outgoing, which, self._transaction)
                 self._touched.add(target)
-            self._log.changed.notify_all()
+            self._broker.changed.notify_all()
 
     def flush(self) -> None:
         if self._failure:
@@ -253,13 +246,13 @@ class MemoryWriter:
         member: GroupMember | None = None,
         leader_epochs: Mapping[Partition, int] | None = None,
     ) -> None:
-        with self._log.changed:
+        with self._broker.changed:
             if offsets:
                 assert isinstance(member, MemoryMember)
-                if not offsets.keys() <= member.held.keys():
+                if not offsets.keys() <= member.owned.keys():
                     self.fail(Fenced(f"this member of group {member.group!r} has lost its partitions"))
                 self.flush()
-                self._log.group_offsets[member.group].update(offsets)
+                self._broker.group_offsets[member.group].update(offsets)
             self.flush()
             self._end(committed=True)
 
@@ -268,7 +261,7 @@ class MemoryWriter:
 
     def fail(self, failure: WriteFailed) -> None:
         """Abort the open transaction, and raise `failure` from every later call."""
-        with self._log.changed:
+        with self._broker.changed:
             self._failure = self._failure or failure
             self._end(committed=False)
 
@@ -278,5 +271,5 @@ class MemoryWriter:
             for partition in self._touched:
                 partition.mark(self._transaction)
             self._transaction = Transaction()
-            self._log.changed.notify_all()
+            self._broker.changed.notify_all()
         self._touched.clear()

@@ -1,6 +1,7 @@
-"""One partition of the in-process log."""
+"""One partition of the in-process broker."""
 
 import bisect
+import itertools
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -11,8 +12,8 @@ from stream_perc.core.records import Records
 from stream_perc.kafka.interface import Fetched, Offset, OutOfRange, Partition
 from stream_perc.kafka.outgoing import Outgoing
 
-_RECORD_BYTES, _RUN_BYTES = 53, 2000
-"""What the columns take for each record, and their Python objects for each run."""
+_RECORD_BYTES, _BATCH_BYTES = 53, 2000
+"""What the columns take for each record, and their Python objects for each batch."""
 
 
 @dataclass(eq=False)
@@ -22,18 +23,17 @@ class Transaction:
 
 
 class StoredBatch(NamedTuple):
-    """Records that were sent together, or with none, the marker that ends a transaction."""
+    """Records that were sent together, or with none, a transaction's marker. No reader sees headers."""
 
     start: int
     stop: int
     records: Records
-    headers: dict[str, Spans]
     transaction: Transaction
 
     @property
     def bytes(self) -> int:
-        parts = self.records.values, self.records.keys, *self.headers.values()
-        return sum(len(part.data) for part in parts) + _RECORD_BYTES * self.records.size + _RUN_BYTES
+        data = len(self.records.values.data) + len(self.records.keys.data)
+        return data + _RECORD_BYTES * self.records.size + _BATCH_BYTES
 
 
 _NOTHING = Records.of(Spans.nulls(0))
@@ -44,7 +44,7 @@ class MemoryPartition:
 
     def __init__(self, name: Partition, compacted: bool, retention: int | None) -> None:
         self.name = name
-        self.runs: list[StoredBatch] = []
+        self.batches: list[StoredBatch] = []
         self._compacted, self._retention = compacted, retention
         self._open: dict[Transaction, int] = {}
         self._start = self._end = self._bytes = self._bytes_compacted = 0
@@ -59,15 +59,14 @@ class MemoryPartition:
             outgoing.timestamps[which],
             np.zeros(size, np.bool_),
         )
-        headers = {name: spans.take(which).compact() for name, spans in outgoing.headers.items()}
         if transaction.committed is None:
             self._open.setdefault(transaction, self._end)
-        self._add(StoredBatch(self._end, self._end + size, records, headers, transaction))
+        self._add(StoredBatch(self._end, self._end + size, records, transaction))
 
     def mark(self, transaction: Transaction) -> None:
         """End a transaction with a marker, which takes up an offset."""
         if self._open.pop(transaction, None) is not None:
-            self._add(StoredBatch(self._end, self._end + 1, _NOTHING, {}, transaction))
+            self._add(StoredBatch(self._end, self._end + 1, _NOTHING, transaction))
 
     def offset(self, at: Offset | int) -> int:
         stable = min(self._open.values(), default=self._end)
@@ -77,8 +76,10 @@ class MemoryPartition:
                 Offset.LAST_STABLE: stable,
                 Offset.HIGH_WATERMARK: self._end,
             }[at]
-        for run in self.runs:
-            offsets = run.records.offset[(run.records.timestamp >= at) & (run.records.offset >= self._start)]
+        for batch in self.batches:
+            offsets = batch.records.offset[
+                (batch.records.timestamp >= at) & (batch.records.offset >= self._start)
+            ]
             if len(offsets):
                 return min(int(offsets[0]), stable)
         return stable
@@ -90,53 +91,49 @@ class MemoryPartition:
         if position >= end:
             return None
         parts, reached = [], end
-        for index in range(
-            bisect.bisect_right(self.runs, position, key=lambda run: run.stop), len(self.runs)
-        ):
-            run = self.runs[index]
-            if run.start >= end or budget <= 0:
-                reached = min(run.start, end)
+        first = bisect.bisect_right(self.batches, position, key=lambda batch: batch.stop)
+        for batch in itertools.islice(self.batches, first, None):
+            if batch.start >= end or budget <= 0:
+                reached = min(batch.start, end)
                 break
-            if run.transaction.committed and run.records.size:
-                parts.append(run.records.take(slice(np.searchsorted(run.records.offset, position), None)))
-                budget -= run.bytes
+            if batch.transaction.committed and batch.records.size:
+                parts.append(batch.records.take(slice(np.searchsorted(batch.records.offset, position), None)))
+                budget -= batch.bytes
         return Fetched(self.name, Records.concat(parts or [_NOTHING]), reached, end)
 
     def delete_before(self, offset: int) -> None:
         self._start = max(self._start, offset)
-        while self.runs and self.runs[0].stop <= self._start:
-            self._bytes -= self.runs.pop(0).bytes
+        while self.batches and self.batches[0].stop <= self._start:
+            self._bytes -= self.batches.pop(0).bytes
 
     def compact(self) -> None:
         """Keep only the last record of each key, unless it is a tombstone."""
         end = self.offset(Offset.LAST_STABLE)
         seen: set[bytes | None] = set()
         kept = []
-        for run in reversed(self.runs):
-            if run.start >= end:
-                kept.append(run)
-            elif run.transaction.committed:
-                live = np.zeros(run.records.size, np.bool_)
-                for i, key in reversed(list(enumerate(run.records.keys.tolist()))):
-                    live[i] = key not in seen and run.records.values.length[i] >= 0
+        for batch in reversed(self.batches):
+            if batch.start >= end:
+                kept.append(batch)
+            elif batch.transaction.committed:
+                live = np.zeros(batch.records.size, np.bool_)
+                for i, key in reversed(list(enumerate(batch.records.keys.tolist()))):
+                    live[i] = key not in seen and batch.records.values.length[i] >= 0
                     seen.add(key)
                 if len(which := np.flatnonzero(live)):
-                    headers = {name: spans.take(which) for name, spans in run.headers.items()}
-                    kept.append(run._replace(records=run.records.take(which), headers=headers))
-        self.runs = kept[::-1]
-        self._bytes = self._bytes_compacted = sum(run.bytes for run in kept)
+                    kept.append(batch._replace(records=batch.records.take(which)))
+        self.batches = kept[::-1]
+        self._bytes = self._bytes_compacted = sum(batch.bytes for batch in kept)
 
-    def _add(self, run: StoredBatch) -> None:
-        self.runs.append(run)
-        self._end = run.stop
-        self._bytes += run.bytes
+    def _add(self, batch: StoredBatch) -> None:
+        self.batches.append(batch)
+        self._end = batch.stop
+        self._bytes += batch.bytes
         if self._retention is None:
             return
         if self._compacted:
             if self._bytes > max(self._retention, 2 * self._bytes_compacted):
                 self.compact()
             return
-        while self._bytes > self._retention and self.runs[0].stop <= min(
-            self.offset(Offset.LAST_STABLE), run.start
-        ):
-            self.delete_before(self.runs[0].stop)
+        end = min(self.offset(Offset.LAST_STABLE), batch.start)
+        while self._bytes > self._retention and self.batches[0].stop <= end:
+            self.delete_before(self.batches[0].stop)

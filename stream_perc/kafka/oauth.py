@@ -17,15 +17,16 @@ _TIMEOUT, _RETRY_SECONDS, _MOST_BYTES = 10.0, 1.0, 1 << 20
 _WAIT_WITH_TOKEN, _WAIT_WITHOUT = 0.25, 5.0
 """How long a caller waits for a request under way. Heartbeats share the caller's thread."""
 _EXPIRY_MARGIN, _REFRESH_FACTOR = 30.0, 0.8
+"""A token is used until this many seconds before it expires, and is replaced after this share of that."""
 _log = logging.getLogger(__name__)
 
 
-class _Grant(msgspec.Struct):
+class _TokenResponse(msgspec.Struct):
     access_token: Annotated[str, msgspec.Meta(pattern=r"\A[!-~]+\Z")]
     expires_in: Annotated[float, msgspec.Meta(gt=0)] = 120.0
 
 
-class _Denial(msgspec.Struct):
+class _ErrorResponse(msgspec.Struct):
     error: str
     error_description: str = ""
 
@@ -90,17 +91,17 @@ class ClientCredentials:
                 self._refresh_at = self._asked + _REFRESH_FACTOR * usable
                 self._usable_until = self._asked + usable
 
-    def _ask(self) -> _Grant:
+    def _ask(self) -> _TokenResponse:
         try:
             status, body = post(self._url, self._form, self._authorization, _TIMEOUT, self._tls, _MOST_BYTES)
         except BadTls as error:
             raise UserError(f"{self._name} {error}: check its URL and --sasl-oauthbearer-cafile") from None
         except Unreachable as error:
             raise Unreachable(f"{self._name} does not answer: {self.redact(str(error))}") from None
-        if status == 200 and (grant := parsed(body, _Grant)):
+        if status == 200 and (grant := parsed(body, _TokenResponse)):
             return grant
         if status in (400, 401, 403):
-            denial = parsed(body, _Denial)
+            denial = parsed(body, _ErrorResponse)
             cause = (
                 self.redact(f"{denial.error} {denial.error_description}") if denial else f"status {status}"
             )

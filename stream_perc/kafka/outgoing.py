@@ -1,4 +1,4 @@
-"""What every writer does with the records that it is given."""
+"""Records on their way to a topic, and the limit on their size."""
 
 import time
 from collections.abc import Iterator, Mapping
@@ -7,7 +7,6 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from stream_perc.core.arrays import Ints, Longs, Spans
-from stream_perc.kafka.interface import TooLarge
 
 DEFAULT_BATCH_LIMIT = 1_048_588
 """Kafka's default for `max.message.bytes`."""
@@ -35,15 +34,11 @@ class Outgoing(NamedTuple):
             timestamps = np.full(values.size, time.time_ns() // 1_000_000)
         return cls(values, Spans.nulls(values.size) if keys is None else keys, headers or {}, timestamps)
 
-    def check_size(self, topic: str, limit: int) -> None:
+    def largest(self) -> int:
+        """The most bytes that one record's key, value and headers add up to."""
         parts = self.values, self.keys, *self.headers.values()
         sizes = np.sum([np.maximum(part.length, 0) for part in parts], axis=0)
-        largest = int(sizes.max(initial=0)) + sum(len(name.encode()) for name in self.headers)
-        if largest > limit:
-            raise TooLarge(
-                f"a record of {largest:,} bytes is over the limit of {limit:,} for topic {topic!r}: "
-                "raise its max.message.bytes"
-            )
+        return int(sizes.max(initial=0)) + sum(len(name.encode()) for name in self.headers)
 
     def by_partition(self, partition: int | Ints) -> Iterator[tuple[int, Longs]]:
         """Each partition's number, with the positions of its records in their order."""

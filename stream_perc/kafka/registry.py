@@ -27,6 +27,7 @@ _TIMEOUT, _FIRST_PAUSE, _LONGEST_PAUSE = 3.0, 0.1, 5.0
 _SERVER_ERROR_PATIENCE = 10.0
 """How long one schema must get a 5xx, while others are served, before it is given up."""
 _REJECTED_FOR, _BUSY_SECONDS = 30.0, 5.0
+"""How long a failed look-up is remembered, and how long such look-ups may go on before that is a problem."""
 _SUBJECTS_TRIED = 20
 _CACHE_BYTES, _ENTRY_BYTES = 32 << 20, 400
 _TOO_LARGE = f"it is over the limit of {MAX_SCHEMA_BYTES >> 20} MiB or {MAX_REFERENCES} references"
@@ -46,7 +47,7 @@ class _Reference(msgspec.Struct):
     version: int
 
 
-class _Answer(msgspec.Struct, rename="camel"):
+class _Response(msgspec.Struct, rename="camel"):
     schema: str | None = None
     schema_type: str | None = None
     references: list[_Reference] | None = None
@@ -76,7 +77,7 @@ class _Cache(Generic[T]):
 class Registry:
     """Called with an id, it gives that schema, or None if the registry has none, or raises UnusableSchema.
 
-    A failure is put down to the id only while the registry serves another schema. Otherwise it would befall
+    A failure is blamed on the id only while the registry serves another schema. Otherwise it would hit
     every record, so the registry is waited for, or UserError says which setting is wrong.
 
     `credentials` are `user:password`, for a URL that holds none. `token` gives the current bearer token.
@@ -122,7 +123,7 @@ class Registry:
                 why = None
             except UnusableSchema as error:
                 why = str(error)
-            self._count_wait(began)
+            self._note_failed_lookup(began)
             self._rejected.put(path, (self._clock() + _REJECTED_FOR, why))
         if why:
             raise UnusableSchema(why)
@@ -132,10 +133,13 @@ class Registry:
         self._stopped.set()
 
     def _clock(self) -> float:
-        """It stands still during look-ups, so a batch whose transaction they outlast is quick when redone."""
+        """The time, less that spent on failed look-ups.
+
+        If those outlast a batch's transaction, their results are still cached when the batch is retried.
+        """
         return time.monotonic() - self._waited
 
-    def _count_wait(self, began: float) -> None:
+    def _note_failed_lookup(self, began: float) -> None:
         """`_busy_until` runs ahead of the time once failed look-ups take more than half of it."""
         now = time.monotonic()
         self._waited += now - began
@@ -171,7 +175,7 @@ class Registry:
             self._last_served = path
         return schema
 
-    def _wait_for(self, path: str) -> _Answer:
+    def _wait_for(self, path: str) -> _Response:
         thread, pause, since = threading.get_ident(), _FIRST_PAUSE, math.inf
         try:
             while True:
@@ -184,9 +188,8 @@ class Registry:
                     if now - since >= (0 if now < self._impatient_until else _SERVER_ERROR_PATIENCE):
                         self._impatient_until = now + _REJECTED_FOR
                         raise UnusableSchema(f"the registry answers with {error}") from None
-                    if (
-                        problem := f"waiting for {self._name}: {error}"
-                    ) not in self._problems.copy().values():
+                    problem = f"waiting for {self._name}: {error}"
+                    if problem not in self._problems.copy().values():
                         _log.warning("%s", problem)
                     self._problems[thread] = problem
                 else:
@@ -199,14 +202,14 @@ class Registry:
         finally:
             self._problems.pop(thread, None)
 
-    def _ask(self, path: str) -> _Answer:
+    def _ask(self, path: str) -> _Response:
         """A schema, or the registry's word that it has none."""
         # The second try is for an outage that has just ended, and the third for servers that take turns.
         for attempt in range(3):
             status, body = self._get(path)
             if status == 200 and len(body) > MAX_SCHEMA_BYTES and body.startswith(b"{"):
                 raise UnusableSchema(_TOO_LARGE)
-            answer = parsed(body, _Answer) or _Answer()
+            answer = parsed(body, _Response) or _Response()
             if answer.schema is not None if status == 200 else answer.error_code in _NOT_FOUND:
                 return answer
             if not attempt:
@@ -228,11 +231,11 @@ class Registry:
             yield self._last_served or path
             yield "/schemas/ids/1"
             for subject in itertools.islice(ask("/subjects", list[str]) or (), _SUBJECTS_TRIED):
-                if latest := ask(f"{_versions(subject)}/latest", _Answer):
+                if latest := ask(f"{_versions(subject)}/latest", _Response):
                     yield f"/schemas/ids/{latest.id}"
 
         for other in others():
-            if other != path and (answer := ask(other, _Answer)) and answer.schema is not None:
+            if other != path and (answer := ask(other, _Response)) and answer.schema is not None:
                 self._last_served = other
                 return
         if status == 404 and ask("/subjects", list[str]) == []:

@@ -2,24 +2,15 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Protocol
+from typing import TYPE_CHECKING
 
 from stream_perc.errors import UserError
 
+if TYPE_CHECKING:
+    from stream_perc.kafka.oauth import ClientCredentials
+
 SECURITY_PROTOCOLS = ("PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL")
 SASL_MECHANISMS = ("PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER")
-
-
-class Tokens(Protocol):
-    """A source of OAuth access tokens, which all connections share."""
-
-    client_id: str
-
-    def token(self) -> str:
-        """Raises UserError if none is granted, and ConnectionError if one may be later."""
-
-    def redact(self, text: str) -> str:
-        """The text with no token or secret in it."""
 
 
 @dataclass(frozen=True)
@@ -40,7 +31,7 @@ class KafkaSettings:
     """Seconds for which a silent member keeps its partitions. Brokers allow no less by default."""
     transaction_timeout: float = 60.0
     """Seconds after which the broker aborts a transaction that is still open."""
-    sasl_oauthbearer_tokens: Tokens | None = field(default=None, repr=False)
+    sasl_oauthbearer_tokens: "ClientCredentials | None" = field(default=None, repr=False)
     sasl_oauthbearer_extensions: tuple[tuple[str, str], ...] = ()
 
     def __post_init__(self) -> None:

@@ -20,7 +20,7 @@ from stream_perc.kafka.outgoing import Outgoing
 from stream_perc.kafka.partitioner import partitions_of
 from stream_perc.kafka.wire import batch_decoder, codecs
 from stream_perc.kafka.wire.batch_decoder import Batches
-from stream_perc.kafka.wire.batch_encoder import Identity, RecordBatch, Unframed
+from stream_perc.kafka.wire.batch_encoder import ProducerIdentity, RecordBatch, Unframed
 from stream_perc.kafka.wire.batch_header import CONTROL, CRC_FROM, HEADER, HEADER_SIZE, LENGTH_FROM
 from stream_perc.kafka.wire.codecs import Expander
 from tests.kafka.helpers import rows
@@ -103,7 +103,7 @@ def test_framed_batches_hold_their_records_within_the_limit(sends, limit):
             batches.append(RecordBatch(limit))
     found = []
     for batch in batches:
-        data = bytes(batch.seal(Identity(7, 3, True), 11))
+        data = bytes(batch.seal(ProducerIdentity(7, 3, True), 11))
         assert len(data) <= limit or batch.count == 1
         (read,) = MemoryRecords(data)
         assert read.validate_crc() and read.is_transactional

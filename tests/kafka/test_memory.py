@@ -9,7 +9,7 @@ FIRST = Partition("events", 0)
 
 
 def held(log):
-    return sum(run.bytes for run in log.partition(FIRST).runs)
+    return sum(batch.bytes for batch in log.partition(FIRST).batches)
 
 
 def test_old_records_age_out():

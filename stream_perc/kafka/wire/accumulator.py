@@ -1,4 +1,4 @@
-"""Gathering records into whole batches, which are delivered while the caller goes on."""
+"""Accumulating records into batches, which a sender thread delivers while the caller goes on."""
 
 import contextlib
 import threading
@@ -8,7 +8,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 
 from kafka.errors import KafkaError
 
-from stream_perc.core.arrays import Ints, Longs, Spans
+from stream_perc.core.arrays import Ints, Longs
 from stream_perc.kafka.interface import (
     BrokerError,
     BrokerUnavailable,
@@ -16,19 +16,20 @@ from stream_perc.kafka.interface import (
     Partition,
     Refused,
     WriteFailed,
+    Writer,
 )
 from stream_perc.kafka.outgoing import FRAMING, Outgoing
 from stream_perc.kafka.wire import admin
 from stream_perc.kafka.wire.batch_encoder import RecordBatch, Unframed
 from stream_perc.kafka.wire.client import Client
 from stream_perc.kafka.wire.group_member import KafkaMember
-from stream_perc.kafka.wire.producer import PATIENCE, Producer
+from stream_perc.kafka.wire.producer import RETRY_SECONDS, Producer
 
 _BATCH_BYTES = 1 << 20
 _ABORT_SECONDS = 0.5
 
 
-class KafkaWriter:
+class KafkaWriter(Writer):
     """Sends wait for a megabyte, a flush or a commit, so that light traffic costs one request a commit."""
 
     def __init__(self, client: Client, transactional_id: str | None) -> None:
@@ -43,37 +44,26 @@ class KafkaWriter:
         self._busy = threading.Lock()
 
     @property
-    def holding(self) -> bool:
-        """Some of what was sent has not yet begun its way to the brokers."""
+    def lingering(self) -> bool:
+        """Some records are queued, and have not yet been given to the sender."""
         return bool(self._queues)
 
     @property
     def sending_seconds(self) -> float:
         return self._producer.sending_seconds
 
-    def send(
-        self,
-        topic: str,
-        partition: int | Ints,
-        values: Spans,
-        keys: Spans | None = None,
-        *,
-        headers: Mapping[str, Spans] | None = None,
-        timestamps: Longs | None = None,
-    ) -> None:
-        outgoing = Outgoing.of(values, keys, headers, timestamps)
-        limit = self._limit(topic)
-        outgoing.check_size(topic, limit)
-        with self._working():
+    def _append(self, topic: str, partition: int | Ints, outgoing: Outgoing) -> None:
+        limit = min(self._size_limit(topic) + FRAMING, _BATCH_BYTES)
+        with self._guarded():
             records = Unframed.of(outgoing)
             for number, which in outgoing.by_partition(partition):
-                self._queue(Partition(topic, number), records, which, min(limit + FRAMING, _BATCH_BYTES))
+                self._queue(Partition(topic, number), records, which, limit)
             if self._queued >= _BATCH_BYTES:
                 self._dispatch()
 
     def flush(self) -> None:
-        with self._working():
-            self._deliver(self._delivery, self._hand_over())
+        with self._guarded():
+            self._deliver(self._delivery, self._drain())
 
     def commit(
         self,
@@ -82,8 +72,8 @@ class KafkaWriter:
         leader_epochs: Mapping[Partition, int] | None = None,
     ) -> None:
         assert member is None or isinstance(member, KafkaMember)
-        with self._working():
-            self._deliver(self._delivery, self._hand_over())
+        with self._guarded():
+            self._deliver(self._delivery, self._drain())
             self._producer.commit(offsets or {}, member, leader_epochs or {})
 
     def close(self) -> None:
@@ -97,10 +87,12 @@ class KafkaWriter:
         self._client.close()
         self._sender.shutdown(wait=False)
 
-    def _limit(self, topic: str) -> int:
+    def _size_limit(self, topic: str) -> int:
         if topic not in self._limits:
-            with self._working():
-                self._await_delivery()
+            # The client serves one thread at a time, so the sender must finish first.
+            with self._guarded():
+                if self._delivery:
+                    self._delivery.result()
             try:
                 self._limits[topic] = self._ask_limit(topic)
             except BrokerUnavailable as error:
@@ -108,7 +100,7 @@ class KafkaWriter:
         return self._limits[topic]
 
     def _ask_limit(self, topic: str) -> int:
-        return self._client.retry(lambda: admin.size_limit(self._client, topic), PATIENCE)
+        return self._client.retry(lambda: admin.size_limit(self._client, topic), RETRY_SECONDS)
 
     def _queue(self, partition: Partition, records: Unframed, which: Longs, limit: int) -> None:
         queue = self._queues.setdefault(partition, deque([RecordBatch(limit)]))
@@ -121,14 +113,14 @@ class KafkaWriter:
             queue.append(RecordBatch(limit))
 
     def _dispatch(self) -> None:
-        """The sender has its next load to hand while this waits for the last."""
+        """Give the sender the queued batches and wait for the previous ones, so that it is never idle."""
         last = self._delivery
-        self._delivery = self._sender.submit(self._deliver, last, self._hand_over())
+        self._delivery = self._sender.submit(self._deliver, last, self._drain())
         if last:
             last.result()
 
     def _deliver(self, last: Future[None] | None, queues: dict[Partition, deque[RecordBatch]]) -> None:
-        """Nothing may follow a load that was lost."""
+        """It first raises the previous delivery's failure, since nothing may follow a batch that was lost."""
         if last:
             last.result()
         try:
@@ -139,22 +131,17 @@ class KafkaWriter:
                     raise WriteFailed(f"the max.message.bytes of topic {topic!r} was lowered") from None
             raise
 
-    def _hand_over(self) -> dict[Partition, deque[RecordBatch]]:
+    def _drain(self) -> dict[Partition, deque[RecordBatch]]:
         queues, self._queues, self._queued = self._queues, {}, 0
         return queues
-
-    def _await_delivery(self) -> None:
-        if self._delivery:
-            self._delivery.result()
-            self._delivery = None
 
     def _fail(self, error: Exception) -> Exception:
         self._failure = error if isinstance(error, WriteFailed | Refused) else WriteFailed(str(error))
         return self._failure
 
     @contextlib.contextmanager
-    def _working(self) -> Iterator[None]:
-        """Any failure spends the writer, so nothing can be committed after a record that was lost."""
+    def _guarded(self) -> Iterator[None]:
+        """Any failure is final for the writer, so nothing can be committed after a record that was lost."""
         with self._busy:
             if self._failure:
                 raise self._failure

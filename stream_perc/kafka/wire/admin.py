@@ -1,4 +1,4 @@
-"""Questions about topics and groups. Each function is one attempt, for `Client.retry`."""
+"""Admin requests about topics and groups. Each function is one attempt, for `Client.retry`."""
 
 from collections.abc import Collection, Mapping
 from typing import Any
@@ -79,17 +79,17 @@ def offsets(client: Client, partitions: Collection[Partition], at: Offset | int)
         time = OffsetSpec.EARLIEST if at is Offset.EARLIEST else OffsetSpec.LATEST
         ends = {}
     else:
-        # Asked first, so that a record that comes between the two questions is not passed over.
+        # Asked first, so that a record that comes between the two requests is not passed over.
         time, ends = max(at, 0), offsets(client, partitions, Offset.LAST_STABLE)
-    question = ListOffsetsRequest.ListOffsetsTopic.ListOffsetsPartition
+    entry = ListOffsetsRequest.ListOffsetsTopic.ListOffsetsPartition
     found = {}
     for node, epochs in client.by_leader(partitions).items():
-        share = {
-            p: question(partition_index=p.number, current_leader_epoch=epoch, timestamp=time)
+        entries = {
+            p: entry(partition_index=p.number, current_leader_epoch=epoch, timestamp=time)
             for p, epoch in epochs.items()
         }
         request = ListOffsetsRequest(
-            replica_id=-1, isolation_level=isolation, topics=by_topic(share), min_version=2, max_version=6
+            replica_id=-1, isolation_level=isolation, topics=by_topic(entries), min_version=2, max_version=6
         )
         for topic in client.call(node, request).topics:
             for answer in topic.partitions:
@@ -111,15 +111,15 @@ def leader_epochs(
         for p, answer in _commits(client, group, positions).items()
         if answer.committed_offset == positions[p] and answer.committed_leader_epoch >= 0
     }
-    question = OffsetForLeaderEpochRequest.OffsetForLeaderTopic.OffsetForLeaderPartition
+    entry = OffsetForLeaderEpochRequest.OffsetForLeaderTopic.OffsetForLeaderPartition
     found = {}
     for node, epochs in client.by_leader(read).items():
-        share = {
-            p: question(partition=p.number, current_leader_epoch=epoch, leader_epoch=read[p])
+        entries = {
+            p: entry(partition=p.number, current_leader_epoch=epoch, leader_epoch=read[p])
             for p, epoch in epochs.items()
         }
         # Before version 3 only brokers may ask.
-        request = OffsetForLeaderEpochRequest(replica_id=-1, topics=by_topic(share), min_version=3)
+        request = OffsetForLeaderEpochRequest(replica_id=-1, topics=by_topic(entries), min_version=3)
         try:
             response = client.call(node, request)
         except errors.IncompatibleBrokerVersion:

@@ -52,7 +52,7 @@ class _Bodies(NamedTuple):
 
 
 class Batches:
-    """One partition's share of a fetch. It stays compressed until it is taken, a budget at a time."""
+    """One partition's batches in a fetch. They stay compressed until taken, a budget at a time."""
 
     def __init__(
         self, partition: Partition, position: int, data: bytes, aborted: Iterable[Aborted] = ()
@@ -70,8 +70,8 @@ class Batches:
         self._headers = windows[bounds[:count]].view(HEADER)[:, 0]
         self._after = self._headers["first_offset"] + self._headers["last_offset_delta"] + 1
         self._wanted = self._headers["attributes"] & CONTROL == 0
-        self._pass_over(sorted(aborted, reverse=True))
-        self._next, self._sound, self._flaw = 0, count, ""
+        self._skip_aborted(sorted(aborted, reverse=True))
+        self._next, self._valid, self._problem = 0, count, ""
         if count and not self._all_sound(windows):
             self._check_sums()
 
@@ -85,25 +85,25 @@ class Batches:
 
     def take(self, budget: int, expander: Expander) -> Records:
         """The records of whole batches, of about `budget` bytes once expanded. It moves `position` on."""
-        while self._next < self._sound:
-            which = self._next + np.flatnonzero(self._wanted[self._next : self._sound])
+        while self._next < self._valid:
+            which = self._next + np.flatnonzero(self._wanted[self._next : self._valid])
             bodies = self._bodies(which, budget, expander)
             taken = len(bodies.begin)
             most = (bodies.end - bodies.begin) // _SMALLEST_RECORD
             columns = np.empty((6, bodies.records.clip(0, most).sum()), np.int64)
             if (malformed := _split(bodies, columns)) >= 0:
-                self._sound, self._flaw = int(which[malformed]), "are malformed"
+                self._valid, self._problem = int(which[malformed]), "are malformed"
                 continue
-            stop = int(which[taken]) if taken < len(which) else self._sound
+            stop = int(which[taken]) if taken < len(which) else self._valid
             if stop > self._next:
                 records = self._records(bodies.data, columns)
                 self.position = max(self.position, int(self._after[self._next : stop].max()))
                 self._next = stop
                 return records
         resume = max(int(self._after[self._next]), self.position + 1)
-        raise Unreadable(self.partition, self.position, resume, self._flaw)
+        raise Unreadable(self.partition, self.position, resume, self._problem)
 
-    def _pass_over(self, aborted: list[Aborted]) -> None:
+    def _skip_aborted(self, aborted: list[Aborted]) -> None:
         """An aborted transaction holds its producer's batches from its first offset to the next marker."""
         if not aborted:
             return
@@ -136,7 +136,7 @@ class Batches:
         cuts = zip((self._bounds[:-1] + CRC_FROM).tolist(), self._bounds[1:].tolist(), strict=True)
         wrong = np.flatnonzero(self._headers["crc"] != [crc32c(view[begin:end]) for begin, end in cuts])
         if len(wrong):
-            self._sound, self._flaw = int(wrong[0]), "fail their checksum"
+            self._valid, self._problem = int(wrong[0]), "fail their checksum"
 
     def _bodies(self, which: Longs, budget: int, expander: Expander) -> _Bodies:
         data, begin, end = self._data, self._bounds[which] + HEADER_SIZE, self._bounds[which + 1]
@@ -158,8 +158,8 @@ class Batches:
         for batch, codec, begin, end in zip(*(column.tolist() for column in columns), strict=True):
             try:
                 parts.append(expander.expand(codec, view[begin:end]))
-            except CannotExpand as flaw:
-                self._sound, self._flaw = batch, str(flaw)
+            except CannotExpand as problem:
+                self._valid, self._problem = batch, str(problem)
                 break
             if (budget := budget - len(parts[-1])) <= 0:
                 break
@@ -167,16 +167,11 @@ class Batches:
 
     def _records(self, data: Bytes, columns: Longs) -> Records:
         # A fetch starts at a batch's first record, which may lie before the position.
-        offset, time, key, key_length, value, value_length = columns[
-            :, columns[_OFFSET].searchsorted(self.position) :
-        ]
-        partition, is_label = (
-            np.full(len(offset), self.partition.number, np.int32),
-            np.zeros(len(offset), np.bool_),
-        )
-        return Records(
-            Spans(data, value, value_length), Spans(data, key, key_length), partition, offset, time, is_label
-        )
+        first = columns[_OFFSET].searchsorted(self.position)
+        offset, time, key, key_length, value, value_length = columns[:, first:]
+        values, keys = Spans(data, value, value_length), Spans(data, key, key_length)
+        partition = np.full(len(offset), self.partition.number, np.int32)
+        return Records(values, keys, partition, offset, time, np.zeros(len(offset), np.bool_))
 
 
 @noalloc_kernel

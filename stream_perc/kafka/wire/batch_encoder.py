@@ -24,8 +24,8 @@ _MOST_AROUND_A_RECORD = 32
 """A byte of attributes, and the varints for a record's length, time, offset, key and value."""
 
 
-class Identity(NamedTuple):
-    """What the broker knows a writer by."""
+class ProducerIdentity(NamedTuple):
+    """The producer id and epoch that a broker gave a writer."""
 
     producer: int
     epoch: int
@@ -83,24 +83,13 @@ class RecordBatch:
             self.size += len(data)
         return count
 
-    def seal(self, identity: Identity, sequence: int) -> bytearray:
+    def seal(self, identity: ProducerIdentity, sequence: int) -> bytearray:
         data = bytearray().join([bytes(HEADER_SIZE), *self._parts])
         header = np.frombuffer(data, HEADER, 1)
         attributes = TRANSACTIONAL if identity.transactional else 0
-        times = self._first_time, self._latest_time
+        framing = 0, self.size - LENGTH_FROM, -1, MAGIC, 0, attributes, self.count - 1
         writer = identity.producer, identity.epoch, sequence
-        header[0] = (
-            0,
-            self.size - LENGTH_FROM,
-            -1,
-            MAGIC,
-            0,
-            attributes,
-            self.count - 1,
-            *times,
-            *writer,
-            self.count,
-        )
+        header[0] = *framing, self._first_time, self._latest_time, *writer, self.count
         header["crc"] = crc32c(memoryview(data)[CRC_FROM:])
         return data
 

@@ -22,6 +22,7 @@ _FIRST_PAUSE, _LONGEST_PAUSE = 0.002, 0.5
 _FAILOVER_SECONDS = 30.0
 """A cluster that answers gets this long to replace a broker. By default it notices a death in 9 to 18 s."""
 _HEDGE_SECONDS = 0.3
+"""A broker that is silent for this long may be cut off, so the next is asked as well."""
 
 
 class BrokerInfo(NamedTuple):
@@ -47,7 +48,7 @@ def by_topic(items: Mapping[Partition, T]) -> list[tuple[str, list[T]]]:
 
 @dataclass
 class ClusterState:
-    """What the clients of one log learn together, so that a new one needs no bootstrap address."""
+    """What the clients of one `KafkaBroker` share, so that a new one needs no bootstrap address."""
 
     throttle: Throttle = field(default_factory=Throttle)
     metadata: Any = None
@@ -55,7 +56,7 @@ class ClusterState:
 
 
 class Client(ConnectionPool):
-    """Its calls raise kafka-python's errors, and `retry` turns those into the log's."""
+    """Its calls raise kafka-python's errors, and `retry` turns those into the interface's."""
 
     def __init__(self, settings: KafkaSettings, shared: ClusterState) -> None:
         super().__init__(settings, shared.throttle)
@@ -65,19 +66,19 @@ class Client(ConnectionPool):
         self._first: Node | None = None
         self._reachable = False
 
-    def retry(self, attempt: Callable[[], T], patience: float) -> T:
+    def retry(self, attempt: Callable[[], T], timeout: float) -> T:
         """Make attempts, further and further apart, while they fail in a way that may pass."""
         began, pause = time.monotonic(), _FIRST_PAUSE
         while True:
             try:
                 return attempt()
             except errors.KafkaError as error:
-                self.fail(error, time.monotonic() - began, patience)
+                self.fail(error, time.monotonic() - began, timeout)
             self._closed.wait(pause)
             pause = min(2 * pause, _LONGEST_PAUSE)
 
-    def fail(self, error: Exception, seconds: float, patience: float) -> None:
-        """Raise the log's error, unless it is worth trying again after failing for this many seconds.
+    def fail(self, error: Exception, seconds: float, timeout: float) -> None:
+        """Raise the interface's error, unless it is worth trying again after failing for this many seconds.
 
         Leaders and coordinators are then asked for afresh, of another broker, in case this one is cut off.
         """
@@ -86,8 +87,8 @@ class Client(ConnectionPool):
             self._leaders.clear()
             self._coordinators.clear()
             self._first = self._nodes()[:2][-1]
-        patience = max(patience, _FAILOVER_SECONDS) if self._reachable else patience
-        if not isinstance(failure, BrokerUnavailable) or seconds > patience:
+        timeout = max(timeout, _FAILOVER_SECONDS) if self._reachable else timeout
+        if not isinstance(failure, BrokerUnavailable) or seconds > timeout:
             raise failure from None
 
     def call_any(self, request: Any) -> Any:
@@ -154,11 +155,11 @@ class Client(ConnectionPool):
 
     def by_leader(self, partitions: Iterable[Partition]) -> dict[int, dict[Partition, int]]:
         """For each broker, the partitions that it leads, with their leader epochs."""
-        shares: dict[int, dict[Partition, int]] = {}
+        led: dict[int, dict[Partition, int]] = {}
         for partition in partitions:
             node, epoch = self.leader(partition)
-            shares.setdefault(node, {})[partition] = epoch
-        return shares
+            led.setdefault(node, {})[partition] = epoch
+        return led
 
     def group_coordinator(self, group: str) -> Node:
         return self._coordinator(CoordinatorType.GROUP, group, f"group {group!r}")

@@ -11,7 +11,7 @@ from stream_perc.kafka.settings import KafkaSettings
 from stream_perc.kafka.wire.token_provider import NoToken
 
 FENCED = errors.ProducerFencedError, errors.InvalidProducerEpochError
-_SETTINGS = (
+_BAD_SETTINGS = (
     errors.InvalidTopicError,
     errors.InvalidPartitionsError,
     errors.InvalidReplicationFactorError,
@@ -26,7 +26,7 @@ _SETTINGS = (
     errors.UnsupportedCompressionTypeError,
     errors.UnsupportedForMessageFormatError,
 )
-_PASSING = (
+_TRANSIENT = (
     errors.RetriableError,
     errors.UnknownError,
     errors.CorruptRecordError,
@@ -74,7 +74,7 @@ def explain(error: Exception, settings: KafkaSettings) -> BrokerError | Refused:
         return Refused(f"{cluster} {refusal}")
     if isinstance(error, errors.AuthorizationError):
         return Refused(f"{cluster} denies access to {text or name}: an ACL is missing")
-    if isinstance(error, _SETTINGS):
+    if isinstance(error, _BAD_SETTINGS):
         return Refused(f"{cluster} refuses {text}: {name}")
     if type(error) in _ADVICE:
         return Refused(_ADVICE[type(error)])
@@ -84,7 +84,7 @@ def explain(error: Exception, settings: KafkaSettings) -> BrokerError | Refused:
         dropped = re.search("disconnected|reset by peer|Handshake", text)
         hint = f"; is {settings.security_protocol} the right --security-protocol?" if dropped else ""
         return BrokerUnavailable(f"cannot reach {cluster} ({text or 'no connection'}){hint}")
-    if isinstance(error, _PASSING):
+    if isinstance(error, _TRANSIENT):
         return BrokerUnavailable(f"{cluster} is not ready: {name} {text}".rstrip())
     return BrokerError(f"{cluster} failed: {name} {text}".rstrip())
 

@@ -24,8 +24,9 @@ from stream_perc.kafka.wire.codecs import Expander
 from stream_perc.kafka.wire.errors import check
 
 FETCH_BYTES = 4 << 20
+"""Bounds a reader's memory: one fetch from each broker, expanded about this much at a time."""
 _LEAST_FETCH_BYTES, _LEAST_PARTITION_BYTES = 64 << 10, 1 << 20
-_PATIENCE, _RETRY_SECONDS, _THROTTLED_RETRY_SECONDS = 1.0, 0.2, 2.0
+_GIVE_UP_SECONDS, _RETRY_SECONDS, _THROTTLED_RETRY_SECONDS = 1.0, 0.2, 2.0
 _IDLE_WAIT_MS, _BUSY_WAIT_MS, _THROTTLED_WAIT_MS, _BUSY_SECONDS = 400, 15, 1500, 1.0
 """A broker holds an empty fetch this long, and partitions that are resumed meanwhile must wait for it.
 
@@ -114,7 +115,7 @@ class KafkaReader:
         except errors.KafkaError as error:
             now = time.monotonic()
             self._retry_at, self._failing_since = now + _RETRY_SECONDS, self._failing_since or now
-            self._client.fail(error, now - self._failing_since, _PATIENCE)
+            self._client.fail(error, now - self._failing_since, _GIVE_UP_SECONDS)
 
     def _prefetch(self) -> None:
         """Have the brokers work while the caller does. A failure will come again at the next poll."""
@@ -163,7 +164,7 @@ class KafkaReader:
                     failed = answer, f"topic {topic.topic!r}"
                 elif answer.records:
                     size += len(answer.records)
-                    _keep(answer, partition, cursor)
+                    _buffer(answer, partition, cursor)
         if size:
             self._window.adapt(size, fetch.waited)
         elif response.throttle_time_ms and self._client.throttle.request_quota:
@@ -201,14 +202,14 @@ class KafkaReader:
 def _fetch_request(
     cursors: Mapping[Partition, _Cursor], epochs: Mapping[Partition, int], size: int, wait_ms: int
 ) -> Any:
-    share = max(size // len(cursors), _LEAST_PARTITION_BYTES)
-    questions = {
+    partition_bytes = max(size // len(cursors), _LEAST_PARTITION_BYTES)
+    entries = {
         partition: FetchRequest.FetchTopic.FetchPartition(
             partition=partition.number,
             current_leader_epoch=epochs[partition],
             fetch_offset=cursor.position,
             last_fetched_epoch=cursor.leader_epoch,
-            partition_max_bytes=share,
+            partition_max_bytes=partition_bytes,
         )
         for partition, cursor in cursors.items()
     }
@@ -217,7 +218,7 @@ def _fetch_request(
         min_bytes=1,
         max_bytes=size,
         isolation_level=IsolationLevel.READ_COMMITTED,
-        topics=by_topic(questions),
+        topics=by_topic(entries),
         forgotten_topics_data=[],
         min_version=4,
         max_version=12,
@@ -228,7 +229,7 @@ def _diverges(answer: Any) -> bool:
     return bool(answer.diverging_epoch and answer.diverging_epoch.end_offset >= 0)
 
 
-def _keep(answer: Any, partition: Partition, cursor: _Cursor) -> None:
+def _buffer(answer: Any, partition: Partition, cursor: _Cursor) -> None:
     aborted = [Aborted(entry.first_offset, entry.producer_id) for entry in answer.aborted_transactions or ()]
     cursor.end = answer.last_stable_offset
     try:

@@ -19,12 +19,13 @@ from stream_perc.kafka.settings import KafkaSettings
 from stream_perc.kafka.wire.client import BrokerInfo, by_topic
 from stream_perc.kafka.wire.errors import check_name, explain
 from stream_perc.kafka.wire.options import REQUEST_SECONDS, connection_options
-from stream_perc.kafka.wire.private import consumer_client, last_heartbeat, set_pace, take_part
+from stream_perc.kafka.wire.private import consumer_client, last_heartbeat, poll_coordinator, set_intervals
 
 _STUCK_SECONDS, _REBALANCE_SECONDS = 300, 30
-_TURN_SECONDS, _JOIN_SECONDS, _LEAVE_SECONDS = 0.1, 0.5, 0.5
+"""The first is Kafka's default for `max.poll.interval.ms`."""
+_POLL_SECONDS, _JOIN_SECONDS, _LEAVE_SECONDS = 0.1, 0.5, 0.5
 _WITH_OWNED_PARTITIONS = 1
-"""The version of the consumer protocol in which members say what they hold."""
+"""The version of the consumer protocol in which members say what they own."""
 
 
 class KafkaMember(AbstractPartitionAssignor):  # type: ignore[misc]
@@ -46,10 +47,10 @@ class KafkaMember(AbstractPartitionAssignor):  # type: ignore[misc]
         self._settings, self._topics, self._spread = settings, list(topics), spread
         self._throttle, self._find_broker = throttle, find_broker
         self._consumer: Any = None
-        self._held: dict[Partition, int] = {}
+        self._owned: dict[Partition, int] = {}
         self._numbers = itertools.count(1)
-        self._assigned = -float("inf")
-        self._asked = time.monotonic()
+        self._assigned_at = -float("inf")
+        self._polled = time.monotonic()
         self._failure: Exception | None = None
         self._closing = threading.Event()
         self._thread = threading.Thread(target=self._run, name="kafka-member", daemon=True)
@@ -58,26 +59,26 @@ class KafkaMember(AbstractPartitionAssignor):  # type: ignore[misc]
     def assignment(self) -> Mapping[Partition, int]:
         if self._failure:
             raise self._failure
-        self._asked = time.monotonic()
-        return self._held if self.joined() else {}
+        self._polled = time.monotonic()
+        return self._owned if self.joined() else {}
 
     def joined(self) -> bool:
         """A process that was stopped for long must not believe what it knew before."""
         if (consumer := self._consumer) is None or consumer.group_metadata().generation_id < 0:
             return False
-        confirmed = max(self._assigned, last_heartbeat(consumer))
+        confirmed = max(self._assigned_at, last_heartbeat(consumer))
         return time.monotonic() - confirmed < self._settings.session_timeout
 
-    def credentials(self, partitions: Set[Partition]) -> tuple[int, str]:
+    def group_metadata(self, partitions: Set[Partition]) -> tuple[int, str]:
         """The generation and member id under which to commit these partitions' offsets."""
         consumer = self._consumer
-        place = consumer and consumer.group_metadata()
+        group = consumer and consumer.group_metadata()
         # The broker takes generation -1 for a commit from outside the group, and checks nothing.
-        if not place or place.generation_id < 0 or not partitions <= self._held.keys():
+        if not group or group.generation_id < 0 or not partitions <= self._owned.keys():
             raise Fenced(f"this member of group {self.group!r} has lost its partitions")
         if not self.joined():
             raise UnstableOffsetCommitError(f"group {self.group!r} has not answered a heartbeat")
-        return place.generation_id, place.member_id
+        return group.generation_id, group.member_id
 
     def close(self) -> None:
         self._closing.set()
@@ -92,45 +93,36 @@ class KafkaMember(AbstractPartitionAssignor):  # type: ignore[misc]
 
     def metadata(self, topics: Set[str]) -> Any:
         if self._consumer is None or self._consumer.group_metadata().generation_id < 0:
-            self._held = {}
-        owned = by_topic({partition: partition.number for partition in self._held})
+            self._owned = {}
+        owned = by_topic({partition: partition.number for partition in self._owned})
         return ConsumerProtocolSubscription(
             version=_WITH_OWNED_PARTITIONS, topics=sorted(topics), user_data=b"", owned_partitions=owned
         )
 
     def assign(self, cluster: Any, members: Sequence[Any]) -> dict[str, Any]:
-        held = {member.member_id: _partitions(member.metadata.owned_partitions or ()) for member in members}
+        owned = {member.member_id: _partitions(member.metadata.owned_partitions or ()) for member in members}
         partitions: set[Partition] = set()
         for topic in {topic for member in members for topic in member.metadata.topics}:
             # A new leader may not have the metadata yet, which is no reason to take partitions away.
-            in_use = {p.number for own in held.values() for p in own if p.topic == topic}
+            in_use = {p.number for own in owned.values() for p in own if p.topic == topic}
             partitions |= _partitions([(topic, cluster.partitions_for_topic(topic) or in_use)])
-        shares = assign(partitions, held, self._spread)
-        return {
-            member.member_id: ConsumerProtocolAssignment(
-                _WITH_OWNED_PARTITIONS,
-                by_topic(
-                    {
-                        p: p.number
-                        for p in sorted(shares[member.member_id])
-                        if p.topic in member.metadata.topics
-                    }
-                ),
-                b"",
-            )
-            for member in members
-        }
+        assigned, result = assign(partitions, owned, self._spread), {}
+        for member in members:
+            subscribed = sorted(p for p in assigned[member.member_id] if p.topic in member.metadata.topics)
+            topics = by_topic({partition: partition.number for partition in subscribed})
+            result[member.member_id] = ConsumerProtocolAssignment(_WITH_OWNED_PARTITIONS, topics, b"")
+        return result
 
     def on_assignment(self, assignment: Any, generation: int) -> None:
         partitions = sorted(_partitions(assignment.assigned_partitions))
-        self._held = {p: self._held.get(p) or next(self._numbers) for p in partitions}
-        self._assigned = time.monotonic()
+        self._owned = {p: self._owned.get(p) or next(self._numbers) for p in partitions}
+        self._assigned_at = time.monotonic()
 
     def _run(self) -> None:
         while not self._closing.is_set():
             try:
                 if self._wanted():
-                    self._take_part()
+                    self._stay_in_group()
             except BrokerError:
                 pass
             except KafkaError as error:
@@ -141,28 +133,28 @@ class KafkaMember(AbstractPartitionAssignor):  # type: ignore[misc]
                 # Lost with this thread, it would leave the process waiting for partitions for ever.
                 self._failure = error
                 return
-            self._closing.wait(_TURN_SECONDS)
+            self._closing.wait(_POLL_SECONDS)
 
     def _wanted(self) -> bool:
-        return not self._closing.is_set() and time.monotonic() - self._asked < _STUCK_SECONDS
+        return not self._closing.is_set() and time.monotonic() - self._polled < _STUCK_SECONDS
 
-    def _take_part(self) -> None:
+    def _stay_in_group(self) -> None:
         consumer = self._consumer = self._connect()
         try:
             consumer.subscribe(self._topics)
             last_joined = time.monotonic()
             # Only a new consumer goes back to the bootstrap addresses, should every broker have moved.
             while self._wanted() and time.monotonic() - last_joined < 2 * _REBALANCE_SECONDS:
-                set_pace(consumer, *self._pace())
+                set_intervals(consumer, *self._intervals())
                 # A pause in the middle of a join would make it start again.
-                if take_part(consumer, _JOIN_SECONDS):
+                if poll_coordinator(consumer, _JOIN_SECONDS):
                     last_joined = time.monotonic()
-                    self._closing.wait(_TURN_SECONDS)
+                    self._closing.wait(_POLL_SECONDS)
         finally:
-            self._consumer, self._held = None, {}
+            self._consumer, self._owned = None, {}
             consumer.close(autocommit=False, timeout_ms=_LEAVE_SECONDS * 1000)
 
-    def _pace(self) -> tuple[int, int]:
+    def _intervals(self) -> tuple[int, int]:
         """The milliseconds between heartbeats, and between looks for new partitions."""
         session_ms = int(self._settings.session_timeout * 1000)
         return (
@@ -181,7 +173,7 @@ class KafkaMember(AbstractPartitionAssignor):  # type: ignore[misc]
             group_id=self.group,
             partition_assignment_strategy=[self],
             session_timeout_ms=session_ms,
-            heartbeat_interval_ms=self._pace()[0],
+            heartbeat_interval_ms=self._intervals()[0],
             max_poll_interval_ms=max(session_ms, _REBALANCE_SECONDS * 1000),
             reconnect_backoff_max_ms=1000,
             enable_auto_commit=False,

@@ -4,11 +4,14 @@ import logging
 import ssl
 from typing import Any
 
+from stream_perc.errors import UserError
+from stream_perc.kafka.http import tls_context
 from stream_perc.kafka.interface import Refused
 from stream_perc.kafka.settings import KafkaSettings
 from stream_perc.kafka.wire.token_provider import TokenProvider
 
 REQUEST_SECONDS = 15.0
+"""Longer than the 10 s that a broker is given to replicate a write or to create a topic."""
 
 
 def connection_options(settings: KafkaSettings) -> dict[str, Any]:
@@ -31,22 +34,12 @@ def connection_options(settings: KafkaSettings) -> dict[str, Any]:
 
 
 def _tls(settings: KafkaSettings) -> ssl.SSLContext:
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-    context.check_hostname = settings.ssl_check_hostname
+    files = settings.ssl_cafile, settings.ssl_certfile, settings.ssl_keyfile
     try:
-        if settings.ssl_cafile:
-            context.load_verify_locations(settings.ssl_cafile)
-        else:
-            context.load_default_certs()
-    except OSError as error:
-        raise Refused(f"--ssl-cafile {settings.ssl_cafile} is not a readable PEM certificate") from error
-    if settings.ssl_certfile:
-        try:
-            # With no password at all, OpenSSL would ask for one on the terminal.
-            context.load_cert_chain(settings.ssl_certfile, settings.ssl_keyfile, settings.ssl_password or "")
-        except OSError as error:
-            raise Refused(
-                f"cannot load the TLS certificate {settings.ssl_certfile} with its key: "
-                "both must be readable PEM files that match, with the right password"
-            ) from error
+        context = tls_context(*files, settings.ssl_password or "")
+    except UserError as error:
+        raise Refused(str(error)) from None
+    context.check_hostname = settings.ssl_check_hostname
+    # A cluster's private authority may also have been added to the system's.
+    context.verify_flags &= ~ssl.VERIFY_X509_STRICT
     return context

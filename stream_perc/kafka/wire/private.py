@@ -88,12 +88,12 @@ def consumer_client(versions: Any, **config: Any) -> Any:
     return client
 
 
-def set_pace(consumer: Any, heartbeat_ms: int, metadata_ms: int) -> None:
+def set_intervals(consumer: Any, heartbeat_ms: int, metadata_ms: int) -> None:
     consumer._coordinator.heartbeat.config["heartbeat_interval_ms"] = heartbeat_ms
     consumer._cluster.config["metadata_max_age_ms"] = metadata_ms
 
 
-def take_part(consumer: Any, timeout: float) -> bool:
+def poll_coordinator(consumer: Any, timeout: float) -> bool:
     """The half of a consumer's `poll` that joins and rejoins, without the half that fetches."""
     return bool(consumer._coordinator.poll(timeout_ms=timeout * 1000))
 
@@ -101,5 +101,5 @@ def take_part(consumer: Any, timeout: float) -> bool:
 def last_heartbeat(consumer: Any) -> float:
     """When the group last answered a heartbeat, on the monotonic clock."""
     heartbeat = consumer._coordinator.heartbeat
-    # An answer that lay unread while the process was stopped is as old as its question.
+    # An answer that lay unread while the process was stopped is as old as its request.
     return float(min(heartbeat.last_send, heartbeat.last_receive))

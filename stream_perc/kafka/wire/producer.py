@@ -22,7 +22,7 @@ from kafka.protocol.producer import (
 )
 
 from stream_perc.kafka.interface import Partition
-from stream_perc.kafka.wire.batch_encoder import Identity, RecordBatch
+from stream_perc.kafka.wire.batch_encoder import ProducerIdentity, RecordBatch
 from stream_perc.kafka.wire.client import Client, by_topic
 from stream_perc.kafka.wire.errors import FENCED, check
 from stream_perc.kafka.wire.group_member import KafkaMember
@@ -31,8 +31,9 @@ T = TypeVar("T")
 _Round: TypeAlias = dict[Partition, bytearray]
 """Sealed batches that go together. A request holds at most one for each partition."""
 
-PATIENCE = 30.0
-_START_PATIENCE = 10.0
+RETRY_SECONDS = 30.0
+"""Long enough to outlast a failover, and within the default transaction timeout."""
+_INIT_RETRY_SECONDS = 10.0
 _REQUEST_BYTES = 8 << 20
 _IN_FLIGHT = 4
 """A broker remembers the last five batches of a partition, to know them if they come again."""
@@ -42,7 +43,7 @@ _REBALANCED = {
     error.errno
     for error in (errors.IllegalGenerationError, errors.UnknownMemberIdError, errors.RebalanceInProgressError)
 }
-_ANONYMOUS = Identity(-1, -1, False)
+_ANONYMOUS = ProducerIdentity(-1, -1, False)
 _logger = logging.getLogger(__name__)
 
 
@@ -54,22 +55,22 @@ class Producer:
         self._in_transaction = False
         self._client, self._id = client, transactional_id
         self._subject = "an idempotent producer" if self._id is None else f"the transaction of {self._id!r}"
-        self._identity = client.retry(self._identify, _START_PATIENCE)
+        self._identity = client.retry(self._init_producer_id, _INIT_RETRY_SECONDS)
         self._sequences: dict[Partition, int] = {}
-        self._enrolled: set[Partition] = set()
+        self._added: set[Partition] = set()
 
     def produce(self, queues: dict[Partition, deque[RecordBatch]]) -> None:
-        """Store the batches. The broker refuses one that is out of turn, so a retry cannot reorder them."""
-        if self._id is not None and (new := queues.keys() - self._enrolled):
+        """Store the batches. The broker refuses one out of sequence, so a retry cannot reorder them."""
+        if self._id is not None and (new := queues.keys() - self._added):
             self._in_transaction = True
-            self._retry(self._enrol, new)
-            self._enrolled |= new
+            self._retry(self._add_partitions, new)
+            self._added |= new
         while queues:
             # A broker lets a writer's first batch begin at any number, so none may overtake that one.
             ordered = self._identity != _ANONYMOUS and queues.keys() <= self._sequences.keys()
             rounds = [self._next_round(queues) for _ in range(_IN_FLIGHT if ordered else 1) if queues]
             began = time.monotonic()
-            self._retry(self._store, rounds)
+            self._retry(self._send_rounds, rounds)
             self.sending_seconds += time.monotonic() - began
 
     def commit(
@@ -79,21 +80,21 @@ class Producer:
             assert member is not None
             if self._id is not None:
                 self._in_transaction = True
-                self._retry(self._enrol_group, member.group)
+                self._retry(self._add_offsets, member.group)
             self._retry(self._commit_offsets, offsets, member, epochs)
         self._retry(self.end, True)
 
     def end(self, committed: bool) -> None:
         """One attempt to end the transaction, if one is open."""
         if self._in_transaction:
-            check(self._coordinate(EndTxnRequest, committed=committed), self._subject)
+            check(self._call_coordinator(EndTxnRequest, committed=committed), self._subject)
             self._in_transaction = False
-            self._enrolled.clear()
+            self._added.clear()
 
     def _retry(self, attempt: Callable[..., T], *arguments: Any) -> T:
-        return self._client.retry(lambda: attempt(*arguments), PATIENCE)
+        return self._client.retry(lambda: attempt(*arguments), RETRY_SECONDS)
 
-    def _identify(self) -> Identity:
+    def _init_producer_id(self) -> ProducerIdentity:
         timeout_ms = int(self._client.settings.transaction_timeout * 1000)
         request = InitProducerIdRequest(
             transactional_id=self._id, transaction_timeout_ms=timeout_ms, max_version=4
@@ -109,30 +110,32 @@ class Producer:
         else:
             response = self._client.call(self._client.transaction_coordinator(self._id), request)
         check(response, self._subject)
-        return Identity(response.producer_id, response.producer_epoch, self._id is not None)
+        return ProducerIdentity(response.producer_id, response.producer_epoch, self._id is not None)
 
-    def _who(self, prefix: str = "") -> dict[str, Any]:
+    def _id_fields(self, prefix: str = "") -> dict[str, Any]:
         names = "transactional_id", "producer_id", "producer_epoch"
         values = self._id, self._identity.producer, self._identity.epoch
         return {prefix + name: value for name, value in zip(names, values, strict=True)}
 
-    def _coordinate(self, kind: Any, prefix: str = "", **fields: Any) -> Any:
+    def _call_coordinator(self, kind: Any, prefix: str = "", **fields: Any) -> Any:
         # Later versions belong to the protocol in which the epoch rises with every transaction.
         assert self._id is not None
-        request = kind(**self._who(prefix), **fields, max_version=3)
+        request = kind(**self._id_fields(prefix), **fields, max_version=3)
         return self._client.call(self._client.transaction_coordinator(self._id), request)
 
-    def _enrol(self, partitions: Collection[Partition]) -> None:
+    def _add_partitions(self, partitions: Collection[Partition]) -> None:
         topics = by_topic({partition: partition.number for partition in partitions})
-        response = self._coordinate(AddPartitionsToTxnRequest, "v3_and_below_", v3_and_below_topics=topics)
+        response = self._call_coordinator(
+            AddPartitionsToTxnRequest, "v3_and_below_", v3_and_below_topics=topics
+        )
         for topic in response.results_by_topic_v3_and_below:
             for answer in topic.results_by_partition:
                 # One partition's error leaves the others "not attempted".
                 if answer.partition_error_code != errors.OperationNotAttemptedError.errno:
                     self._check(answer, topic.name, answer.partition_error_code)
 
-    def _enrol_group(self, group: str) -> None:
-        check(self._coordinate(AddOffsetsToTxnRequest, group_id=group), self._subject)
+    def _add_offsets(self, group: str) -> None:
+        check(self._call_coordinator(AddOffsetsToTxnRequest, group_id=group), self._subject)
 
     def _next_round(self, queues: dict[Partition, deque[RecordBatch]]) -> _Round:
         sealed, size = {}, 0
@@ -146,13 +149,13 @@ class Producer:
                 break
         return sealed
 
-    def _store(self, rounds: list[_Round]) -> None:
+    def _send_rounds(self, rounds: list[_Round]) -> None:
         """Batches leave their rounds as they are acknowledged. The broker knows one that is sent again."""
         fields = {"transactional_id": self._id, "acks": _ALL_REPLICAS, "timeout_ms": 10_000, "max_version": 9}
         sent = []
         for sealed in rounds:
-            for node, share in self._client.by_leader(sealed).items():
-                data = by_topic({p: (p.number, sealed[p]) for p in share})
+            for node, partitions in self._client.by_leader(sealed).items():
+                data = by_topic({p: (p.number, sealed[p]) for p in partitions})
                 request = ProduceRequest(topic_data=data, min_version=3, **fields)
                 sent.append((sealed, node, self._client.send(node, request)))
         for sealed, node, future in sent:
@@ -165,17 +168,15 @@ class Producer:
     def _commit_offsets(
         self, offsets: Mapping[Partition, int], member: KafkaMember, epochs: Mapping[Partition, int]
     ) -> None:
-        generation, member_id = member.credentials(offsets.keys())
+        generation, member_id = member.group_metadata(offsets.keys())
         if self._id is None:
             entry = OffsetCommitRequest.OffsetCommitRequestTopic.OffsetCommitRequestPartition
-            kind, fields = (
-                OffsetCommitRequest,
-                {"generation_id_or_member_epoch": generation, "max_version": 8},
-            )
+            kind = OffsetCommitRequest
+            fields = {"generation_id_or_member_epoch": generation, "max_version": 8}
         else:
             entry = TxnOffsetCommitRequest.TxnOffsetCommitRequestTopic.TxnOffsetCommitRequestPartition
             kind = TxnOffsetCommitRequest
-            fields = {**self._who(), "generation_id": generation, "min_version": 3, "max_version": 3}
+            fields = {**self._id_fields(), "generation_id": generation, "min_version": 3, "max_version": 3}
         entries = {
             p: entry(
                 partition_index=p.number, committed_offset=int(at), committed_leader_epoch=epochs.get(p, -1)

@@ -6,7 +6,7 @@ from kafka import errors
 from kafka.net.sasl.oauth import AbstractTokenProvider
 
 from stream_perc.errors import UserError
-from stream_perc.kafka.settings import Tokens
+from stream_perc.kafka.oauth import ClientCredentials
 
 
 class NoToken(errors.SaslAuthenticationFailedError):  # type: ignore[misc]
@@ -16,7 +16,7 @@ class NoToken(errors.SaslAuthenticationFailedError):  # type: ignore[misc]
 class TokenProvider(AbstractTokenProvider):  # type: ignore[misc]
     """It is asked whenever a connection authenticates, and what it raises fails that connection."""
 
-    def __init__(self, tokens: Tokens, extensions: Mapping[str, str]) -> None:
+    def __init__(self, tokens: ClientCredentials, extensions: Mapping[str, str]) -> None:
         self._tokens, self._extensions = tokens, extensions
 
     def token(self) -> str:
