@@ -4,35 +4,35 @@ import contextlib
 import sys
 from pathlib import Path
 
-from stream_perc.cli.given import Options, named
-from stream_perc.cli.models import about, read_saved
+from stream_perc.cli.models import naming_file, read_saved
+from stream_perc.cli.option_sources import Options, paths_of
 from stream_perc.cli.settings import kafka_settings, registry, service_name
 from stream_perc.cli.terminal import plain, tell
 from stream_perc.errors import UserError
-from stream_perc.files.output import check_apart, replacing
+from stream_perc.files.output import check_no_overwrite, replacing
 from stream_perc.kafka.broker import KafkaBroker
 from stream_perc.persistence import snapshot
 from stream_perc.service import admin
 
 
-def save(given: Options, path: Path) -> None:
-    name, kafka = service_name(given), kafka_settings(given)
-    check_apart({"the model": path}, named(given, "config"))
-    with replacing(path) as file, contextlib.closing(KafkaBroker(kafka)) as log:
-        file.write(admin.save(log, name, registry(given)))
+def save(options: Options, path: Path) -> None:
+    name, kafka = service_name(options), kafka_settings(options)
+    check_no_overwrite({"the model": path}, paths_of(options, "config"))
+    with replacing(path) as file, contextlib.closing(KafkaBroker(kafka)) as broker:
+        file.write(admin.save(broker, name, registry(options)))
     tell(f"Saved the model of {name} to {path}.")
 
 
-def reset(given: Options) -> None:
-    name, kafka, saved = service_name(given), kafka_settings(given), read_saved(given)
+def reset(options: Options) -> None:
+    name, kafka, saved = service_name(options), kafka_settings(options), read_saved(options)
     if saved is not None:
-        with about(given["model"]):
+        with naming_file(options["model"]):
             snapshot.load(saved)
-    replacement = "an empty one" if saved is None else f"the one in {given['model']}"
-    if not given.get("yes"):
+    replacement = "an empty one" if saved is None else f"the one in {options['model']}"
+    if not options.get("yes"):
         _confirm(f"Replace the stored model of {name} with {replacement}? It cannot be undone.")
-    with contextlib.closing(KafkaBroker(kafka)) as log:
-        admin.reset(log, name, saved, given.get("from"))
+    with contextlib.closing(KafkaBroker(kafka)) as broker:
+        admin.reset(broker, name, saved, options.get("from"))
     tell(f"Replaced the stored model of {name} with {replacement}.")
 
 

@@ -4,10 +4,10 @@ import os
 import subprocess
 import sys
 import threading
-from typing import Any
 
 from numba.core import event
 
+from stream_perc.cli.process import compile_listener
 from stream_perc.kafka.broker import compile_kernels
 from stream_perc.pipeline import warm
 from stream_perc.settings import ModelSettings
@@ -17,36 +17,28 @@ class _NotCached(Exception):
     pass
 
 
-class _Refusal(event.Listener):  # type: ignore[misc]
-    """Stops the thread that made it from compiling."""
-
-    def __init__(self) -> None:
-        self._thread = threading.current_thread()
-
-    def on_start(self, _: Any) -> None:
-        if threading.current_thread() is self._thread:
-            raise _NotCached
-
-    def on_end(self, _: Any) -> None:
-        pass
-
-
 def load_kernels(settings: ModelSettings) -> None:
     """Whatever the other process fails to leave in the cache is compiled in this one after all."""
+    thread = threading.current_thread()
+
+    def refuse() -> None:
+        if threading.current_thread() is thread:
+            raise _NotCached
+
     try:
-        with event.install_listener("numba:compile", _Refusal()):
-            _exercise(settings)
+        with event.install_listener("numba:compile", compile_listener(refuse)):
+            _warm_all(settings)
     except _NotCached:
-        _compile_apart(settings)
-        _exercise(settings)
+        _compile_in_child(settings)
+        _warm_all(settings)
 
 
-def _exercise(settings: ModelSettings) -> None:
+def _warm_all(settings: ModelSettings) -> None:
     warm(settings)
     compile_kernels()
 
 
-def _compile_apart(settings: ModelSettings) -> None:
+def _compile_in_child(settings: ModelSettings) -> None:
     command = [sys.executable, "-P", "-m", __name__, settings.learner, settings.kernel]
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
     with subprocess.Popen(
@@ -62,5 +54,5 @@ def _end_with_parent() -> None:
 
 if __name__ == "__main__":
     threading.Thread(target=_end_with_parent, daemon=True).start()
-    _exercise(ModelSettings(learner=sys.argv[1], kernel=sys.argv[2]))
+    _warm_all(ModelSettings(learner=sys.argv[1], kernel=sys.argv[2]))
     os._exit(0)

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from stream_perc.cli.given import Options
-from stream_perc.cli.reading import ahead, check_columns, where
+from stream_perc.cli.option_sources import Options
+from stream_perc.cli.reading import check_columns, prefetched, where
 from stream_perc.cli.settings import event_settings, file_settings, kafka_settings, required
 from stream_perc.cli.terminal import progress, tell
 from stream_perc.core.arrays import Spans
@@ -25,16 +25,15 @@ _SHOWN = 10
 _log = logging.getLogger(__name__)
 
 
-def feed(given: Options, path: Path) -> None:
-    topic, kafka = required(given, "topic"), kafka_settings(given)
-    with EventFile(path, file_settings(given), event_settings(given)) as file, progress("Sending") as advance:
-        for warning in file.warnings + check_columns(file.columns, labelled="label" in given):
+def feed(options: Options, path: Path) -> None:
+    topic, kafka = required(options, "topic"), kafka_settings(options)
+    files, events = file_settings(options), event_settings(options)
+    with EventFile(path, files, events) as file, progress("Sending") as advance:
+        for warning in file.warnings + check_columns(file.columns, labelled="label" in options):
             _log.warning("%s", warning)
-        feeder = _Feeder(file, given.get("key", ()), advance)
-        spread, partitions = "key" in given, given.get("partitions")
-        sent = send(
-            kafka, topic, ahead(feeder.batches()), given.get("rate"), spread=spread, partitions=partitions
-        )
+        feeder = _Feeder(file, options.get("key", ()), advance)
+        rate, spread, partitions = options.get("rate"), "key" in options, options.get("partitions")
+        sent = send(kafka, topic, prefetched(feeder.batches()), rate, spread=spread, partitions=partitions)
     left_out = f" Left out {feeder.left_out:,} that could not be read." if feeder.left_out else ""
     tell(f"Sent {sent:,} events to {topic}.{left_out}")
 
@@ -57,7 +56,7 @@ class _Feeder:
             if (values := self._values(chunk)).size:
                 yield values, self._keys(values)
             rows += chunk.rows.size
-            self._advance(self._file.share(), rows)
+            self._advance(self._file.progress(), rows)
         if rows == self.left_out:
             raise UserError("no row of the file could be read" if rows else "the file holds no events")
 

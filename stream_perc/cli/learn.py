@@ -5,9 +5,9 @@ import sys
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from stream_perc.cli.given import Options, named
-from stream_perc.cli.models import about, opened, read_saved, settings_over_saved
-from stream_perc.cli.reading import in_turns, where
+from stream_perc.cli.models import naming_file, opened, read_saved, settings_over_saved
+from stream_perc.cli.option_sources import Options, paths_of
+from stream_perc.cli.reading import prefetched, where
 from stream_perc.cli.terminal import print_json, progress
 from stream_perc.core.arrays import Spans
 from stream_perc.decode.events import Events, Rejection
@@ -15,68 +15,69 @@ from stream_perc.decode.rejections import quoted
 from stream_perc.errors import UserError
 from stream_perc.files.chunk import Chunk
 from stream_perc.files.event_file import EventFile
-from stream_perc.files.output import STANDARD, check_apart, replacing
+from stream_perc.files.output import STDIO, check_no_overwrite, replacing
 from stream_perc.model.model import Model
 from stream_perc.persistence import snapshot
 from stream_perc.pipeline import Pipeline
 from stream_perc.settings import ModelSettings
 
 _SHOWN = 10
-_MANY = 10
+_LARGE_CLASS = 10
 
 
-def learn(given: Options, path: Path) -> None:
-    _check(given, path)
-    saved, passes = read_saved(given), given.get("passes", 1)
+def learn(options: Options, path: Path) -> None:
+    _check(options, path)
+    saved, passes = read_saved(options), options.get("passes", 1)
     with contextlib.ExitStack() as stack:
         file, settings = stack.enter_context(
-            opened(path, given, settings_over_saved(given, saved), passes > 1)
+            opened(path, options, settings_over_saved(options, saved), passes > 1)
         )
         if passes > 1 and settings.label_wait is not None:
             raise UserError("--passes cannot go with --label-wait, since a second pass would turn time back")
         predictions, model_file = (
-            stack.enter_context(replacing(given[name])) if name in given else None
+            stack.enter_context(replacing(options[name])) if name in options else None
             for name in ("predictions", "save")
         )
         pipeline = Pipeline(
-            _model(given, settings, saved), baselines=given.get("baselines", "auto"), finite=True
+            _model(options, settings, saved), baselines=options.get("baselines", "auto"), finite=True
         )
-        report = _Run(pipeline, file, predictions).passes(passes)
+        report = _FileLearner(pipeline, file, predictions).passes(passes)
         if message := pipeline.missing_label():
             raise UserError(message)
         if model_file:
             model_file.write(pipeline.snapshot())
-    if given.get("json"):
+    if options.get("json"):
         print_json(report)
     else:
         from stream_perc.cli.report import show
 
-        show(report, sys.stderr if STANDARD in (given.get("predictions"), given.get("save")) else sys.stdout)
+        stdout_is_taken = STDIO in (options.get("predictions"), options.get("save"))
+        show(report, sys.stderr if stdout_is_taken else sys.stdout)
 
 
-def _check(given: Options, path: Path) -> None:
-    if given.get("freeze") and "model" not in given:
+def _check(options: Options, path: Path) -> None:
+    if options.get("freeze") and "model" not in options:
         raise UserError("--freeze needs --model, or there is nothing to predict with")
-    written = named(given, "save", "predictions")
-    printed = [name for name, target in written.items() if target == STANDARD]
-    if given.get("json"):
+    written = paths_of(options, "save", "predictions")
+    printed = [name for name, target in written.items() if target == STDIO]
+    if options.get("json"):
         printed.append("--json")
     if len(printed) > 1:
         raise UserError(f"{printed[0]} and {printed[1]} cannot both have standard output")
-    check_apart(written, {"the input": path} | named(given, "config", "reference"))
-    check_apart(named(given, "predictions"), named(given, "model"))
+    check_no_overwrite(written, {"the input": path} | paths_of(options, "config", "reference"))
+    check_no_overwrite(paths_of(options, "predictions"), paths_of(options, "model"))
 
 
-def _model(given: Options, settings: ModelSettings, saved: bytes | None) -> Model:
+def _model(options: Options, settings: ModelSettings, saved: bytes | None) -> Model:
     if saved is None:
         return Model(settings)
-    with about(given["model"]):
+    with naming_file(options["model"]):
         model = snapshot.load(saved, settings)
     model.reset_metrics()
     return model
 
 
-class _Run:
+class _FileLearner:
     def __init__(self, pipeline: Pipeline, file: EventFile, predictions: BinaryIO | None) -> None:
         self._pipeline, self._file, self._predictions = pipeline, file, predictions
         self._rejections: list[dict[str, Any]] = []
@@ -94,23 +95,17 @@ class _Run:
 
     def _pass(self, title: str, first: bool) -> None:
         rows = rejected = 0
-
-        def decode(chunk: Chunk) -> tuple[Chunk, Events]:
-            return chunk, self._pipeline.decode(chunk.rows)
-
-        def step(decoded: tuple[Chunk, Events]) -> None:
-            nonlocal rows, rejected
-            chunk, events = decoded
-            outcome = self._pipeline.step(events, publish=self._predictions is not None)
-            if self._predictions:
-                _write(self._predictions, outcome.predictions)
-            if first:
-                self._note(chunk, events, outcome.rejections)
-            rows, rejected = rows + events.size, rejected + len(outcome.rejections)
-            advance(self._file.share(), rows)
-
+        # Reading, decoding and learning each have a thread.
+        decoded = ((chunk, self._pipeline.decode(chunk.rows)) for chunk in prefetched(self._file.chunks()))
         with progress(title) as advance:
-            in_turns(self._file.chunks(), decode, step)
+            for chunk, events in prefetched(decoded):
+                outcome = self._pipeline.step(events, publish=self._predictions is not None)
+                if self._predictions:
+                    _write(self._predictions, outcome.predictions)
+                if first:
+                    self._keep_rejections(chunk, events, outcome.rejections)
+                rows, rejected = rows + events.size, rejected + len(outcome.rejections)
+                advance(self._file.progress(), rows)
         if not rows:
             raise UserError("the file holds no events")
         if rejected == rows:
@@ -119,18 +114,18 @@ class _Run:
                 f"every row was rejected; the first, at {where(rejection)}: {rejection['message']}"
             )
 
-    def _note(self, chunk: Chunk, events: Events, rejections: dict[int, Rejection]) -> None:
+    def _keep_rejections(self, chunk: Chunk, events: Events, rejections: dict[int, Rejection]) -> None:
         """Keep the first few, with their lines, which only the reader knows."""
         for i in sorted(rejections)[: _SHOWN - len(self._rejections)]:
             self._rejections.append(events.origins.describe(i) | chunk.place(i) | rejections[i]._asdict())
 
 
 def _stray_labels(report: dict[str, Any], passes: int) -> list[str]:
-    """A class of one row, beside classes of many, is mostly a slip of the keys or a row of totals."""
+    """A class of one row, beside classes of many, is mostly a typing error or a row of totals."""
     sizes = {name: one["support"] // passes for name, one in report["per_class"].items()}
     strays = [name for name, size in sizes.items() if size == 1]
     others = [size for size in sizes.values() if size > 1]
-    if not strays or len(others) < 2 or min(others) < _MANY:
+    if not strays or len(others) < 2 or min(others) < _LARGE_CLASS:
         return []
     names = ", ".join(map(quoted, strays[:_SHOWN]))
     return [

@@ -12,14 +12,8 @@ import click
 
 from stream_perc import __version__
 from stream_perc.cli import options as o
-from stream_perc.cli.given import Options, gather
-from stream_perc.cli.process import (
-    exit_on_signals,
-    importing_kernels,
-    keep_heaps_apart,
-    start_logging,
-    tune_runtime,
-)
+from stream_perc.cli.option_sources import Options, gather
+from stream_perc.cli.process import announce_compiling, exit_on_signals, start_logging, tune_runtime
 from stream_perc.cli.terminal import tell
 from stream_perc.errors import UserError
 
@@ -67,16 +61,16 @@ def cli() -> None:
 def _command(argument: click.Argument | None, **groups: Sequence[o.Option]) -> Callable[[Any], None]:
     """Add a command that is called with the given options, and then its argument."""
     groups["General"] = (*groups.pop("General", ()), *o.GENERAL)
-    options = [option for group in groups.values() for option in group]
+    declared = [option for group in groups.values() for option in group]
     arguments = [argument] if argument else []
 
     def add(work: Callable[..., None]) -> None:
         def call(**typed: Any) -> None:
-            given = gather(options, typed)
-            logging.getLogger("stream_perc").setLevel(given.get("log_level", "info").upper())
-            work(given, *(typed[str(argument.name)] for argument in arguments))
+            options = gather(declared, typed)
+            logging.getLogger("stream_perc").setLevel(options.get("log_level", "info").upper())
+            work(options, *(typed[str(argument.name)] for argument in arguments))
 
-        params = [*arguments, *map(_parameter, options)]
+        params = [*arguments, *map(_parameter, declared)]
         command = _Command(work.__name__, callback=call, params=params, help=work.__doc__, epilog=_EPILOG)
         command.groups = groups
         cli.add_command(command)
@@ -88,104 +82,103 @@ _FILE = click.Argument(["file"], type=Path)
 
 
 @_command(None, Demo=(o.SCENARIO, o.ADDRESS))
-def demo(given: Options) -> None:
+def demo(options: Options) -> None:
     """Run the whole service with no broker, feeding itself."""
     exit_on_signals()
-    with importing_kernels():
-        from stream_perc.cli import serve
+    announce_compiling()
+    from stream_perc.cli import serve
 
-    serve.demo(given)
+    serve.demo(options)
 
 
 @_command(
     None, Service=o.SERVICE, Events=o.EVENTS, Labels=(*o.LABELS, o.LABEL_TOPIC), Model=o.MODEL, Kafka=o.KAFKA
 )
-def run(given: Options) -> None:
+def run(options: Options) -> None:
     """Learn from a topic, and publish a prediction for each event."""
     exit_on_signals()
-    _start_river(given)
-    with importing_kernels():
-        from stream_perc.cli import serve
+    _start_river(options)
+    announce_compiling()
+    from stream_perc.cli import serve
 
-    serve.run(given)
+    serve.run(options)
 
 
 @_command(_FILE, Learn=(*o.LEARN, o.JSON), Events=o.EVENTS, File=o.FILES, Labels=o.LABELS, Model=o.MODEL)
-def learn(given: Options, file: Path) -> None:
+def learn(options: Options, file: Path) -> None:
     """Run the same model over a file, and print its report.
 
     FILE is CSV, TSV, JSON Lines, JSON, Parquet or LIBSVM, compressed or not; - is standard input.
     """
-    keep_heaps_apart()
-    _start_river(given)
-    with importing_kernels():
-        from stream_perc.cli import learn
+    _start_river(options)
+    announce_compiling()
+    from stream_perc.cli import learn
 
-    learn.learn(given, file)
+    learn.learn(options, file)
 
 
 @_command(_FILE, Feed=o.FEED, Events=o.FIELDS, File=o.FILES, Kafka=o.KAFKA)
-def feed(given: Options, file: Path) -> None:
+def feed(options: Options, file: Path) -> None:
     """Send a file's rows to a topic as JSON events.
 
     They go in order to one partition, unless --key spreads them. A missing topic is made.
     """
-    with importing_kernels():
-        from stream_perc.cli import feed
+    announce_compiling()
+    from stream_perc.cli import feed
 
-    feed.feed(given, file)
+    feed.feed(options, file)
 
 
 @_command(click.Argument(["url"], default=f"http://{o.LISTEN}"), General=(o.JSON,))
-def status(given: Options, url: str) -> None:
+def status(options: Options, url: str) -> None:
     """Print a running service's report.
 
     A service that asks for a token is sent the one in STREAM_PERC_TOKEN.
     """
     from stream_perc.cli import remote
 
-    remote.status(given, url)
+    remote.status(options, url)
 
 
 @_command(click.Argument(["model"]), General=(o.JSON,))
-def export(given: Options, model: str) -> None:
+def export(options: Options, model: str) -> None:
     """Print a model's weights by feature name, as JSON.
 
     MODEL is a saved file, or the URL of a running service.
     """
     from stream_perc.cli import remote
 
-    remote.export(given, model)
+    remote.export(options, model)
 
 
 @_command(_FILE, Service=(o.NAME, o.TOPIC, *o.REGISTRY), Kafka=o.KAFKA)
-def save(given: Options, file: Path) -> None:
+def save(options: Options, file: Path) -> None:
     """Write a service's stored model to a file, for --model."""
-    with importing_kernels():
-        from stream_perc.cli import admin
+    announce_compiling()
+    from stream_perc.cli import admin
 
-    admin.save(given, file)
+    admin.save(options, file)
 
 
 @_command(None, Service=(o.NAME, o.TOPIC, o.SAVED, o.FROM, o.YES), Kafka=o.KAFKA)
-def reset(given: Options) -> None:
+def reset(options: Options) -> None:
     """Start a stopped service over, or roll it back to a saved model."""
-    with importing_kernels():
-        from stream_perc.cli import admin
+    announce_compiling()
+    from stream_perc.cli import admin
 
-    admin.reset(given)
+    admin.reset(options)
 
 
 @_command(_FILE, Explain=(o.OUTPUT, o.JSON), Events=o.EVENTS, File=o.FILES, Labels=o.LABELS, Model=o.MODEL)
-def explain(given: Options, file: Path) -> None:
+def explain(options: Options, file: Path) -> None:
     """Write a page that shows the convergence theory on a file.
 
     With --json it prints the numbers, and writes the page only if --output is given.
     """
-    with importing_kernels():
-        from stream_perc.cli import explain
+    announce_compiling()
+    from stream_perc.cli import explain
 
-    explain.explain(given, file)
+    explain.explain(options, file)
 
 
 def execute(arguments: Sequence[str]) -> int:
@@ -210,12 +203,12 @@ def execute(arguments: Sequence[str]) -> int:
     return 0
 
 
-def _start_river(given: Options) -> None:
+def _start_river(options: Options) -> None:
     """Its process gets a head start, so that its import overlaps ours and not the first events."""
-    if given.get("baselines") != "none":
-        from stream_perc.evaluation.baselines.worker import shared_worker
+    if options.get("baselines") != "none":
+        from stream_perc.evaluation.baselines.process import river_process
 
-        shared_worker()
+        river_process()
 
 
 def _failed(message: str, status: int) -> int:

@@ -5,7 +5,7 @@ import dataclasses
 from collections.abc import Iterator
 from pathlib import Path
 
-from stream_perc.cli.given import Options
+from stream_perc.cli.option_sources import Options
 from stream_perc.cli.reading import check_columns
 from stream_perc.cli.settings import check_fields, file_settings, model_settings
 from stream_perc.errors import UserError
@@ -14,7 +14,7 @@ from stream_perc.settings import ModelSettings
 
 
 @contextlib.contextmanager
-def about(path: Path) -> Iterator[None]:
+def naming_file(path: Path) -> Iterator[None]:
     """Name the file in any message of the block."""
     try:
         yield
@@ -22,28 +22,28 @@ def about(path: Path) -> Iterator[None]:
         raise UserError(f"{path}: {error}") from None
 
 
-def settings_over_saved(given: Options, saved: bytes | None) -> ModelSettings:
+def settings_over_saved(options: Options, saved: bytes | None) -> ModelSettings:
     if saved is None:
-        return model_settings(given)
+        return model_settings(options)
     from stream_perc.persistence.snapshot import stored_settings
 
-    with about(given["model"]):
+    with naming_file(options["model"]):
         stored = stored_settings(saved)
-    return model_settings(given, stored)
+    return model_settings(options, stored)
 
 
-def read_saved(given: Options) -> bytes | None:
-    return given["model"].read_bytes() if "model" in given else None
+def read_saved(options: Options) -> bytes | None:
+    return options["model"].read_bytes() if "model" in options else None
 
 
 @contextlib.contextmanager
 def opened(
-    path: Path, given: Options, settings: ModelSettings, reread: bool
+    path: Path, options: Options, settings: ModelSettings, reread: bool
 ) -> Iterator[tuple[EventFile, ModelSettings]]:
     """The file, and the settings with the fields as it names them."""
     if settings.label_wait is not None and settings.events.time is None:
         raise UserError("--label-wait needs --time, since the rows of a file have no timestamps")
-    with EventFile(path, file_settings(given), settings.events, reread) as file:
+    with EventFile(path, file_settings(options), settings.events, reread) as file:
         check_fields(file.events)
         labelled = not settings.freeze and settings.default_label is None
         file.warnings += check_columns(file.columns, labelled)

@@ -50,8 +50,12 @@ def variable(name: str) -> str:
     return PREFIX + name.replace("-", "_").upper()
 
 
+def _file(name: str, help: str, default: str | None = None) -> Option:
+    return Option(name, "FILE", help, values.path, default)
+
+
 def _secret_file(name: str, what: str) -> Option:
-    return Option(f"{name}-file", "FILE", f"Holds {what}; or set {variable(name)}.", values.path)
+    return _file(f"{name}-file", f"Holds {what}; or set {variable(name)}.")
 
 
 FIELDS = (
@@ -69,15 +73,9 @@ FIELDS = (
 REGISTRY = (
     Option("schema-registry", "URL", "Read Confluent-framed Avro and JSON with this registry's schemas."),
     _secret_file("schema-registry-token", "a bearer token for it"),
-    Option(
-        "schema-registry-cafile",
-        "FILE",
-        "The authorities to trust for it, as PEM.",
-        values.path,
-        "the system's",
-    ),
-    Option("schema-registry-certfile", "FILE", "The client's certificate for it, as PEM.", values.path),
-    Option("schema-registry-keyfile", "FILE", "That certificate's private key, as PEM.", values.path),
+    _file("schema-registry-cafile", "The authorities to trust for it, as PEM.", "the system's"),
+    _file("schema-registry-certfile", "The client's certificate for it, as PEM."),
+    _file("schema-registry-keyfile", "That certificate's private key, as PEM."),
     _secret_file("schema-registry-key-password", "the key's password"),
 )
 EVENTS = (*FIELDS, *REGISTRY)
@@ -122,9 +120,7 @@ LABELS = (
     ),
 )
 LABEL_TOPIC = Option("label-topic", "T", "A topic whose records are all late labels.", values.topic)
-SAVED = Option(
-    "model", "FILE", "Start from this saved model. Its settings stand in for options not given.", values.path
-)
+SAVED = _file("model", "Start from this saved model. Its settings stand in for options not given.")
 MODEL = (
     Option(
         "learner", "NAME", "The learner whose predictions are published.", LEARNERS, ModelSettings.learner
@@ -151,12 +147,7 @@ MODEL = (
         "The margin that you believe in, in raw units. Implies --scale none.",
         values.positive,
     ),
-    Option(
-        "reference",
-        "FILE",
-        "The separator that you believe in, as `export` prints it. Implies --scale none.",
-        values.path,
-    ),
+    _file("reference", "The separator that you believe in, as `export` prints it. Implies --scale none."),
     Option(
         "baselines",
         "MODE",
@@ -175,8 +166,8 @@ LEARN = (
         values.whole(1),
         1,
     ),
-    Option("predictions", "FILE", "Write the predictions as JSON lines; - is standard output.", values.path),
-    Option("save", "FILE", "Write the model, for --model.", values.path),
+    _file("predictions", "Write the predictions as JSON lines; - is standard output."),
+    _file("save", "Write the model, for --model."),
 )
 TOPIC = Option("topic", "T", "The topic of events.", values.topic)
 NAME = Option(
@@ -225,16 +216,10 @@ KAFKA = (
         values.extension,
         many=True,
     ),
-    Option(
-        "sasl-oauthbearer-cafile",
-        "FILE",
-        "The authorities to trust for the endpoint, as PEM.",
-        values.path,
-        "the system's",
-    ),
-    Option("ssl-cafile", "FILE", "The authorities to trust, as PEM.", values.path, "the system's"),
-    Option("ssl-certfile", "FILE", "The client's certificate, as PEM.", values.path),
-    Option("ssl-keyfile", "FILE", "Its private key, as PEM.", values.path),
+    _file("sasl-oauthbearer-cafile", "The authorities to trust for the endpoint, as PEM.", "the system's"),
+    _file("ssl-cafile", "The authorities to trust, as PEM.", "the system's"),
+    _file("ssl-certfile", "The client's certificate, as PEM."),
+    _file("ssl-keyfile", "Its private key, as PEM."),
     _secret_file("ssl-password", "the key's password"),
     Option("no-ssl-check-hostname", None, "Accept a broker's certificate that is for another name."),
     Option(
@@ -254,28 +239,15 @@ KAFKA = (
 )
 SCENARIO = Option("scenario", "NAME", "The stream to learn.", SCENARIOS, SCENARIOS[0])
 JSON = Option("json", None, "Print JSON, and nothing else, on standard output.")
-OUTPUT = Option("output", "FILE", "Where to write the page.", values.path, "FILE's name with .html")
+OUTPUT = _file("output", "Where to write the page.", "FILE's name with .html")
 YES = Option("yes", None, "Do not ask first.")
-CONFIG = Option("config", "FILE", "A TOML file whose keys are these options' names.", values.path)
+CONFIG = _file("config", "A TOML file whose keys are these options' names.")
 
 GENERAL = (
     Option("log-level", "LEVEL", "The least that is logged.", ("debug", "info", "warning", "error"), "info"),
     CONFIG,
 )
 
-ALL = {
-    option.name: option
-    for group in (
-        EVENTS,
-        FILES,
-        LABELS,
-        MODEL,
-        LEARN,
-        SERVICE,
-        FEED,
-        KAFKA,
-        GENERAL,
-        (LABEL_TOPIC, SCENARIO, JSON, OUTPUT, YES),
-    )
-    for option in group
-}
+_OTHERS = LABEL_TOPIC, SCENARIO, JSON, OUTPUT, YES
+_GROUPS = EVENTS, FILES, LABELS, MODEL, LEARN, SERVICE, FEED, KAFKA, GENERAL, _OTHERS
+ALL = {option.name: option for group in _GROUPS for option in group}

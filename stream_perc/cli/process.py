@@ -1,4 +1,4 @@
-"""What belongs to the process as a whole: its runtime, log and signals, and a word while compiling."""
+"""What belongs to the process as a whole: its runtime, log and signals, and a notice while compiling."""
 
 import contextlib
 import ctypes
@@ -11,7 +11,7 @@ import signal
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 from stream_perc.cli.terminal import plain, tell
@@ -20,7 +20,7 @@ GRACE = 4.0
 """Seconds from a signal to the end of the process, however the work stands."""
 
 _SIGNALS = (signal.SIGINT, signal.SIGTERM)
-_M_TRIM_THRESHOLD, _M_TOP_PAD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -2, -3, -8
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 _log = logging.getLogger(__name__)
 
 
@@ -32,26 +32,15 @@ class _OneLine(logging.Formatter):
 def tune_runtime() -> None:
     # Idle BLAS threads spin and take a core from reading, and our matrices are too small to gain by them.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    # Importing numba makes objects by the hundred thousand, and the default pace would rescan them often.
+    # Importing numba makes objects by the hundred thousand, and rescanning them slows a start by a tenth.
     gc.set_threshold(50_000)
     # A thread that comes back from a kernel waits this long for the GIL, if another is running Python.
     sys.setswitchinterval(0.0005)
-    # Left alone, malloc returns each batch's arrays to the system and faults them in again.
-    _set_malloc(_M_MMAP_THRESHOLD, 32 << 20)
-    _set_malloc(_M_TRIM_THRESHOLD, 64 << 20)
-    _set_malloc(_M_ARENA_MAX, 1)
-
-
-def keep_heaps_apart() -> None:
-    """Let each thread reuse its own memory, which its core has cached. Call it before any starts."""
-    _set_malloc(_M_ARENA_MAX, 8)
-    # A thread's heap comes in parts of this size, and without the pad an empty part is returned at once.
-    _set_malloc(_M_TOP_PAD, 64 << 20)
-
-
-def _set_malloc(option: int, value: int) -> None:
+    # Left alone, malloc returns each batch's arrays to the system, and faulting them in again doubles the
+    # cost of a fetch.
     if platform.libc_ver()[0] == "glibc":
-        ctypes.CDLL(None).mallopt(option, value)
+        ctypes.CDLL(None).mallopt(_M_MMAP_THRESHOLD, 32 << 20)
+        ctypes.CDLL(None).mallopt(_M_TRIM_THRESHOLD, 64 << 20)
 
 
 def start_logging() -> None:
@@ -60,38 +49,18 @@ def start_logging() -> None:
     logging.basicConfig(handlers=[handler], level=logging.WARNING)
 
 
-@contextlib.contextmanager
-def importing_kernels() -> Iterator[None]:
-    """For a command's imports. They make objects by the hundred thousand, none of which is garbage."""
-    gc.disable()
-    try:
-        announce_compiling()
-        _load_lightly()
-        yield
-    finally:
-        gc.freeze()
-        gc.enable()
+def compile_listener(callback: Callable[[], None]) -> Any:
+    """For numba's event "numba:compile". It calls back before a kernel is compiled."""
+    from numba.core import event
 
+    class Listener(event.Listener):  # type: ignore[misc]
+        def on_start(self, _: Any) -> None:
+            callback()
 
-@functools.cache
-def _load_lightly() -> None:
-    """Before numba loads a cached kernel it imports all that it can compile: a quarter of a start.
+        def on_end(self, _: Any) -> None:
+            pass
 
-    Machine code needs only numba's runtime, and the compiler makes those imports itself if it has to run.
-    """
-    from numba.core.caching import Cache
-    from numba.core.runtime import rtsys
-
-    load = Cache.load_overload
-
-    def load_overload(cache: Any, signature: Any, context: Any) -> Any:
-        context.refresh = lambda: rtsys.initialize(context)
-        try:
-            return load(cache, signature, context)
-        finally:
-            del context.refresh
-
-    Cache.load_overload = load_overload
+    return Listener()
 
 
 @functools.cache
@@ -103,14 +72,7 @@ def announce_compiling() -> None:
     def announce() -> None:
         tell("Compiling kernels for this machine. It takes under a minute, and later runs reuse them.")
 
-    class Listener(event.Listener):  # type: ignore[misc]
-        def on_start(self, _: Any) -> None:
-            announce()
-
-        def on_end(self, _: Any) -> None:
-            pass
-
-    event.register("numba:compile", Listener())
+    event.register("numba:compile", compile_listener(announce))
 
 
 def on_signals(stop: Callable[[], object]) -> None:

@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from stream_perc.cli.given import Options, secret
+from stream_perc.cli.option_sources import Options, secret
 from stream_perc.cli.process import announce_compiling
 from stream_perc.cli.terminal import print_json
 from stream_perc.errors import UserError
@@ -16,9 +16,9 @@ _TIMEOUT = 30.0
 _ADDRESS = re.compile(r"\w+://.*|[\w.\[\]:-]+:\d+/?")
 
 
-def status(given: Options, url: str) -> None:
-    report = _fetch(url, "/api/status", "events", given)
-    if given.get("json"):
+def status(options: Options, url: str) -> None:
+    report = _fetch(url, "/api/status", "events", options)
+    if options.get("json"):
         print_json(report)
     else:
         from stream_perc.cli.report import show
@@ -26,23 +26,23 @@ def status(given: Options, url: str) -> None:
         show(report, sys.stdout)
 
 
-def export(given: Options, model: str) -> None:
+def export(options: Options, model: str) -> None:
     if _ADDRESS.fullmatch(model) and ("://" in model or not Path(model).exists()):
-        print_json(_fetch(model, "/api/export", "weights", given))
+        print_json(_fetch(model, "/api/export", "weights", options))
         return
     saved = sys.stdin.buffer.read() if model == "-" else Path(model).read_bytes()
     announce_compiling()
-    from stream_perc.cli.models import about
+    from stream_perc.cli.models import naming_file
     from stream_perc.persistence import snapshot
 
-    with about(Path(model)):
+    with naming_file(Path(model)):
         print_json(snapshot.load(saved).export())
 
 
-def _fetch(url: str, path: str, key: str, given: Options) -> dict[str, Any]:
+def _fetch(url: str, path: str, key: str, options: Options) -> dict[str, Any]:
     """The service's answer, known by having `key`."""
     base = split_url(url, "the service's address")[0].removesuffix(path)
-    token = (secret("token", given) or "").strip()
+    token = (secret("token", options) or "").strip()
     if not (token.isascii() and token.isprintable()):
         raise UserError("STREAM_PERC_TOKEN must be printable ASCII")
     try:

@@ -51,7 +51,7 @@ def _number(value: float | None) -> str:
     return "-" if value is None else f"{value:,}" if isinstance(value, int) else f"{value:,.6g}"
 
 
-def _share(value: float | None) -> str:
+def _percent(value: float | None) -> str:
     return "-" if value is None else f"{value:.2%}"
 
 
@@ -102,10 +102,10 @@ def _events(report: _Report) -> Iterator[RenderableType]:
     if report["labelled"]:
         quality = _figures(report, ("log_loss", "auc", "average_precision"))
         yield _line(
-            f"{report['learner']}: mistakes {report['mistakes']:,}, error {_share(report['error_rate'])}",
+            f"{report['learner']}: mistakes {report['mistakes']:,}, error {_percent(report['error_rate'])}",
             "bold",
         )
-        yield _line(f"recent error {_share(report['recent_error'])}" + (f", {quality}" if quality else ""))
+        yield _line(f"recent error {_percent(report['recent_error'])}" + (f", {quality}" if quality else ""))
 
 
 def _certificate(report: _Report) -> Iterator[RenderableType]:
@@ -118,8 +118,8 @@ def _certificate(report: _Report) -> Iterator[RenderableType]:
         yield _line(certificate["advice"])
     figures = _figures(certificate, ("updates", "bound", "ratio", "radius", "margin", "hinge_loss"))
     yield _line(f"{'last window: ' if certificate['kind'] == 'hinge' else ''}{figures}")
-    if belief := _figures(certificate, ("expected_bound", "expected_ratio")):
-        yield _line(belief)
+    if hypothesis := _figures(certificate, ("expected_bound", "expected_ratio")):
+        yield _line(hypothesis)
     if witness := certificate["witness"]:
         yield _line(f"witness: {_some([record['id'] for record in witness])}")
 
@@ -127,7 +127,7 @@ def _certificate(report: _Report) -> Iterator[RenderableType]:
 def _learners(report: _Report) -> Iterator[RenderableType]:
     if len(report["learners"]) > 1:
         rows = (
-            (name, _number(one["mistakes"]), _share(one["error_rate"]))
+            (name, _number(one["mistakes"]), _percent(one["error_rate"]))
             for name, one in report["learners"].items()
         )
         yield from _table(("", "mistakes", "error"), rows)
@@ -135,7 +135,7 @@ def _learners(report: _Report) -> Iterator[RenderableType]:
 
 def _baselines(report: _Report) -> Iterator[RenderableType]:
     rows = (
-        (name, _number(one["events"]), _share(one["error_rate"]), _share(one["twin_error_rate"]))
+        (name, _number(one["events"]), _percent(one["error_rate"]), _percent(one["twin_error_rate"]))
         for name, one in report["baselines"].items()
     )
     yield from _table(("", "events", "error", "ours on the same"), rows)
@@ -144,7 +144,7 @@ def _baselines(report: _Report) -> Iterator[RenderableType]:
 def _classes(report: _Report) -> Iterator[RenderableType]:
     classes = sorted(report["per_class"].items(), key=lambda item: -item[1]["support"])
     rows = (
-        (_name(name), _number(one["support"]), _share(one["precision"]), _share(one["recall"]))
+        (_name(name), _number(one["support"]), _percent(one["precision"]), _percent(one["recall"]))
         for name, one in classes[:_MOST_ROWS]
     )
     yield from _table(("", "events", "precision", "recall"), rows)

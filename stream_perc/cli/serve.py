@@ -2,24 +2,24 @@
 
 import contextlib
 
-from stream_perc.cli.given import Options, secret
 from stream_perc.cli.models import read_saved, settings_over_saved
+from stream_perc.cli.option_sources import Options, secret
 from stream_perc.cli.options import LISTEN, SCENARIOS
 from stream_perc.cli.process import on_signals
 from stream_perc.cli.settings import kafka_settings, registry, service_settings
 from stream_perc.kafka.registry import LookupCancelled
 
 
-def demo(given: Options) -> None:
+def demo(options: Options) -> None:
     from stream_perc.demo.run import run_demo
 
-    run_demo(given.get("scenario", SCENARIOS[0]), given.get("listen", LISTEN), secret("token", given))
+    run_demo(options.get("scenario", SCENARIOS[0]), options.get("listen", LISTEN), secret("token", options))
 
 
-def run(given: Options) -> None:
-    settings, kafka = service_settings(given), kafka_settings(given)
-    model = settings_over_saved(given, read_saved(given))
-    schemas = registry(given)
+def run(options: Options) -> None:
+    settings, kafka = service_settings(options), kafka_settings(options)
+    model = settings_over_saved(options, read_saved(options))
+    schemas = registry(options)
 
     # Imported after the checks, so that a wrong option is refused at once.
     from stream_perc.cli.compiling import load_kernels
@@ -27,8 +27,8 @@ def run(given: Options) -> None:
     from stream_perc.service.service import Service
     from stream_perc.web.server import serve
 
-    log = KafkaBroker(kafka)
-    service = Service(log, settings, model, schemas, load_kernels)
+    broker = KafkaBroker(kafka)
+    service = Service(broker, settings, model, schemas, load_kernels)
 
     def stop() -> None:
         service.stop()
@@ -37,7 +37,7 @@ def run(given: Options) -> None:
 
     on_signals(stop)
     web = serve(
-        service, given.get("listen", LISTEN), secret("token", given), hosts=given.get("allow_host", ())
+        service, options.get("listen", LISTEN), secret("token", options), hosts=options.get("allow_host", ())
     )
-    with contextlib.closing(log), web, contextlib.suppress(LookupCancelled):
+    with contextlib.closing(broker), web, contextlib.suppress(LookupCancelled):
         service.run()

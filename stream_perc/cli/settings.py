@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
-from stream_perc.cli.given import Options, read_text, secret
+from stream_perc.cli.option_sources import Options, read_text, secret
 from stream_perc.cli.options import variable
 from stream_perc.decode.settings import EventSettings
 from stream_perc.errors import UserError
@@ -22,41 +22,41 @@ from stream_perc.settings import ModelSettings
 S = TypeVar("S", EventSettings, FileSettings, KafkaSettings, ModelSettings, ServiceSettings)
 
 
-def _overlaid(base: S, given: Options, **others: Any) -> S:
+def _overlaid(base: S, options: Options, **others: Any) -> S:
     """`base` with each field that an option is named after; `--no-x` sets the field x."""
-    given = given | {
-        key.removeprefix("no_"): not value for key, value in given.items() if key.startswith("no_")
+    options = options | {
+        key.removeprefix("no_"): not value for key, value in options.items() if key.startswith("no_")
     }
-    changes = {field.name: given[field.name] for field in dataclasses.fields(base) if field.name in given}
+    changes = {field.name: options[field.name] for field in dataclasses.fields(base) if field.name in options}
     return dataclasses.replace(base, **changes | others)
 
 
-def required(given: Options, name: str) -> Any:
-    if name not in given:
+def required(options: Options, name: str) -> Any:
+    if name not in options:
         raise UserError(f"--{name.replace('_', '-')} is needed")
-    return given[name]
+    return options[name]
 
 
-def file_settings(given: Options) -> FileSettings:
-    return _overlaid(FileSettings(), given)
+def file_settings(options: Options) -> FileSettings:
+    return _overlaid(FileSettings(), options)
 
 
-def event_settings(given: Options) -> EventSettings:
-    return _overlaid(EventSettings(), given)
+def event_settings(options: Options) -> EventSettings:
+    return _overlaid(EventSettings(), options)
 
 
-def model_settings(given: Options, stored: ModelSettings | None = None) -> ModelSettings:
+def model_settings(options: Options, stored: ModelSettings | None = None) -> ModelSettings:
     """`stored` is a saved model's settings, which stand in for options not given."""
     base = dataclasses.replace(stored, freeze=False) if stored else ModelSettings()
-    others: dict[str, Any] = {"events": _overlaid(base.events, given)}
-    if "reference" in given:
-        others["reference"] = _reference(given["reference"])
-    if beliefs := sorted(given.keys() & {"expect_margin", "reference"}):
-        if given.get("scale", "none") != "none":
-            option = beliefs[0].replace("_", "-")
-            raise UserError(f"--{option} is in raw units, so it cannot go with --scale {given['scale']}")
+    others: dict[str, Any] = {"events": _overlaid(base.events, options)}
+    if "reference" in options:
+        others["reference"] = _reference(options["reference"])
+    if hypotheses := sorted(options.keys() & {"expect_margin", "reference"}):
+        if options.get("scale", "none") != "none":
+            option = hypotheses[0].replace("_", "-")
+            raise UserError(f"--{option} is in raw units, so it cannot go with --scale {options['scale']}")
         others["scale"] = "none"
-    settings = _overlaid(base, given, **others)
+    settings = _overlaid(base, options, **others)
     check_fields(settings.events)
     _check_labels(settings)
     return settings
@@ -94,41 +94,41 @@ def _reference(path: Path) -> dict[str, Any]:
     return reference
 
 
-def kafka_settings(given: Options) -> KafkaSettings:
+def kafka_settings(options: Options) -> KafkaSettings:
     for option in ("ssl_cafile", "ssl_certfile", "ssl_keyfile"):
-        if option in given and not given[option].is_file():
-            raise UserError(f"--{option.replace('_', '-')} {given[option]} is not a file")
-    secrets = {name.replace("-", "_"): secret(name, given) for name in ("sasl-password", "ssl-password")}
-    return _overlaid(KafkaSettings(), given, **secrets, sasl_oauthbearer_tokens=_tokens(given))
+        if option in options and not options[option].is_file():
+            raise UserError(f"--{option.replace('_', '-')} {options[option]} is not a file")
+    secrets = {name.replace("-", "_"): secret(name, options) for name in ("sasl-password", "ssl-password")}
+    return _overlaid(KafkaSettings(), options, **secrets, sasl_oauthbearer_tokens=_tokens(options))
 
 
-def _tokens(given: Options) -> ClientCredentials | None:
-    if given.get("sasl_mechanism") != "OAUTHBEARER":
-        if stray := sorted(key for key in given if key.startswith("sasl_oauthbearer_")):
+def _tokens(options: Options) -> ClientCredentials | None:
+    if options.get("sasl_mechanism") != "OAUTHBEARER":
+        if stray := sorted(key for key in options if key.startswith("sasl_oauthbearer_")):
             raise UserError(f"--{stray[0].replace('_', '-')} needs --sasl-mechanism OAUTHBEARER")
         return None
-    url = required(given, "sasl_oauthbearer_token_endpoint_url")
-    client_id = required(given, "sasl_oauthbearer_client_id")
-    if not (client_secret := secret(name := "sasl-oauthbearer-client-secret", given)):
+    url = required(options, "sasl_oauthbearer_token_endpoint_url")
+    client_id = required(options, "sasl_oauthbearer_client_id")
+    if not (client_secret := secret(name := "sasl-oauthbearer-client-secret", options)):
         raise UserError(f"OAUTHBEARER needs the client's secret, in {variable(name)} or --{name}-file")
-    scope, cafile = given.get("sasl_oauthbearer_scope"), given.get("sasl_oauthbearer_cafile")
+    scope, cafile = options.get("sasl_oauthbearer_scope"), options.get("sasl_oauthbearer_cafile")
     return ClientCredentials(url, client_id, client_secret, scope, cafile)
 
 
-def registry(given: Options) -> Registry | None:
-    if not (url := given.get("schema_registry")):
+def registry(options: Options) -> Registry | None:
+    if not (url := options.get("schema_registry")):
         return None
-    cafile, certfile, keyfile = (given.get(f"schema_registry_{name}file") for name in ("ca", "cert", "key"))
+    cafile, certfile, keyfile = (options.get(f"schema_registry_{name}file") for name in ("ca", "cert", "key"))
     if keyfile and not certfile:
         raise UserError("--schema-registry-keyfile needs --schema-registry-certfile")
-    password = secret("schema-registry-key-password", given)
+    password = secret("schema-registry-key-password", options) or ""
     tls = tls_context(cafile, certfile, keyfile, password) if cafile or certfile else None
-    token = partial(secret, "schema-registry-token", given)
-    return Registry(url, secret("schema-registry-auth", given), token, tls)
+    token = partial(secret, "schema-registry-token", options)
+    return Registry(url, secret("schema-registry-auth", options), token, tls)
 
 
-def service_settings(given: Options) -> ServiceSettings:
-    settings = _overlaid(ServiceSettings(required(given, "topic")), given, start=given.get("from"))
+def service_settings(options: Options) -> ServiceSettings:
+    settings = _overlaid(ServiceSettings(required(options, "topic")), options, start=options.get("from"))
     own = settings.topics
     if settings.label_topic == settings.topic:
         raise UserError("--label-topic must differ from --topic, in which late labels are joined anyway")
@@ -138,9 +138,7 @@ def service_settings(given: Options) -> ServiceSettings:
     return settings
 
 
-def service_name(given: Options) -> str:
-    return (
-        ServiceSettings(given["topic"], given.get("name", "")).name
-        if "topic" in given
-        else str(required(given, "name"))
-    )
+def service_name(options: Options) -> str:
+    if "topic" in options:
+        return ServiceSettings(options["topic"], options.get("name", "")).name
+    return str(required(options, "name"))

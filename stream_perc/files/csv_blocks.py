@@ -1,6 +1,7 @@
-"""CSV, TSV and their kin. A tidy block of lines goes through pyarrow, or is just cut up if it has no quotes.
+"""CSV, TSV and their kin.
 
-Any other is read row by row.
+A block of regular lines goes through pyarrow, or is just cut at its delimiters if it has no quotes. Any other
+is read row by row.
 """
 
 import bisect
@@ -19,7 +20,7 @@ from stream_perc.decode.tables import Grid, Table
 from stream_perc.files import numerals
 from stream_perc.files.chunk import Chunk
 from stream_perc.files.column_roles import ColumnRoles
-from stream_perc.files.csv_rows import Dialect, Row, as_bytes, as_text
+from stream_perc.files.csv_rows import CsvDialect, CsvRow, as_bytes, as_text
 from stream_perc.files.lines import cuts, split
 from stream_perc.files.settings import FileSettings
 from stream_perc.files.sniffer import find_layout
@@ -30,60 +31,66 @@ if TYPE_CHECKING:
 
 _QUOTE, _FEED = b'"\n'
 _MOST_CELLS = 1 << 18
-"""In one run of an untidy block, since even a short bad row takes a place in every column."""
-_HEADER_AGAIN = Rejection("malformed", "the row repeats the header")
+"""In one run of rows read one by one, since even a short bad row takes a place in every column."""
+_REPEATED_HEADER = Rejection("malformed", "the row repeats the header")
 
 _Cells: TypeAlias = "pa.RecordBatch | Grid"
 _Run: TypeAlias = tuple[_Cells, Longs, dict[int, Rejection]]
 """The cells, each row's line, and the rejections by row."""
 
 
-class Delimited:
+class CsvReader:
     def __init__(self, head: bytes, settings: FileSettings, events: EventSettings) -> None:
         layout = self._layout = find_layout(head, settings, events.label)
         self._width = len(layout.header)
-        self._dialect = Dialect(layout.delimiter, self._width)
+        self._dialect = CsvDialect(layout.delimiter, self._width)
         self.columns = ColumnRoles(layout.header, events)
         names, events = self.columns.names, self.columns.events
-        spelled = {events.label, *events.id, *events.copy, *events.ignore, *events.categorical}
-        self._numeric = [i for i, name in enumerate(names) if name not in spelled]
-        self._mark = settings.decimal or numerals.decimal_mark(layout.sample, self._numeric, layout.delimiter)
-        self.warnings = numerals.dressed_numbers(layout.sample, names, self._numeric)
+        verbatim = {events.label, *events.id, *events.copy, *events.ignore, *events.categorical}
+        self._numeric = [i for i, name in enumerate(names) if name not in verbatim]
+        self._decimal_mark = settings.decimal or numerals.decimal_mark(
+            layout.sample, self._numeric, layout.delimiter
+        )
+        self.warnings = numerals.unit_warnings(layout.sample, names, self._numeric)
         named = [number for number, cell in enumerate(layout.header, 1) if cell.strip()]
         self._least_cells = max(named, default=self._width)
 
     def read(self, pieces: Iterable[bytes]) -> Iterator[Chunk]:
         first = 1
-        for cells, lines, rejections in self._runs(_after(blocks(pieces), self._layout.skipped)):
+        for cells, lines, rejections in self._runs(_skip_lines(blocks(pieces), self._layout.skipped)):
             yield Chunk(Table(cells, np.arange(first, first + len(lines)), rejections), lines)
             first += len(lines)
 
     def _runs(self, blocks: Iterable[bytearray]) -> Iterator[_Run]:
-        line, held = self._layout.skipped + 1, b""
+        line, partial = self._layout.skipped + 1, b""
         for block in blocks:
-            block[:0] = held
+            block[:0] = partial
             lines = split(block)
-            if (cells := self._tidy(block, lines)) is not None:
-                held = b""
+            if (cells := self._regular(block, lines)) is not None:
+                partial = b""
                 yield cells, np.arange(line, line + lines.size), {}
             else:
-                held = yield from self._untidy(block, line, ended=False)
-            line += lines.size - held.count(b"\n")
-        yield from self._untidy(held, line, ended=True)
+                partial = yield from self._row_by_row(block, line, ended=False)
+            line += lines.size - partial.count(b"\n")
+        yield from self._row_by_row(partial, line, ended=True)
 
     def _batch(self, arrays: "list[pa.Array]") -> "pa.RecordBatch":
         import pyarrow as pa
 
         for i in self._numeric[: bisect.bisect_left(self._numeric, len(arrays))]:
-            arrays[i] = numerals.standardised(arrays[i], self._mark)
+            arrays[i] = numerals.standardised(arrays[i], self._decimal_mark)
         return pa.RecordBatch.from_arrays(arrays, self.columns.names[: len(arrays)])
 
-    def _tidy(self, block: bytearray, lines: Spans) -> "_Cells | None":
-        """The cells, if each of the block's lines is a whole row, with no surprise in it."""
+    def _regular(self, block: bytearray, lines: Spans) -> "_Cells | None":
+        """The cells, if each of the block's lines is one whole row, with no stray quote."""
         delimiter = self._layout.delimiter
         if delimiter == " " or lines.length.max() > MAX_BYTES:
             return None
-        if b'"' not in block and block.isascii() and numerals.are_standard(block, delimiter, self._mark):
+        if (
+            b'"' not in block
+            and block.isascii()
+            and numerals.are_standard(block, delimiter, self._decimal_mark)
+        ):
             return self._cut(lines)
         return self._parsed(block, lines) if _quotes_enclose_cells(block, lines, ord(delimiter)) else None
 
@@ -93,7 +100,9 @@ class Delimited:
         if not np.array_equal(edges[width::width], lines.start + lines.length):
             return None
         columns = ((text, edges[j:-1:width] + 1, edges[j + 1 :: width]) for j in range(width))
-        return None if self._has_filler(columns, lines.size) else Grid(self.columns.names, text, edges)
+        return (
+            None if self._has_blank_or_header(columns, lines.size) else Grid(self.columns.names, text, edges)
+        )
 
     def _parsed(self, block: bytearray, lines: Spans) -> "pa.RecordBatch | None":
         import pyarrow as pa
@@ -115,11 +124,13 @@ class Delimited:
             return None
         (batch,) = table.to_batches()
         return (
-            None if self._has_filler(map(_bounded, batch.columns), lines.size) else self._batch(batch.columns)
+            None
+            if self._has_blank_or_header(map(_bounded, batch.columns), lines.size)
+            else self._batch(batch.columns)
         )
 
-    def _has_filler(self, columns: Iterable[tuple[Bytes, Longs, Longs]], size: int) -> bool:
-        """Whether some row may be blank or repeat the header. Each column narrows the suspects."""
+    def _has_blank_or_header(self, columns: Iterable[tuple[Bytes, Longs, Longs]], size: int) -> bool:
+        """Whether some row may be blank or repeat the header. Each column rules more rows out."""
         blank = header = np.arange(size)
         for (data, starts, ends), name in zip(columns, self._layout.header, strict=True):
             blank = blank[_may_be(b"", data, starts[blank], ends[blank])]
@@ -128,7 +139,7 @@ class Delimited:
                 return False
         return True
 
-    def _untidy(self, block: bytes | bytearray, line: int, ended: bool) -> Generator[_Run, None, bytes]:
+    def _row_by_row(self, block: bytes | bytearray, line: int, ended: bool) -> Generator[_Run, None, bytes]:
         """Returns the start of a row that a later block will finish."""
         text, done = as_text(block), 0
         rows = self._dialect.rows(text, ended)
@@ -138,9 +149,11 @@ class Delimited:
                 yield self._run(filled, line)
         return as_bytes(text[done:])
 
-    def _run(self, rows: list[Row], line: int) -> _Run:
+    def _run(self, rows: list[CsvRow], line: int) -> _Run:
         """It has only the columns that some row reaches, so that short rows cost little under any header."""
-        fitted = [row.cells if isinstance(row.cells, Rejection) else self._fitted(row.cells) for row in rows]
+        fitted = [
+            row.cells if isinstance(row.cells, Rejection) else self._fit_to_header(row.cells) for row in rows
+        ]
         rejections = {i: row for i, row in enumerate(fitted) if isinstance(row, Rejection)}
         filled = ([""] if isinstance(row, Rejection) else row for row in fitted)
         columns = itertools.zip_longest(*filled, fillvalue="")
@@ -150,16 +163,16 @@ class Delimited:
             rejections,
         )
 
-    def _fitted(self, cells: list[str]) -> list[str] | Rejection:
+    def _fit_to_header(self, cells: list[str]) -> list[str] | Rejection:
         """Empty cells at the end of a row or of the header come of stray delimiters."""
         if cells == self._layout.header:
-            return _HEADER_AGAIN
+            return _REPEATED_HEADER
         if len(cells) < self._least_cells or "".join(cells[self._width :]).strip():
             return Rejection("malformed", f"expected {self._width} cells, but found {len(cells)}")
         return cells[: self._width]
 
 
-def _after(blocks: Iterable[bytearray], lines: int) -> Iterator[bytearray]:
+def _skip_lines(blocks: Iterable[bytearray], lines: int) -> Iterator[bytearray]:
     for block in blocks:
         while lines and block:
             del block[: block.index(b"\n") + 1]

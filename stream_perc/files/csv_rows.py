@@ -16,7 +16,7 @@ _UNDECODED = re.compile("[\udc80-\udcff]")
 csv.field_size_limit(max(csv.field_size_limit(), MAX_BYTES))
 
 
-class Row(NamedTuple):
+class CsvRow(NamedTuple):
     cells: list[str] | Rejection
     line: int
     """Counted from 0 at the start of the text."""
@@ -36,7 +36,7 @@ def as_bytes(text: str) -> bytes:
     return text.encode(errors="surrogateescape")
 
 
-class Dialect:
+class CsvDialect:
     """Quotes are those of RFC 4180, and a quoted cell may span lines. A stray quote harms only its own line.
 
     `width` is the number of columns, if known. Few more cells than that are sought across lines, which keeps
@@ -51,7 +51,7 @@ class Dialect:
         before = f"(?:{cell}{mark}){{0,{width + _SPARE_CELLS if width else ''}}}+"
         self._whole, self._open = re.compile(f"{before}{cell}\\n"), re.compile(f"{before}{opened}")
 
-    def rows(self, text: str, ended: bool = True) -> Iterator[Row]:
+    def rows(self, text: str, ended: bool = True) -> Iterator[CsvRow]:
         """Unless the file has `ended`, this stops before a row that later lines may finish."""
         at = line = 0
         while at < len(text):
@@ -66,8 +66,8 @@ class Dialect:
             elif not ended and len(text) - at <= MAX_BYTES and self._open.fullmatch(text, at):
                 return
             else:
-                cells = self._stray(text[at:end])
-            yield Row(_fault(text[at:end]) or cells, line, end)
+                cells = self._with_stray_quote(text[at:end])
+            yield CsvRow(_problem(text[at:end]) or cells, line, end)
             at, line = end, line + text.count("\n", at, end)
 
     def _split(self, line: str) -> list[str]:
@@ -88,7 +88,7 @@ class Dialect:
             return []
         return cells
 
-    def _stray(self, line: str) -> list[str] | Rejection:
+    def _with_stray_quote(self, line: str) -> list[str] | Rejection:
         """Tab-separated text is mostly written with no quoting at all, so there a stray quote is a letter."""
         if len(line) > MAX_BYTES or self.delimiter == "\t":
             return self._split(line)
@@ -96,7 +96,7 @@ class Dialect:
         return _UNCLOSED if cells[-1].endswith("\n") else cells
 
 
-def _fault(row: str) -> Rejection | None:
+def _problem(row: str) -> Rejection | None:
     if len(row if row.isascii() else as_bytes(row)) > MAX_BYTES + 1:
         return rejection(Fault.TOO_LARGE)
     return None if row.isascii() or not _UNDECODED.search(row) else _NOT_UTF8

@@ -14,12 +14,15 @@ from stream_perc.decode.settings import EventSettings
 from stream_perc.files import formats
 from stream_perc.files.chunk import Chunk
 from stream_perc.files.column_roles import ColumnRoles
+from stream_perc.files.csv_blocks import CsvReader
+from stream_perc.files.json_document import read_document
+from stream_perc.files.libsvm import read_libsvm
 from stream_perc.files.lines import read_json_lines
 from stream_perc.files.settings import FileSettings
-from stream_perc.files.stream import BLOCK, Counted, newlines, unpacked, utf8
+from stream_perc.files.stream import BLOCK, CountingReader, decompressed, newlines, utf8
 
 if TYPE_CHECKING:
-    from stream_perc.files.parquet import Parquet
+    from stream_perc.files.parquet import ParquetReader
 
 
 class EventFile:
@@ -38,8 +41,8 @@ class EventFile:
         self.warnings: list[str] = []
         self._path, self._settings, self._reread = path, settings, reread
         self._open = contextlib.ExitStack()
-        self._parquet: Parquet | None = None
-        self._begun: Iterator[bytes] | None = None
+        self._parquet: ParquetReader | None = None
+        self._peeked_text: Iterator[bytes] | None = None
 
     def __enter__(self) -> "EventFile":
         with self._open as opening:
@@ -50,55 +53,44 @@ class EventFile:
                 spool = opening.enter_context(_spooled(iter(lambda: self._file.read(BLOCK), b"")))
                 self._file = io.FileIO(spool.fileno(), closefd=False)
             self._origin = self._file.tell() if self._file.seekable() else None
-            self._recognise()
+            self._detect()
             self._open = opening.pop_all()
         return self
 
     def __exit__(self, *_: object) -> None:
         self._open.close()
 
-    def _recognise(self) -> None:
+    def _detect(self) -> None:
         start, pieces = _peeked(self._bytes(), bool)
         if (self._settings.format or ("parquet" if start.startswith(formats.PARQUET) else None)) == "parquet":
-            self._recognise_parquet(pieces)
+            self._open_parquet(pieces)
             return
-        formats.refuse_foreign(start)
-        head, self._begun = _peeked(self._text(pieces), formats.settled)
+        formats.refuse_unsupported(start)
+        head, self._peeked_text = _peeked(self._text(pieces), formats.enough_to_detect)
         self._read = self._reader(self._settings.format or formats.text_format(head, self._path), head)
 
-    def _recognise_parquet(self, pieces: Iterator[bytes]) -> None:
-        from stream_perc.files.parquet import Parquet
+    def _open_parquet(self, pieces: Iterator[bytes]) -> None:
+        from stream_perc.files.parquet import ParquetReader
 
         # Parquet is read from its end, so a pipe or a compressed file has to be copied first.
         direct = self._origin == 0 and os.pread(self._file.fileno(), 4, 0) == formats.PARQUET
-        self._parquet = Parquet(
+        self._parquet = ParquetReader(
             self._file if direct else self._open.enter_context(_spooled(pieces)), self.events
         )
         self.columns, self.events = self._parquet.columns, self._parquet.columns.events
 
     def _reader(self, format: str, head: bytes) -> Callable[[Iterable[bytes]], Iterator[Chunk]]:
-        """Only the reader that is needed is imported, since some take long to."""
-        if format == "csv":
-            from stream_perc.files.csv_blocks import Delimited
-
-            table = Delimited(head, self._settings, self.events)
-            self.columns, self.events, self.warnings = table.columns, table.columns.events, table.warnings
-            return table.read
-        if format == "libsvm":
-            from stream_perc.files.libsvm import read_libsvm
-
-            return read_libsvm
-        if format == "json":
-            from stream_perc.files.json_document import read_document
-
-            return read_document
-        return read_json_lines
+        if format != "csv":
+            return {"libsvm": read_libsvm, "json": read_document, "jsonl": read_json_lines}[format]
+        table = CsvReader(head, self._settings, self.events)
+        self.columns, self.events, self.warnings = table.columns, table.columns.events, table.warnings
+        return table.read
 
     def _bytes(self) -> Iterator[bytes]:
         if self._origin is not None:
             self._file.seek(self._origin)
-        self._counted = Counted(self._file)
-        return unpacked(self._counted)
+        self._counted = CountingReader(self._file)
+        return decompressed(self._counted)
 
     def _text(self, pieces: Iterable[bytes]) -> Iterator[bytes]:
         return newlines(utf8(pieces, self._settings.encoding))
@@ -106,19 +98,16 @@ class EventFile:
     def chunks(self) -> Iterator[Chunk]:
         if self._parquet:
             return self._parquet.chunks()
-        pieces, self._begun = self._begun or self._text(self._bytes()), None
+        pieces, self._peeked_text = self._peeked_text or self._text(self._bytes()), None
         return self._read(pieces)
 
-    def share(self) -> float | None:
-        """How much of the file has been read; None for a pipe."""
+    def progress(self) -> float | None:
+        """The fraction of the file that has been read; None for a pipe."""
         if self._parquet:
-            return self._parquet.share
+            return self._parquet.progress
         status = os.fstat(self._file.fileno())
-        return (
-            self._counted.position / status.st_size
-            if stat.S_ISREG(status.st_mode) and status.st_size
-            else None
-        )
+        size = status.st_size if stat.S_ISREG(status.st_mode) else 0
+        return self._counted.position / size if size else None
 
 
 def _peeked(pieces: Iterator[bytes], enough: Callable[[bytes], bool]) -> tuple[bytes, Iterator[bytes]]:

@@ -9,7 +9,7 @@ PARQUET = b"PAR1"
 HEAD_LINES = 200
 """Formats and dialects are judged on this many lines."""
 
-_FOREIGN = {
+_UNSUPPORTED = {
     b"PK\x03\x04": "a zip archive or a spreadsheet; unpack it, or save it as CSV",
     b"\xd0\xcf\x11\xe0": "an Excel workbook; save it as CSV",
     b"\x28\xb5\x2f\xfd": "compressed with Zstandard; pipe it through `zstd -dc`",
@@ -17,20 +17,20 @@ _FOREIGN = {
     b"ARROW1": "an Arrow file; convert it to Parquet",
     b"SQLite format 3": "a SQLite database; export a table as CSV",
 }
-_REMARK = re.compile(rb"\s*(?:$|#|//|```)")
+_COMMENT = re.compile(rb"\s*(?:$|#|//|```)")
 _OBJECT = re.compile(rb"\{.*\}\s*")
 _ARRAY = re.compile(rb"\s*\[\s*(?:[{\]]|$)")
 _LIBSVM = re.compile(rb"(?:\s*+(?:[-+.\w]+|[\d,]+))?(?:\s+qid:\d+)?(?:\s+\d+:[-+.\w]+)++\s*(?:#.*)?")
 _VOWPAL = re.compile(rb"[-+.\d ]+ \|\w* \S")
 
 
-def refuse_foreign(start: bytes) -> None:
-    for magic, advice in _FOREIGN.items():
+def refuse_unsupported(start: bytes) -> None:
+    for magic, advice in _UNSUPPORTED.items():
         if start.startswith(magic):
             raise UserError(f"the file is {advice}")
 
 
-def settled(head: bytes) -> bool:
+def enough_to_detect(head: bytes) -> bool:
     """Whether enough has been read to tell. One line of JSON is, so that a slow pipe is not held up."""
     first, feed, _ = head.partition(b"\n")
     return bool(feed and _OBJECT.fullmatch(first)) or head.count(b"\n") >= HEAD_LINES or len(head) > 1 << 22
@@ -38,7 +38,7 @@ def settled(head: bytes) -> bool:
 
 def text_format(head: bytes, name: PurePath) -> str:
     """The content decides, and the name only where the content is like no format but a table."""
-    lines = [line for line in head.split(b"\n", HEAD_LINES)[:HEAD_LINES] if not _REMARK.match(line)]
+    lines = [line for line in head.split(b"\n", HEAD_LINES)[:HEAD_LINES] if not _COMMENT.match(line)]
     if not lines:
         return "csv" if re.search(rb"[,;\t|]", head.strip()) else "jsonl"
 

@@ -17,7 +17,7 @@ _WINDOW = 1 << 16
 
 
 class _Scan(NamedTuple):
-    """Where the scan stands between two pieces of the file."""
+    """The scanner's state between two pieces of the file."""
 
     start: int = -1
     """Where the value under way began; -1 between values."""
@@ -77,19 +77,19 @@ def _cut(data: Bytes, at: int, scan: _Scan, found: Longs) -> tuple[int, _Scan]:
 
 
 def read_document(pieces: Iterable[bytes]) -> Iterator[Chunk]:
-    scan, held, first = _Scan(), bytearray(), 1
+    scan, partial, first = _Scan(), bytearray(), 1
     found = np.empty((_WINDOW, 3), np.int64)
     for piece in pieces:
-        data = np.frombuffer(held + piece, np.uint8)
+        data = np.frombuffer(partial + piece, np.uint8)
         parts = []
-        for at in range(len(held), len(data), len(found)):
+        for at in range(len(partial), len(data), len(found)):
             count, scan = _cut(data[: at + len(found)], at, scan, found)
             parts.append(found[:count].copy())
-        held = bytearray(data[scan.start :][: MAX_BYTES + 1] if scan.start >= 0 else b"")
+        partial = bytearray(data[scan.start :][: MAX_BYTES + 1] if scan.start >= 0 else b"")
         scan = scan._replace(start=min(scan.start, 0))
         if count := sum(map(len, parts)):
             starts, ends, lines = np.concatenate(parts).T.copy()
             yield Chunk(Records.of(Spans(data, starts, ends - starts), first), lines)
             first += count
-    if held:
-        yield Chunk(Records.of(Spans.of([bytes(held)]), first), np.array([scan.start_line]))
+    if partial:
+        yield Chunk(Records.of(Spans.of([bytes(partial)]), first), np.array([scan.start_line]))

@@ -21,7 +21,7 @@ from stream_perc.files.stream import blocks
 
 _SPACE, _FEED, _HASH, _COLON, _Q, _I, _D = b" \n#:qid"
 _MOST_DIGITS = 18
-_SOUND, _UNSORTED, _MALFORMED, _TOO_LARGE = range(4)
+_VALID, _UNSORTED, _MALFORMED, _TOO_LARGE = range(4)
 _NOT_PAIRS = Rejection("malformed", "the row is not a label and then index:number pairs")
 _REPEATED = Rejection("malformed", "the row gives an index twice")
 
@@ -130,15 +130,15 @@ def _parse(words: _Words, parsed: _Parsed) -> tuple[int, int]:
 @inline_subroutine
 def _parse_row(words: _Words, first: int, parsed: _Parsed, row: int) -> int:
     """Returns the last word that was read."""
-    k, count, state, last = first, parsed.bounds[row], _SOUND, -1
+    k, count, state, last = first, parsed.bounds[row], _VALID, -1
     start, labelled = words.gaps[k] + 1, words.indexes[k] < 0
     end = words.gaps[k + 1] if labelled else start
     parsed.label_bounds[row + 1] = copy_bytes(words.text[start:end], parsed.labels, parsed.label_bounds[row])
     while True:
         index, value = words.indexes[unsigned(k)], words.value[unsigned(k)]
         if index < 0 or math.isnan(value):
-            is_sound, value = (True, math.nan) if k == first and labelled else _other_word(words, k, parsed)
-            if not is_sound:
+            is_valid, value = (True, math.nan) if k == first and labelled else _other_word(words, k, parsed)
+            if not is_valid:
                 state = state if words.text[words.gaps[k] + 1] == _HASH else _MALFORMED
                 break
         if not math.isnan(value):

@@ -51,10 +51,10 @@ def read_json_lines(pieces: Iterable[bytes]) -> Iterator[Chunk]:
 
 def _records(runs: Iterable[tuple[Spans, Longs]]) -> Iterator[tuple[Spans, Longs]]:
     """The lines, but those that together make one object as one. A broken line never swallows the next."""
-    held, held_lines = Spans.nulls(0), np.zeros(0, np.int64)
+    partial, partial_lines = Spans.nulls(0), np.zeros(0, np.int64)
     for values, lines in runs:
-        if held.size:
-            values, lines = Spans.concat([held, values]), np.concatenate([held_lines, lines])
+        if partial.size:
+            values, lines = Spans.concat([partial, values]), np.concatenate([partial_lines, lines])
         opens = values.data[values.start] == ord("{")
         unclosed = opens & (values.data[values.start + values.length - 1] != ord("}"))
         kept, whole, rest = np.ones(values.size, np.bool_), {}, values.size
@@ -67,10 +67,10 @@ def _records(runs: Iterable[tuple[Spans, Longs]]) -> Iterator[tuple[Spans, Longs
                     whole[i], kept[i + 1 : i + count] = b"\n".join(group[:count]), False
                 elif stop == values.size and sum(map(len, group)) <= MAX_BYTES:
                     rest, kept[i:] = i, False
-            held, held_lines = Spans.of(values.take(slice(rest, None)).tolist()), lines[rest:]
+            partial, partial_lines = Spans.of(values.take(slice(rest, None)).tolist()), lines[rest:]
             values, lines = replaced(values, whole).take(np.flatnonzero(kept)), lines[kept]
         yield values, lines
-    yield held, held_lines
+    yield partial, partial_lines
 
 
 def _lines_of_object(lines: list[bytes]) -> int:

@@ -25,29 +25,30 @@ _PATTERNS = {
 """The numbers that have a mark of some kind in them, by their decimal mark. `1,234` is in both."""
 _ASCII_SIGNS = b",'"
 _SIGNS = re.compile(f",|{'|'.join(_GAPS)}".encode())
-_DRESSED = re.compile(r"[-−–(]?[$€£¥]? ?[0-9][0-9., ]*(?:[-)%]| ?[$€£¥]| [^\W\d]{1,4})?")
+_WITH_UNIT = re.compile(r"[-−–(]?[$€£¥]? ?[0-9][0-9., ]*(?:[-)%]| ?[$€£¥]| [^\W\d]{1,4})?")
 
-Sample = Sequence[tuple[int, Sequence[str]]]
+SampleRows = Sequence[tuple[int, Sequence[str]]]
 """Rows, each with its line."""
 
 
-def decimal_mark(sample: Sample, columns: Iterable[int], delimiter: str) -> str | None:
-    """The mark that most of these columns' telling cells use; None if no cell tells."""
+def decimal_mark(sample: SampleRows, columns: Iterable[int], delimiter: str) -> str | None:
+    """The mark that most of these columns' unambiguous cells use; None if there are none."""
     votes: Counter[str] = Counter()
-    doubt = None
+    ambiguous = None
     point, comma = (re.compile(_PATTERNS[name]).match for name in ("point", "comma"))
     for column in columns:
         for line, cells in sample:
             cell = cells[column]
             if point(cell) and comma(cell):
-                doubt = doubt or ("," in cell and (line, cell))
+                ambiguous = ambiguous or ("," in cell and (line, cell))
             elif point(cell) or comma(cell):
                 votes["point" if point(cell) else "comma"] += 1
     if votes:
         return max(("point", "comma"), key=votes.__getitem__)
-    if doubt and delimiter != ",":
+    if ambiguous and delimiter != ",":
+        line, cell = ambiguous
         raise UserError(
-            f"{doubt[1]!r} on line {doubt[0]} can be read two ways; give --decimal comma or --decimal point"
+            f"{cell!r} on line {line} can be read two ways; give --decimal comma or --decimal point"
         )
     return "point" if delimiter == "," else None
 
@@ -80,16 +81,16 @@ def _has_sign(data: bytes) -> bool:
     return any(sign in data for sign in _ASCII_SIGNS) or (not data.isascii() and bool(_SIGNS.search(data)))
 
 
-def dressed_numbers(sample: Sample, names: Sequence[str], columns: Iterable[int]) -> list[str]:
+def unit_warnings(sample: SampleRows, names: Sequence[str], columns: Iterable[int]) -> list[str]:
     """A warning for each column of numbers in which some have a unit, a currency or an unusual sign."""
     warnings = []
     plain = re.compile("|".join([NUMBER.pattern, *_PATTERNS.values()])).fullmatch
     for column in columns:
         filled = [(line, cell) for line, cells in sample if (cell := cells[column].strip())]
         odd = [(line, cell) for line, cell in filled if not plain(cell)]
-        dressed = [(line, cell) for line, cell in odd if _is_dressed(cell)]
-        if dressed and 10 * (len(odd) - len(dressed)) <= len(filled):
-            line, cell = dressed[0]
+        with_unit = [(line, cell) for line, cell in odd if _has_unit(cell)]
+        if with_unit and 10 * (len(odd) - len(with_unit)) <= len(filled):
+            line, cell = with_unit[0]
             warnings.append(
                 f"{cell!r} in column {names[column]}, line {line}, is read as a level and not as a number."
                 " If it is one, write it with plain digits, a leading minus and no unit."
@@ -97,6 +98,6 @@ def dressed_numbers(sample: Sample, names: Sequence[str], columns: Iterable[int]
     return warnings
 
 
-def _is_dressed(cell: str) -> bool:
+def _has_unit(cell: str) -> bool:
     """Bare digits with dots or spaces between them are dates, versions or telephone numbers."""
-    return bool(_DRESSED.fullmatch(normalized("NFKC", cell))) and not re.fullmatch(r"[0-9., ]+", cell)
+    return bool(_WITH_UNIT.fullmatch(normalized("NFKC", cell))) and not re.fullmatch(r"[0-9., ]+", cell)

@@ -10,14 +10,14 @@ from typing import BinaryIO
 
 from stream_perc.errors import UserError
 
-STANDARD = Path("-")
+STDIO = Path("-")
 
 
-def check_apart(written: Mapping[str, Path | None], read: Mapping[str, Path | None]) -> None:
+def check_no_overwrite(written: Mapping[str, Path | None], read: Mapping[str, Path | None]) -> None:
     """Refuse to write a file that is read, or that another option writes. The keys are for the message."""
-    others = {name: Path("/dev/stdin") if path == STANDARD else path for name, path in read.items() if path}
+    others = {name: Path("/dev/stdin") if path == STDIO else path for name, path in read.items() if path}
     for name, path in written.items():
-        if path is None or path == STANDARD or _is_stream(path):
+        if path is None or path == STDIO or _is_stream(path):
             continue
         for other, taken in others.items():
             if path.resolve() == taken.resolve() or (
@@ -30,13 +30,13 @@ def check_apart(written: Mapping[str, Path | None], read: Mapping[str, Path | No
 @contextlib.contextmanager
 def replacing(path: Path) -> Iterator[BinaryIO]:
     """A file that replaces `path` if the block ends well. A pipe or a device is written directly."""
-    if path == STANDARD:
+    if path == STDIO:
         yield sys.stdout.buffer
     elif _is_stream(path):
         with path.open("wb") as file:
             yield file
     else:
-        with _beside(path.resolve()) as file:
+        with _atomic_write(path.resolve()) as file:
             yield file
 
 
@@ -46,19 +46,19 @@ def _is_stream(path: Path) -> bool:
 
 
 @contextlib.contextmanager
-def _beside(path: Path) -> Iterator[BinaryIO]:
-    draft = path.with_name(f".{path.name[:100]}.{os.urandom(4).hex()}.part")
+def _atomic_write(path: Path) -> Iterator[BinaryIO]:
+    temporary = path.with_name(f".{path.name[:100]}.{os.urandom(4).hex()}.part")
     try:
-        file = draft.open("xb")
+        file = temporary.open("xb")
     except OSError as error:
         raise UserError(f"cannot write {path}: {error.strerror}") from None
     try:
         with file:
             if path.exists():
-                shutil.copymode(path, draft)
+                shutil.copymode(path, temporary)
             yield file
             file.flush()
             os.fsync(file.fileno())
-        draft.replace(path)
+        temporary.replace(path)
     finally:
-        draft.unlink(missing_ok=True)
+        temporary.unlink(missing_ok=True)

@@ -26,15 +26,15 @@ _PANDAS_INDEX = "__index_level_"
 """pandas stores its row numbers under such a name, and they are no part of the events."""
 
 
-class Parquet:
+class ParquetReader:
     def __init__(self, file: IO[bytes], events: EventSettings) -> None:
         with _readable():
             self._open = partial(pq.ParquetFile, file, buffer_size=1 << 16, pre_buffer=False)
             self._file = self._open()
         names = [name for name in self._file.schema_arrow.names if not name.startswith(_PANDAS_INDEX)]
         self.columns = ColumnRoles(names, events)
-        self.share = 0.0
-        """How much of the file has been read."""
+        self.progress = 0.0
+        """The fraction of the file that has been read."""
 
     def chunks(self) -> Iterator[Chunk]:
         first, total = 1, self._file.metadata.num_rows
@@ -42,7 +42,7 @@ class Parquet:
             for batch in self._file.iter_batches(self._rows_at_once(), use_threads=False):
                 numbers = np.arange(first, first + batch.num_rows)
                 first += batch.num_rows
-                self.share = (first - 1) / max(total, 1)
+                self.progress = (first - 1) / max(total, 1)
                 yield Chunk(Table(self._events(batch), numbers, typed=True), None)
 
     def _events(self, batch: pa.RecordBatch) -> pa.RecordBatch:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from stream_perc.decode.events import Rejection
 from stream_perc.errors import UserError
 from stream_perc.files.column_roles import folded
-from stream_perc.files.csv_rows import Dialect, Row, as_text
+from stream_perc.files.csv_rows import CsvDialect, CsvRow, as_text
 from stream_perc.files.formats import HEAD_LINES
 from stream_perc.files.numerals import NUMBER
 from stream_perc.files.settings import FileSettings
@@ -34,8 +34,8 @@ def find_layout(head: bytes, settings: FileSettings, label: str) -> CsvLayout:
     text = "\n".join(lines) + "\n"
     hint = _EXCEL_HINT.match(text)
     delimiter = settings.delimiter or (hint[1] if hint and hint[1].isascii() else _sniff(lines))
-    width = _commonest_width(Dialect(delimiter, None), text)
-    rows = list(Dialect(delimiter, width).rows(text))[bool(hint) :]
+    width = _commonest_width(CsvDialect(delimiter, None), text)
+    rows = list(CsvDialect(delimiter, width).rows(text))[bool(hint) :]
     top = _top_row(rows, width, label if settings.header else None)
     if isinstance(top.cells, Rejection):
         raise UserError(f"the file cannot be read as a table, at line {top.line + 1}: {top.cells.message}")
@@ -56,7 +56,7 @@ def find_layout(head: bytes, settings: FileSettings, label: str) -> CsvLayout:
 
 
 def _sniff(lines: list[str]) -> str:
-    """With none of the usual delimiters, the cells are taken to be parted by spaces."""
+    """With none of the usual delimiters, the cells are taken to be separated by spaces."""
     sample = "\n".join(lines[:_SNIFFED_LINES])[:_SNIFFED_BYTES]
     present = [delimiter for delimiter in ",;\t|" if delimiter in sample] or [" "]
     if len(present) == 1:
@@ -70,14 +70,14 @@ def _sniff(lines: list[str]) -> str:
     return str(dialect.delimiter)
 
 
-def _commonest_width(dialect: Dialect, text: str) -> int:
+def _commonest_width(dialect: CsvDialect, text: str) -> int:
     widths = Counter(
         len(row.cells) for row in dialect.rows(text) if isinstance(row.cells, list) and not row.blank
     )
     return max(widths, key=lambda width: (widths[width] * (width > 1), width), default=1)
 
 
-def _top_row(rows: list[Row], width: int, label: str | None) -> Row:
+def _top_row(rows: list[CsvRow], width: int, label: str | None) -> CsvRow:
     """The row that names the label; else the first that is as wide as the table and is not a padded title."""
     candidates = [(row, row.cells) for row in rows[:_TITLE_ROWS] if isinstance(row.cells, list)]
     for row, cells in candidates:

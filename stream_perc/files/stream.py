@@ -1,4 +1,4 @@
-"""A file's or a pipe's bytes, unpacked, as UTF-8, and cut at the ends of lines."""
+"""A file's or a pipe's bytes, decompressed, as UTF-8, and cut at the ends of lines."""
 
 import bz2
 import codecs
@@ -21,8 +21,8 @@ from stream_perc.errors import UserError
 BLOCK = 1 << 21
 """Bytes read at a time."""
 
-_PATIENCE = 0.05
-_UNPACKERS: dict[bytes, Callable[[Any], Any]] = {
+_PIPE_WAIT = 0.05
+_DECOMPRESSORS: dict[bytes, Callable[[Any], Any]] = {
     rb"\x1f\x8b": gzip.open,
     rb"BZh[1-9](1AY&SY|\x17rE8P\x90)": bz2.open,
     rb"\xfd7zXZ\x00": lzma.open,
@@ -30,7 +30,7 @@ _UNPACKERS: dict[bytes, Callable[[Any], Any]] = {
 """By a pattern for the first bytes."""
 
 
-class Counted(io.RawIOBase):
+class CountingReader(io.RawIOBase):
     """Counts the bytes read. From a slow pipe it takes what comes within a moment, so no row waits."""
 
     def __init__(self, file: io.FileIO) -> None:
@@ -43,7 +43,7 @@ class Counted(io.RawIOBase):
     def readinto(self, buffer: Any) -> int:
         view = memoryview(buffer)
         size = count = self._file.readinto(view) or 0
-        deadline = time.monotonic() + _PATIENCE
+        deadline = time.monotonic() + _PIPE_WAIT
         while count and size < len(view) and self._ready(deadline):
             count = self._file.readinto(view[size:]) or 0
             size += count
@@ -55,12 +55,12 @@ class Counted(io.RawIOBase):
         return wait > 0 and bool(select.select([self._file], [], [], wait)[0])
 
 
-def unpacked(raw: Counted) -> Iterator[bytes]:
+def decompressed(raw: CountingReader) -> Iterator[bytes]:
     """The bytes in pieces of at most BLOCK, whatever the compression."""
     file = io.BufferedReader(raw)
     start = file.peek()
-    unpack = next((unpack for magic, unpack in _UNPACKERS.items() if re.match(magic, start)), None)
-    read = unpack(file).read if unpack else file.read1
+    opener = next((opener for magic, opener in _DECOMPRESSORS.items() if re.match(magic, start)), None)
+    read = opener(file).read if opener else file.read1
     try:
         while piece := read(BLOCK):
             yield piece
@@ -106,14 +106,14 @@ def _without_returns(text: bytes) -> bytes:
 
 def blocks(pieces: Iterable[bytes]) -> Iterator[bytearray]:
     """Whole lines, each with its line feed. One far over the limit loses its middle, but stays over it."""
-    held = bytearray()
+    partial = bytearray()
     for piece in pieces:
         view, end = memoryview(piece), piece.rfind(b"\n") + 1
         if end:
-            held += view[:end]
-            yield held
-            held = bytearray()
-        held += view[end:]
-        del held[MAX_BYTES + 1 :]
-    if held:
-        yield held + b"\n"
+            partial += view[:end]
+            yield partial
+            partial = bytearray()
+        partial += view[end:]
+        del partial[MAX_BYTES + 1 :]
+    if partial:
+        yield partial + b"\n"

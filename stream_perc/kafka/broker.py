@@ -18,7 +18,6 @@ from stream_perc.kafka.wire.accumulator import KafkaWriter
 from stream_perc.kafka.wire.batch_decoder import Batches
 from stream_perc.kafka.wire.batch_encoder import ProducerIdentity, RecordBatch, Unframed
 from stream_perc.kafka.wire.client import Client, ClusterState
-from stream_perc.kafka.wire.codecs import Expander
 from stream_perc.kafka.wire.fetcher import KafkaReader
 from stream_perc.kafka.wire.group_member import KafkaMember
 
@@ -119,4 +118,4 @@ def compile_kernels() -> None:
     partitions_of(Spans.of([b"key"]), 1)
     batch = RecordBatch(1000)
     batch.add(Unframed.of(Outgoing.of(Spans.of([b"{}"]), None, None, None)), np.arange(1))
-    Batches(Partition("", 0), 0, bytes(batch.seal(ProducerIdentity(0, 0, False), 0))).take(1, Expander())
+    Batches(Partition("", 0), 0, bytes(batch.seal(ProducerIdentity(0, 0, False), 0))).take(1)

@@ -7,14 +7,14 @@ import time
 import pytest
 from kafka.net.sasl.oauth import SaslMechanismOAuth
 
-from stream_perc.cli.given import gather
+from stream_perc.cli.option_sources import gather
 from stream_perc.cli.options import KAFKA
 from stream_perc.cli.settings import kafka_settings
 from stream_perc.kafka.broker import KafkaBroker
 from stream_perc.kafka.interface import Refused
 from stream_perc.kafka.wire.options import connection_options
 from tests.cli.test_kafka import MODEL, running, status_once
-from tests.files.token_endpoint import SECRET, TokenEndpoint
+from tests.kafka.token_endpoint import SECRET, TokenEndpoint
 from tests.kafka_broker import USER
 from tests.service import harness
 

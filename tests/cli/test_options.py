@@ -7,8 +7,8 @@ import pytest
 
 from stream_perc import __version__
 from stream_perc.cli import values
-from stream_perc.cli.given import gather
 from stream_perc.cli.main import cli as commands
+from stream_perc.cli.option_sources import gather
 from stream_perc.cli.options import ALL, SCENARIOS
 from stream_perc.cli.settings import kafka_settings, model_settings, service_settings
 from stream_perc.demo import scenarios

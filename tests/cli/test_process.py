@@ -4,18 +4,16 @@ import contextlib
 import json
 import os
 import pty
-import random
 import shutil
 import signal
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 import pytest
 
 from stream_perc.cli.compiling import load_kernels
-from stream_perc.cli.reading import ahead, in_turns
+from stream_perc.cli.reading import prefetched
 from stream_perc.core import jit
 from stream_perc.settings import ModelSettings
 
@@ -73,11 +71,11 @@ while True:
 
 
 @pytest.mark.skipif(os.environ.get("NUMBA_DISABLE_JIT") == "1", reason="nothing is compiled")
-def test_only_a_run_that_compiles_says_so_or_imports_the_compiler(tmp_path):
+def test_only_a_run_that_compiles_says_so(tmp_path):
     script = (
-        "import sys; from stream_perc.cli.process import importing_kernels\n"
-        "with importing_kernels(): from stream_perc.files.json_document import read_document\n"
-        "list(read_document([b'[]'])); print('numba.np.arraymath' in sys.modules)"
+        "from stream_perc.cli.process import announce_compiling\n"
+        "announce_compiling(); from stream_perc.files.json_document import read_document\n"
+        "list(read_document([b'[]']))"
     )
     environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
     runs = [
@@ -85,7 +83,6 @@ def test_only_a_run_that_compiles_says_so_or_imports_the_compiler(tmp_path):
         for _ in "12"
     ]
     assert [run.stderr.count(b"Compiling") for run in runs] == [1, 0]
-    assert [run.stdout.strip() for run in runs] == [b"True", b"False"]
 
 
 @pytest.mark.skipif(os.environ.get("NUMBA_DISABLE_JIT") == "1", reason="nothing is compiled")
@@ -119,28 +116,5 @@ def test_reading_ahead_is_bounded_and_passes_errors_on():
         raise ValueError
 
     with pytest.raises(ValueError):
-        for expected, number in enumerate(ahead(numbers())):
-            assert expected == number >= len(made) - 5
-
-
-@pytest.mark.parametrize("failing", [None, "take", "prepare", "finish"])
-def test_items_taken_in_turns_are_finished_in_order_up_to_the_first_error(failing):
-    rng, taken, finished = random.Random(0), [], []
-
-    def work(stage, number):
-        time.sleep(rng.random() / 1000)
-        if (stage, number) == (failing, 60):
-            raise ValueError
-        return number
-
-    def take(number):
-        taken.append(number)
-        return work("take", number)
-
-    def finish(number):
-        assert len(taken) <= number + 2
-        finished.append(work("finish", number))
-
-    with pytest.raises(ValueError) if failing else contextlib.nullcontext():
-        in_turns(map(take, range(100)), lambda number: work("prepare", number), finish)
-    assert finished == list(range(60 if failing else 100))
+        for expected, number in enumerate(prefetched(numbers())):
+            assert expected == number >= len(made) - 3

@@ -5,11 +5,11 @@ from pathlib import Path
 
 import pytest
 
-from stream_perc.cli.given import gather
+from stream_perc.cli.option_sources import gather
 from stream_perc.cli.options import REGISTRY
 from stream_perc.cli.settings import registry
 from stream_perc.errors import UserError
-from tests.files.registry import StandIn
+from tests.kafka.registry_server import StandIn
 from tests.kafka_broker import self_signed
 from tests.programs import program
 

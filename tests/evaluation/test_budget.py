@@ -3,11 +3,11 @@ import pytest
 
 from stream_perc.evaluation.baselines.budget import (
     BURST_SECONDS,
-    FILE_EFFORT,
+    FILE_COST,
     FILE_LABELS,
-    Beginning,
-    Paced,
-    effort,
+    CpuBudget,
+    FileBudget,
+    cost,
 )
 from tests.streams import as_batch
 
@@ -19,12 +19,12 @@ def batch(rows, width=20, classes=2):
 def simulate(rate, price, seconds=100):
     """The share of a stream's rows that river sees, and the share of a core that it takes."""
     now, seen, used = 0.0, 0, 0.0
-    budget, rows = Paced(lambda: now), batch(min(rate // 20, 4000))
+    budget, rows = CpuBudget(lambda: now), batch(min(rate // 20, 4000))
     while now < seconds:
         now += rows.rows.size / rate
         if len(chosen := budget.choose(rows)):
-            units = int(effort(rows)[chosen].sum())
-            budget.charge(units, units * price)
+            units = int(cost(rows)[chosen].sum())
+            budget.record(units, units * price)
             seen, used = seen + len(chosen), used + units * price
     return seen / (rate * now), used / now
 
@@ -49,8 +49,8 @@ def test_a_row_that_costs_more_than_a_burst_is_still_seen_now_and_then():
 
 @pytest.mark.parametrize(("width", "classes"), [(20, 2), (500, 2), (20, 26)])
 def test_a_files_sample_is_its_beginning_however_it_is_cut(width, classes):
-    expected = min(FILE_LABELS, FILE_EFFORT // int(effort(batch(1, width, classes))[0]))
+    expected = min(FILE_LABELS, FILE_COST // int(cost(batch(1, width, classes))[0]))
     for size in (700, 4096):
-        budget, rows = Beginning(), batch(size, width, classes)
+        budget, rows = FileBudget(), batch(size, width, classes)
         chosen = np.concatenate([start + budget.choose(rows) for start in range(0, 30_000, size)])
         assert chosen.tolist() == list(range(expected))

@@ -8,7 +8,7 @@ import pytest
 from stream_perc.decode.settings import EventSettings
 from stream_perc.errors import UserError
 from stream_perc.files import stream
-from stream_perc.files.csv_blocks import Delimited
+from stream_perc.files.csv_blocks import CsvReader
 from stream_perc.files.event_file import EventFile
 from stream_perc.files.settings import FileSettings
 from tests.files.reading import read
@@ -88,7 +88,7 @@ def test_a_bad_row_is_rejected_alone_with_its_line(tmp_path, any_blocks, row, ca
 
 
 @pytest.mark.parametrize("row", ["a,label", ",", " , "])
-def test_filler_is_noticed_among_rows_that_are_all_tidy(tmp_path, row):
+def test_a_blank_row_or_a_repeated_header_is_noticed_among_regular_rows(tmp_path, row):
     rows = read(tmp_path, f"a,label\nx,y\n{row}\nz,y\n").rows
     assert [row["a"] for row in rows if isinstance(row, dict)] == ["x", "z"]
 
@@ -122,7 +122,7 @@ def test_rows_that_each_reopen_a_quote_do_not_run_together(tmp_path):
 
 
 def test_both_paths_read_random_tables_as_the_csv_module_does(tmp_path, monkeypatch):
-    rng, tidy = random.Random(0), Delimited._tidy
+    rng, tidy = random.Random(0), CsvReader._regular
     for _ in range(60):
         letters = rng.choice(["ab", 'ab"', "abé;", 'a"\n;', "ab "])
         rows = [["".join(rng.choices(letters, k=rng.randrange(4))) for _ in "xy"] + ["k"] for _ in range(20)]
@@ -133,7 +133,7 @@ def test_both_paths_read_random_tables_as_the_csv_module_does(tmp_path, monkeypa
         )
         expected = [{"x": x.strip(), "y": y.strip(), "label": label} for x, y, label in rows]
         for path in (tidy, lambda *_: None):
-            monkeypatch.setattr(Delimited, "_tidy", path)
+            monkeypatch.setattr(CsvReader, "_regular", path)
             monkeypatch.setattr(stream, "BLOCK", rng.choice([5, 50, 5000]))
             assert read(tmp_path, text, delimiter=";").rows == expected
 

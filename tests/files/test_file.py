@@ -177,7 +177,7 @@ def test_a_pipe_can_be_read_twice(data):
     os.close(writing)
     with EventFile(Path(f"/dev/fd/{reading}"), FileSettings(), EventSettings(), reread=True) as file:
         assert [sum(chunk.rows.size for chunk in file.chunks()) for _ in range(2)] == [2, 2]
-        assert file.share() == 1
+        assert file.progress() == 1
     os.close(reading)
 
 
@@ -189,7 +189,7 @@ def test_lines_are_handed_on_while_the_pipe_is_still_open():
         assert next(chunks).rows.values.tolist() == [b'{"x":1}']
         os.write(writing, b":2}\n")
         assert next(chunks).rows.values.tolist() == [b'{"x":2}']
-        assert file.share() is None
+        assert file.progress() is None
     os.close(reading)
     os.close(writing)
 

@@ -26,7 +26,6 @@ from stream_perc.files.settings import FileSettings
 from stream_perc.kafka.interface import Unreadable
 from stream_perc.kafka.wire.batch_decoder import Batches
 from stream_perc.kafka.wire.batch_header import HEADER_SIZE
-from stream_perc.kafka.wire.codecs import Expander
 from tests.decode.reading import ids_of, labels_of, named, records
 from tests.decode.test_framing import framed
 from tests.fuzz.inputs import KEYS, NUMBERS, STRINGS, avro_type, damaged, event, row, value
@@ -145,7 +144,7 @@ def fuzz_batches(rng):
     try:
         batches = Batches(FIRST, position, damaged(rng, fetch) if rng.random() < 0.2 else fetch)
         while batches:
-            found = batches.take(rng.choice([1, 1 << 20]), Expander())
+            found = batches.take(rng.choice([1, 1 << 20]))
             offsets = [position - 1, *found.offset.tolist(), batches.position]
             assert offsets == sorted(set(offsets))
             for spans in (found.keys, found.values):

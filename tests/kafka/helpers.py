@@ -19,8 +19,8 @@ def until(condition, seconds=60):
     return value
 
 
-def partitions(log, topic):
-    return [Partition(topic, number) for number in range(log.describe(topic).partitions)]
+def partitions(broker, topic):
+    return [Partition(topic, number) for number in range(broker.describe(topic).partitions)]
 
 
 def fetches(reader, positions, ends):
@@ -45,22 +45,23 @@ def rows(records):
     return list(zip(*columns, strict=True))
 
 
-def read(log, partition, start=0):
+def read(broker, partition, start=0):
     """The partition's committed rows, once every transaction in it has ended."""
     until(
         lambda: (
-            log.offsets([partition], Offset.LAST_STABLE) == log.offsets([partition], Offset.HIGH_WATERMARK)
+            broker.offsets([partition], Offset.LAST_STABLE)
+            == broker.offsets([partition], Offset.HIGH_WATERMARK)
         )
     )
-    reader = log.reader()
-    found = fetches(reader, {partition: start}, log.offsets([partition], Offset.LAST_STABLE))
+    reader = broker.reader()
+    found = fetches(reader, {partition: start}, broker.offsets([partition], Offset.LAST_STABLE))
     found = [row for fetched in found for row in rows(fetched.records)]
     reader.close()
     return found
 
 
-def values(log, partition, start=0):
-    return [row[-1] for row in read(log, partition, start)]
+def values(broker, partition, start=0):
+    return [row[-1] for row in read(broker, partition, start)]
 
 
 def librdkafka_messages(bootstrap, partition, start=0):

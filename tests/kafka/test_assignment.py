@@ -9,17 +9,17 @@ from stream_perc.kafka.interface import Partition
 @given(st.integers(0, 12), st.booleans(), st.lists(st.sets(st.sampled_from("abcde"), min_size=1), max_size=8))
 def test_two_rounds_share_evenly_and_never_take_from_a_holder(count, spread, groups):
     partitions = {Partition(topic, number) for topic in ("events", "labels") for number in range(count)}
-    held = {}
+    owned = {}
     for group in groups:
-        held = start = {member: held.get(member, set()) for member in group}
+        owned = start = {member: owned.get(member, set()) for member in group}
         for _ in range(2):
-            before, held = held, assign(partitions, held, spread)
-            assert not any(held[one] & before[other] for one in group for other in group - {one})
-        assert sorted(p for own in held.values() for p in own) == sorted(partitions)
-        sizes = [len({p.number for p in own}) for own in held.values()]
+            before, owned = owned, assign(partitions, owned, spread)
+            assert not any(owned[one] & before[other] for one in group for other in group - {one})
+        assert sorted(p for own in owned.values() for p in own) == sorted(partitions)
+        sizes = [len({p.number for p in own}) for own in owned.values()]
         assert sum(sizes) == count
         assert max(sizes) - min(sizes) <= 1 if spread else max(sizes) == count
-        assert all(own <= start[member] or own >= start[member] for member, own in held.items())
+        assert all(own <= start[member] or own >= start[member] for member, own in owned.items())
 
 
 def test_a_partition_that_two_members_claim_goes_to_one():

@@ -18,11 +18,10 @@ from stream_perc.core.records import NO_TIME
 from stream_perc.kafka.interface import Partition, Unreadable
 from stream_perc.kafka.outgoing import Outgoing
 from stream_perc.kafka.partitioner import partitions_of
-from stream_perc.kafka.wire import batch_decoder, codecs
+from stream_perc.kafka.wire import codecs
 from stream_perc.kafka.wire.batch_decoder import Batches
 from stream_perc.kafka.wire.batch_encoder import ProducerIdentity, RecordBatch, Unframed
 from stream_perc.kafka.wire.batch_header import CONTROL, CRC_FROM, HEADER, HEADER_SIZE, LENGTH_FROM
-from stream_perc.kafka.wire.codecs import Expander
 from tests.kafka.helpers import rows
 
 FIRST = Partition("events", 0)
@@ -54,7 +53,7 @@ def altered(batch, body=None, **fields):
 def split(data, position=0, budget=1 << 30):
     batches = Batches(FIRST, position, data)
     while batches:
-        yield from rows(batches.take(budget, Expander()))
+        yield from rows(batches.take(budget))
 
 
 ONE = [(5, b"key", b"value", b"")]
@@ -71,14 +70,6 @@ def test_any_fetch_splits_into_its_records(batches, data):
     cut_short = stored(ONE, offset)[: data.draw(st.integers(0, 70))]
     position, budget = data.draw(st.integers(0, offset)), data.draw(st.integers(1, 5000))
     assert list(split(fetch + cut_short, position, budget)) == [row for row in expected if row[0] >= position]
-
-
-@pytest.mark.parametrize("count", [1, 2, 5])
-def test_sound_batches_take_one_checksum_between_them(monkeypatch, count):
-    sums = []
-    monkeypatch.setattr(batch_decoder, "crc32c", lambda data: sums.append(crc32c(data)) or sums[-1])
-    fetch = b"".join(stored([(5, None, bytes(range(at)), b"")], at) for at in range(count))
-    assert (len(list(split(fetch + stored(ONE, count)[:40]))), len(sums)) == (count, 1)
 
 
 def test_a_changed_bit_is_found_in_whichever_batch_it_lies():
@@ -171,9 +162,7 @@ def test_damage_under_a_good_checksum_is_refused_or_stays_within_the_buffer(code
         body = bytearray(batch[HEADER_SIZE:])
         body[random.integers(len(body))] = random.integers(256)
         try:
-            taken = Batches(FIRST, 0, altered(batch, body[: random.integers(2 * len(body))])).take(
-                1, Expander()
-            )
+            taken = Batches(FIRST, 0, altered(batch, body[: random.integers(2 * len(body))])).take(1)
         except Unreadable:
             refused += 1
             continue
@@ -185,7 +174,7 @@ def test_damage_under_a_good_checksum_is_refused_or_stays_within_the_buffer(code
 def test_compressed_batches_expand_only_as_they_are_taken():
     data = b"".join(stored([(0, None, bytes(100_000), b"")], offset, codec=4) for offset in range(50))
     batches = Batches(FIRST, 0, data)
-    assert (batches.take(250_000, Expander()).size, batches.position) == (3, 3)
+    assert (batches.take(250_000).size, batches.position) == (3, 3)
 
 
 @pytest.mark.parametrize("xerial", [False, True])
@@ -211,4 +200,4 @@ def test_offsets_must_rise_within_their_batch():
 
 def test_the_position_is_past_every_record_that_was_taken():
     batches = Batches(FIRST, 0, stored(ONE * 3) + altered(stored(ONE), attributes=CONTROL))
-    assert (batches.take(1 << 20, Expander()).size, batches.position) == (3, 3)
+    assert (batches.take(1 << 20).size, batches.position) == (3, 3)

@@ -53,10 +53,10 @@ def test_wrong_settings_are_named(changes, cause):
 
 def test_a_broker_that_is_down_gets_one_line_and_no_log(caplog):
     address = f"127.0.0.1:{free_port()}"
-    with opened(KafkaSettings((address,))) as log:
-        member, reader = log.member("group", ["events"]), log.reader()
+    with opened(KafkaSettings((address,))) as broker:
+        member, reader = broker.member("group", ["events"]), broker.reader()
         reader.seek({Partition("events", 0): 0})
-        for call in lambda: log.describe("events"), lambda: reader.poll(30):
+        for call in lambda: broker.describe("events"), lambda: reader.poll(30):
             with pytest.raises(
                 BrokerUnavailable, match=rf"^cannot reach Kafka at {address} \(.*ECONNREFUSED\)$"
             ):
@@ -67,8 +67,8 @@ def test_a_broker_that_is_down_gets_one_line_and_no_log(caplog):
 
 def test_a_dead_bootstrap_address_is_passed_over(kafka_settings, topic):
     dead = tuple(f"127.0.0.1:{free_port()}" for _ in range(3))
-    with opened(kafka_settings, bootstrap=dead + kafka_settings.bootstrap) as log:
-        assert log.create(topic).partitions == 1
+    with opened(kafka_settings, bootstrap=dead + kafka_settings.bootstrap) as broker:
+        assert broker.create(topic).partitions == 1
 
 
 def test_a_silent_bootstrap_address_is_passed_over(kafka_settings, topic, monkeypatch):
@@ -77,35 +77,35 @@ def test_a_silent_bootstrap_address_is_passed_over(kafka_settings, topic, monkey
     with contextlib.ExitStack() as stack:
         servers = [stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(3)]
         silent = tuple(f"127.0.0.1:{server.getsockname()[1]}" for server in servers)
-        log = stack.enter_context(opened(kafka_settings, bootstrap=silent + kafka_settings.bootstrap))
-        log.create(topic)
-        writer = log.writer()
+        broker = stack.enter_context(opened(kafka_settings, bootstrap=silent + kafka_settings.bootstrap))
+        broker.create(topic)
+        writer = broker.writer()
         writer.send(topic, 0, spans(b"a"))
         writer.flush()
-        assert values(log, Partition(topic, 0)) == [b"a"]
-        assert until(log.member(topic, [topic]).assignment, seconds=9)
+        assert values(broker, Partition(topic, 0)) == [b"a"]
+        assert until(broker.member(topic, [topic]).assignment, seconds=9)
 
 
 def test_closing_ends_a_call_to_a_silent_server():
     with socket.create_server(("127.0.0.1", 0)) as server, ThreadPoolExecutor() as threads:
-        log = KafkaBroker(KafkaSettings((f"127.0.0.1:{server.getsockname()[1]}",)))
-        call = threads.submit(log.writer, "id")
+        broker = KafkaBroker(KafkaSettings((f"127.0.0.1:{server.getsockname()[1]}",)))
+        call = threads.submit(broker.writer, "id")
         with server.accept()[0]:
-            log.close()
+            broker.close()
             with pytest.raises(BrokerUnavailable, match="closed"):
                 call.result()
 
 
 def test_settings_that_the_cluster_refuses_are_named(kafka_settings, topic):
-    with opened(kafka_settings, session_timeout=0.2, transaction_timeout=1e6) as log:
+    with opened(kafka_settings, session_timeout=0.2, transaction_timeout=1e6) as broker:
         for name in "no spaces", "", "x" * 40_000, "\udcff":
             with pytest.raises(Refused, match="cannot name a topic"):
-                log.create(name)
+                broker.create(name)
         with pytest.raises(Refused, match=r"no\.such\.setting"):
-            log.create(topic, config={"no.such.setting": "1"})
+            broker.create(topic, config={"no.such.setting": "1"})
         with pytest.raises(Refused, match="--transaction-timeout"):
-            log.writer(topic)
-        member = log.member(topic, [topic])
+            broker.writer(topic)
+        member = broker.member(topic, [topic])
         with pytest.raises(Refused, match="--session-timeout"):
             until(member.assignment)
 
@@ -121,15 +121,15 @@ def test_members_must_agree_on_spreading(kafka, topic):
 
 def test_a_transaction_that_timed_out_does_not_pass_for_committed(kafka_settings, topic):
     first = Partition(topic, 0)
-    with opened(kafka_settings, transaction_timeout=0.5) as log:
-        log.create(topic)
-        writer = log.writer(topic)
+    with opened(kafka_settings, transaction_timeout=0.5) as broker:
+        broker.create(topic)
+        writer = broker.writer(topic)
         writer.send(*first, spans(b"slow"))
         writer.flush()
-        until(lambda: log.offsets([first], Offset.LAST_STABLE)[first])
+        until(lambda: broker.offsets([first], Offset.LAST_STABLE)[first])
         with pytest.raises(Fenced, match="timed out"):
             writer.commit()
-        assert values(log, first) == []
+        assert values(broker, first) == []
 
 
 @pytest.mark.parametrize("transactional", [True, False])
@@ -225,9 +225,9 @@ def test_a_batch_that_the_broker_refuses_spends_the_writer(kafka, topic):
 
 SLEEPER = """
 import sys
-from stream_perc.kafka.broker import KafkaLog
+from stream_perc.kafka.broker import KafkaBroker
 from stream_perc.kafka.settings import KafkaSettings
-member = KafkaLog(KafkaSettings((sys.argv[1],), session_timeout=6)).member(sys.argv[2], [sys.argv[2]])
+member = KafkaBroker(KafkaSettings((sys.argv[1],), session_timeout=6)).member(sys.argv[2], [sys.argv[2]])
 for _ in sys.stdin:
     print(len(member.assignment()), member.joined(), flush=True)
 """
@@ -257,11 +257,11 @@ def test_a_stopped_process_wakes_without_its_assignment(bootstrap, kafka, topic)
 
 def test_a_broker_killed_in_a_transaction_loses_and_repeats_nothing(private_broker):
     first = Partition("events", 0)
-    with opened(KafkaSettings((private_broker.address,))) as log, ThreadPoolExecutor() as threads:
-        log.create("events")
-        member, reader = log.member("group", ["events"]), log.reader()
+    with opened(KafkaSettings((private_broker.address,))) as broker, ThreadPoolExecutor() as threads:
+        broker.create("events")
+        member, reader = broker.member("group", ["events"]), broker.reader()
         until(member.assignment)
-        writer = log.writer("id")
+        writer = broker.writer("id")
         writer.send(*first, spans(b"a"))
         writer.commit({first: 1}, member)
         assert next(fetches(reader, {first: 0}, {first: 1})).records.size == 1
@@ -277,8 +277,8 @@ def test_a_broker_killed_in_a_transaction_loses_and_repeats_nothing(private_brok
         with contextlib.suppress(WriteFailed):
             commit.result()
         until(member.assignment)
-        log.writer("id")
-        outcome = values(log, first), log.committed("group", [first])[first]
+        broker.writer("id")
+        outcome = values(broker, first), broker.committed("group", [first])[first]
         assert outcome in [([b"a", b"b", b"c"], 3), ([b"a"], 1)]
         assert commit.exception() or outcome[1] == 3
         assert until(lambda: reader.poll(1))
@@ -287,12 +287,12 @@ def test_a_broker_killed_in_a_transaction_loses_and_repeats_nothing(private_brok
 def test_leaders_and_coordinators_are_followed_when_one_of_three_brokers_dies(cluster):
     # Kafka hashes these names to three different partitions, so each broker coordinates one of them.
     names, settings = "abc", KafkaSettings((cluster[2].address,), session_timeout=30)
-    with opened(settings) as log:
-        log.create("events", 3)
-        everything, reader = partitions(log, "events"), log.reader()
-        members = [log.member(name, ["events"]) for name in names]
+    with opened(settings) as broker:
+        broker.create("events", 3)
+        everything, reader = partitions(broker, "events"), broker.reader()
+        members = [broker.member(name, ["events"]) for name in names]
         until(lambda: all(member.assignment() for member in members))
-        writers = [log.writer(name) for name in names]
+        writers = [broker.writer(name) for name in names]
         sent, received = [], {partition: [] for partition in everything}
         reader.seek(dict.fromkeys(everything, 0))
 
@@ -313,4 +313,4 @@ def test_leaders_and_coordinators_are_followed_when_one_of_three_brokers_dies(cl
                 writer.commit(dict.fromkeys(everything, turn), member)
             until(receive)
         assert received == dict.fromkeys(everything, sent)
-        assert [log.committed(name, everything) for name in names] == [dict.fromkeys(everything, 2)] * 3
+        assert [broker.committed(name, everything) for name in names] == [dict.fromkeys(everything, 2)] * 3

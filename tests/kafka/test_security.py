@@ -28,27 +28,31 @@ def opened(settings, **changes):
     return contextlib.closing(KafkaBroker(dataclasses.replace(settings, **changes)))
 
 
-def round_trip(log, name):
-    first = Partition(log.create(f"{name}.state").name, 0)
-    member = log.member(name, [first.topic])
+def round_trip(broker, name):
+    first = Partition(broker.create(f"{name}.state").name, 0)
+    member = broker.member(name, [first.topic])
     until(member.assignment)
-    writer = log.writer(name)
+    writer = broker.writer(name)
     writer.send(*first, Spans.of(ITEMS))
     writer.commit({first: 1}, member)
-    assert (values(log, first), log.committed(name, [first]), log.members(name)) == (ITEMS, {first: 1}, 1)
+    assert (values(broker, first), broker.committed(name, [first]), broker.members(name)) == (
+        ITEMS,
+        {first: 1},
+        1,
+    )
 
 
 @pytest.mark.parametrize("mechanism", ["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"])
 def test_sasl_over_tls_carries_transactions_and_logs_no_secret(secure_broker, caplog, mechanism):
     caplog.set_level(logging.DEBUG)
-    with opened(secure_broker.sasl, sasl_mechanism=mechanism) as log:
-        round_trip(log, mechanism)
+    with opened(secure_broker.sasl, sasl_mechanism=mechanism) as broker:
+        round_trip(broker, mechanism)
     assert PASSWORD not in caplog.text + repr(secure_broker.sasl)
 
 
 def test_a_client_certificate_carries_transactions(secure_broker):
-    with opened(secure_broker.mutual) as log:
-        round_trip(log, "mutual")
+    with opened(secure_broker.mutual) as broker:
+        round_trip(broker, "mutual")
 
 
 @pytest.mark.parametrize("mechanism", ["PLAIN", "SCRAM-SHA-512"])
@@ -56,10 +60,10 @@ def test_a_wrong_password_is_named_and_not_shown(secure_broker, caplog, mechanis
     caplog.set_level(logging.DEBUG)
     wrong = PASSWORD[::-1]
     with (
-        opened(secure_broker.sasl, sasl_mechanism=mechanism, sasl_password=wrong) as log,
+        opened(secure_broker.sasl, sasl_mechanism=mechanism, sasl_password=wrong) as broker,
         pytest.raises(Refused, match="refused the password for SASL user 'perc'") as raised,
     ):
-        log.describe("events")
+        broker.describe("events")
     assert wrong not in caplog.text + "".join(traceback.format_exception(raised.value))
 
 
@@ -79,20 +83,20 @@ def test_each_wrong_certificate_or_protocol_is_named(secure_broker, tmp_path):
     ]
     for settings, changes, cause in cases:
         with (
-            opened(settings, **changes) as log,
+            opened(settings, **changes) as broker,
             pytest.raises((Refused, BrokerUnavailable), match=cause) as raised,
         ):
-            log.describe("events")
+            broker.describe("events")
         assert "\n" not in str(raised.value)
         assert raised.type is Refused or cause == "--security-protocol"
 
 
 def test_a_missing_acl_is_named_and_the_documented_ones_suffice(secure_broker):
-    with opened(secure_broker.sasl, sasl_username=STRANGER) as log:
+    with opened(secure_broker.sasl, sasl_username=STRANGER) as broker:
         calls = {
-            "topic 'mine.state'": lambda: log.create("mine.state"),
-            "group 'mine'": lambda: log.members("mine"),
-            "transactional id 'mine'": lambda: log.writer("mine"),
+            "topic 'mine.state'": lambda: broker.create("mine.state"),
+            "group 'mine'": lambda: broker.members("mine"),
+            "transactional id 'mine'": lambda: broker.writer("mine"),
         }
         for subject, call in calls.items():
             with pytest.raises(Refused, match=f"{subject}.*ACL"):
@@ -110,4 +114,4 @@ def test_a_missing_acl_is_named_and_the_documented_ones_suffice(secure_broker):
         admin = AdminClient({"bootstrap.servers": secure_broker.plaintext.bootstrap[0]})
         for granted in admin.create_acls(acls).values():
             granted.result()
-        round_trip(log, "mine")
+        round_trip(broker, "mine")

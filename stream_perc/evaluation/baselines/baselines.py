@@ -8,18 +8,18 @@ from typing import Any
 
 from stream_perc.core.arrays import Flags
 from stream_perc.core.examples import Examples
-from stream_perc.evaluation.baselines.budget import Beginning, Budget, Everything, Paced
+from stream_perc.evaluation.baselines.budget import CpuBudget, FileBudget, SampleBudget
 from stream_perc.evaluation.baselines.naive import NaiveBaselines
+from stream_perc.evaluation.baselines.process import river_process
 from stream_perc.evaluation.baselines.sampled import SampledBaselines
-from stream_perc.evaluation.baselines.worker import shared_worker
 from stream_perc.settings import ModelSettings
 
 logger = logging.getLogger(__name__)
 
-_PATIENCE = 0.25
+_REPORT_WAIT = 0.25
 """The seconds that a service's report may wait for river, when that brings it right up to date."""
 
-_service_budget = functools.cache(Paced)
+_service_budget = functools.cache(CpuBudget)
 
 
 class Baselines:
@@ -31,20 +31,20 @@ class Baselines:
         self._fault: str | None = None
         self._kept_up = True
         if mode != "none":
-            budget: Budget = Everything() if mode == "all" else Beginning() if finite else _service_budget()
-            with self._faults_noted():
+            budget = SampleBudget() if mode == "all" else FileBudget() if finite else _service_budget()
+            with self._stopping_on_fault():
                 self._sample = SampledBaselines(settings, budget)
                 if mode == "auto" and not finite:  # Otherwise the stream or its report waits for river.
-                    shared_worker().give_way()
+                    river_process().lower_priority()
 
     def observe(self, batch: Examples, wrong: Flags, name: Callable[[int], str]) -> None:
         """Labelled rows, with whether the serving learner erred on each, and the features' names."""
-        if batch.rows.size == 0:
+        if batch.size == 0:
             return
         self._naive.observe(batch.labels, batch.classes, wrong)
         if self._sample is None or self._fault:
             return
-        with self._faults_noted():
+        with self._stopping_on_fault():
             # Only `all` ever holds the stream up for river. A file's sample is small enough to queue whole.
             self._sample.collect(None if self._mode == "all" and self._sample.behind else 0)
             if self._sample.behind and not self._finite:
@@ -58,9 +58,9 @@ class Baselines:
         if self._sample is None:
             return self._naive.report()
         if not self._fault:
-            with self._faults_noted():
+            with self._stopping_on_fault():
                 self._sample.send()
-                self._sample.collect(None if self._finite else _PATIENCE if self._kept_up else 0)
+                self._sample.collect(None if self._finite else _REPORT_WAIT if self._kept_up else 0)
         self._kept_up = True
         return self._sample.report() | self._naive.report()
 
@@ -68,7 +68,7 @@ class Baselines:
         return self._naive.warnings() + ([self._fault] if self._fault else [])
 
     @contextlib.contextmanager
-    def _faults_noted(self) -> Iterator[None]:
+    def _stopping_on_fault(self) -> Iterator[None]:
         try:
             yield
         except Exception as error:  # The stream matters more than any comparison.

@@ -1,36 +1,32 @@
-"""The program that the worker runs: it answers jobs until its parent closes the pipe, or ends."""
+"""The program of `RiverProcess`: it answers jobs until its parent closes the pipe, or ends."""
 
 import contextlib
-import gc
+import pickle
 import signal
 import sys
 import time
 from collections import defaultdict
 
-from stream_perc.evaluation.baselines.lazy_imports import put_off
-from stream_perc.evaluation.baselines.messages import Job, JobResult, receive, send
+from stream_perc.evaluation.baselines.messages import RiverResult
 
 
 def serve() -> None:
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
-    gc.disable()
-    # Over half of river's import is these, for the sake of learners that are not among ours.
-    with put_off("scipy", "river.drift.datasets"):
-        from stream_perc.evaluation.baselines.river_models import RiverModels
-    gc.freeze()
-    gc.enable()
+    # Imported only now, since it takes a second.
+    from stream_perc.evaluation.baselines.river_models import RiverModels
 
-    panels: defaultdict[int, RiverModels] = defaultdict(RiverModels)
+    streams: defaultdict[int, RiverModels] = defaultdict(RiverModels)
     with contextlib.suppress(EOFError):
         while True:
-            job, began = receive(sys.stdin.buffer, Job), time.process_time()
+            (job, closed), began = pickle.load(sys.stdin.buffer), time.process_time()
             try:
-                marks = JobResult(panels[job.panel].run(job), time.process_time() - began)
-            except Exception as error:  # Other panels go on.
-                marks = JobResult([], 0.0, type(error).__name__)
-            for panel in job.closed:
-                panels.pop(panel, None)
-            send(sys.stdout.buffer, marks)
+                answer: object = RiverResult(streams[job.stream].run(job), time.process_time() - began)
+            except Exception as error:  # Other streams go on. The message might quote a feature's value.
+                answer = RuntimeError(f"river raised {type(error).__name__}")
+            for stream in closed:
+                streams.pop(stream, None)
+            pickle.dump(answer, sys.stdout.buffer)
+            sys.stdout.buffer.flush()
 
 
 if __name__ == "__main__":

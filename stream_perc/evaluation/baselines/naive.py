@@ -8,7 +8,7 @@ from stream_perc.core.arrays import Flags, Ints, Longs, grown
 from stream_perc.core.jit import noalloc_kernel
 from stream_perc.evaluation.baselines.score import BaselineScore
 
-_ENOUGH = 50
+_MIN_EVENTS = 50
 
 
 @noalloc_kernel
@@ -39,13 +39,13 @@ class NaiveBaselines:
         self._ours.add(ours_wrong)
 
     def report(self) -> dict[str, Any]:
-        return {"repeat-last": self._repeat.beside(self._ours), "majority": self._majority.beside(self._ours)}
+        return {"repeat-last": self._repeat.report(self._ours), "majority": self._majority.report(self._ours)}
 
     def warnings(self) -> list[str]:
-        """With a rare class, repeating wins by being the majority. Runs show in its beating that too."""
+        """Warn of labels in runs. With a rare class repeating also does well, but no better than majority."""
         repeat, majority, ours = self._repeat, self._majority.mistakes, self._ours
         wins = repeat.mistakes <= ours.mistakes and 5 * repeat.mistakes < 4 * majority
-        if repeat.events < _ENOUGH or not (wins or 20 * repeat.mistakes < majority):
+        if repeat.events < _MIN_EVENTS or not (wins or 20 * repeat.mistakes < majority):
             return []
         return [
             f"Repeating the last label errs on {repeat.error_rate:.2%} of events, and this model on "

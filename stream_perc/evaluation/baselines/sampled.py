@@ -1,4 +1,4 @@
-"""river's learners and a twin of ours, which all start together and learn from one sample."""
+"""river's learners and a matched copy of ours, which all start together and learn from one sample."""
 
 import itertools
 import weakref
@@ -10,44 +10,41 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from stream_perc.core.arrays import Flags
-from stream_perc.core.examples import LEVEL, Examples, Origins
-from stream_perc.evaluation.baselines.budget import Budget, effort
-from stream_perc.evaluation.baselines.messages import RIVALS, TREE_FEATURES, Job, JobResult
+from stream_perc.core.buffers import ExampleBuffer
+from stream_perc.core.examples import LEVEL, NUMBER, Examples
+from stream_perc.evaluation.baselines.budget import SampleBudget, cost
+from stream_perc.evaluation.baselines.messages import RIVER_MODELS, TREE_FEATURES, RiverJob, RiverResult
+from stream_perc.evaluation.baselines.process import river_process
 from stream_perc.evaluation.baselines.score import BaselineScore
-from stream_perc.evaluation.baselines.worker import shared_worker
 from stream_perc.evaluation.progressive import mistakes
 from stream_perc.learners.factory import make_learner
 from stream_perc.settings import ModelSettings
 
 _JOB_ROWS = 256
+"""Rows are buffered up to this many, since each job has a fixed cost."""
 _MAX_BACKLOG = 32
-_panels = itertools.count()
-_twins = ThreadPoolExecutor(1, "twins")
-"""A twin learns in order, and off the thread that sets the stream's pace."""
+_streams = itertools.count()
+_copies = ThreadPoolExecutor(1, "matched-copies")
+"""A matched copy learns in order, and off the thread that sets the stream's pace."""
 
 
-class _Pending(NamedTuple):
-    marks: Future[JobResult]
-    twin_wrong: Future[Flags]
-    effort: int
-
-    @property
-    def futures(self) -> list[Future[Any]]:
-        return [self.marks, self.twin_wrong]
+class _PendingJob(NamedTuple):
+    river: Future[RiverResult]
+    copy_wrong: Future[Flags]
+    cost: int
 
 
 class SampledBaselines:
-    def __init__(self, settings: ModelSettings, budget: Budget) -> None:
-        self._budget, self._twin = budget, make_learner(settings)
-        self._worker, self._panel = shared_worker(), next(_panels)
-        weakref.finalize(self, self._worker.close, self._panel)
-        self._held: list[Examples] = []
-        self._held_rows = self._named = 0
+    def __init__(self, settings: ModelSettings, budget: SampleBudget) -> None:
+        self._budget, self._copy = budget, make_learner(settings)
+        self._process, self._stream = river_process(), next(_streams)
+        weakref.finalize(self, self._process.close, self._stream)
+        self._buffer, self._named = ExampleBuffer(), 0
         self._fields: dict[int, str] = {}
-        self._numbers: dict[int, int] = {}
+        self._class_codes: dict[int, int] = {}
         """Classes are numbered anew, since the sample meets them in its own order."""
-        self._pending: deque[_Pending] = deque()
-        self._tallies, self._twin_tally = [BaselineScore() for _ in RIVALS], BaselineScore()
+        self._pending: deque[_PendingJob] = deque()
+        self._scores, self._copy_score = {name: BaselineScore() for name in RIVER_MODELS}, BaselineScore()
 
     @property
     def behind(self) -> bool:
@@ -57,49 +54,43 @@ class SampledBaselines:
         """Take what the budget allows, and say whether that was all."""
         chosen = self._budget.choose(batch)
         if len(chosen):
-            rows = batch.rows.take(chosen)
-            self._held.append(
-                Examples(rows, batch.labels[chosen], *batch[2:4], Origins.numbered(len(chosen)))
-            )
-            self._held_rows += len(chosen)
+            self._buffer.append(batch, chosen)
             self._name_levels(batch, name)
-        if self._held_rows >= _JOB_ROWS:
+        if self._buffer.size >= _JOB_ROWS:
             self.send()
-        return len(chosen) == batch.rows.size
+        return len(chosen) == batch.size
 
     def send(self) -> None:
-        """Hand the rows that are held to river and to the twin."""
-        if not self._held:
+        """Send the buffered rows to river and to the matched copy."""
+        if not self._buffer.size:
             return
-        batch, self._held, self._held_rows = Examples.concat(self._held), [], 0
-        known = len(self._numbers)
-        labels = [self._numbers.setdefault(label, len(self._numbers)) for label in batch.labels.tolist()]
-        batch = batch._replace(labels=np.array(labels, np.int32), classes=max(len(self._numbers), 2))
-        bounds, feature, value = (array.tobytes() for array in batch.rows)
-        kind = batch.kinds[batch.rows.indices].tobytes()
-        marks = self._worker.submit(Job(self._panel, bounds, feature, value, kind, labels, self._fields))
+        batch, known = self._buffer.held, len(self._class_codes)
+        self._buffer.clear()
+        labels = [
+            self._class_codes.setdefault(label, len(self._class_codes)) for label in batch.labels.tolist()
+        ]
+        batch = batch._replace(labels=np.array(labels, np.int32), classes=max(len(self._class_codes), 2))
+        is_number = batch.kinds[batch.rows.indices] == NUMBER
+        river = self._process.submit(RiverJob(self._stream, batch.rows, is_number, labels, self._fields))
         self._fields = {}
-        twin_wrong = _twins.submit(mistakes, self._twin, batch, known)
-        self._pending.append(_Pending(marks, twin_wrong, int(effort(batch).sum())))
+        copy_wrong = _copies.submit(mistakes, self._copy, batch, known)
+        self._pending.append(_PendingJob(river, copy_wrong, int(cost(batch).sum())))
 
-    def collect(self, patience: float | None) -> None:
-        """Count what river and the twin have finished, after waiting up to this many seconds for the rest."""
-        if patience != 0 and self._pending:
-            wait(self._pending[-1].futures, patience)
-        while self._pending and all(future.done() for future in self._pending[0].futures):
-            future, twin_wrong, units = self._pending.popleft()
-            marks = future.result()
-            if marks.fault:
-                raise RuntimeError(f"river raised {marks.fault}")
-            self._budget.charge(units, marks.seconds)
-            self._twin_tally.add(twin_wrong.result())
-            for tally, wrong in zip(self._tallies, marks.wrong, strict=True):
-                tally.add(np.frombuffer(wrong, np.bool_))
+    def collect(self, timeout: float | None) -> None:
+        """Score the jobs that are done, after waiting up to this many seconds for the rest."""
+        if timeout != 0 and self._pending:
+            futures: tuple[Future[Any], ...] = self._pending[-1][:2]
+            wait(futures, timeout)
+        while self._pending and self._pending[0].river.done() and self._pending[0].copy_wrong.done():
+            job = self._pending.popleft()
+            river_wrong, seconds = job.river.result()
+            self._budget.record(job.cost, seconds)
+            self._copy_score.add(job.copy_wrong.result())
+            for score, wrong in zip(self._scores.values(), river_wrong, strict=True):
+                score.add(wrong)
 
     def report(self) -> dict[str, Any]:
-        return {
-            name: tally.beside(self._twin_tally) for name, tally in zip(RIVALS, self._tallies, strict=True)
-        }
+        return {name: score.report(self._copy_score) for name, score in self._scores.items()}
 
     def _name_levels(self, batch: Examples, name: Callable[[int], str]) -> None:
         new = range(self._named, min(len(batch.kinds), TREE_FEATURES))

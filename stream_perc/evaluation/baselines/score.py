@@ -26,12 +26,12 @@ class BaselineScore:
     def recent_error(self) -> float | None:
         return ratio(int(np.count_nonzero(self._recent)), len(self._recent))
 
-    def beside(self, twin: "BaselineScore") -> dict[str, Any]:
+    def report(self, ours: "BaselineScore") -> dict[str, Any]:
         return {
             "events": self.events,
             "mistakes": self.mistakes,
             "error_rate": self.error_rate,
             "recent_error": self.recent_error,
-            "twin_error_rate": twin.error_rate,
-            "twin_recent_error": twin.recent_error,
+            "twin_error_rate": ours.error_rate,
+            "twin_recent_error": ours.recent_error,
         }

@@ -28,8 +28,6 @@ from stream_perc.kafka.wire.batch_header import (
 from stream_perc.kafka.wire.codecs import CannotExpand, Expander
 
 _SMALLEST_RECORD = 7
-_RESTART = 0x54, 0x64, 0x1F, 0x64
-"""CRC-32C's register is cleared by its own value, and these bytes then set it to ones, as at the start."""
 _OFFSET, _TIME, _KEY, _KEY_LENGTH, _VALUE, _VALUE_LENGTH = range(6)
 
 
@@ -72,8 +70,7 @@ class Batches:
         self._wanted = self._headers["attributes"] & CONTROL == 0
         self._skip_aborted(sorted(aborted, reverse=True))
         self._next, self._valid, self._problem = 0, count, ""
-        if count and not self._all_sound(windows):
-            self._check_sums()
+        self._check_sums()
 
     def __bool__(self) -> bool:
         return self._next < len(self._headers)
@@ -83,11 +80,11 @@ class Batches:
         """That of the last batch."""
         return int(self._headers["leader_epoch"][-1])
 
-    def take(self, budget: int, expander: Expander) -> Records:
+    def take(self, budget: int) -> Records:
         """The records of whole batches, of about `budget` bytes once expanded. It moves `position` on."""
         while self._next < self._valid:
             which = self._next + np.flatnonzero(self._wanted[self._next : self._valid])
-            bodies = self._bodies(which, budget, expander)
+            bodies = self._bodies(which, budget)
             taken = len(bodies.begin)
             most = (bodies.end - bodies.begin) // _SMALLEST_RECORD
             columns = np.empty((6, bodies.records.clip(0, most).sum()), np.int64)
@@ -118,19 +115,6 @@ class Batches:
             elif producer in producers:
                 self._wanted[batch] = False
 
-    def _all_sound(self, windows: Bytes) -> bool:
-        """One checksum for all the batches, since a call for each tells when they are small.
-
-        What a batch's checksum leaves out, at its start, has been read already. It is written over with bytes
-        that bring the sum from where the batch before should leave it to where it begins.
-        """
-        sums = self._headers["crc"]
-        bridges = np.zeros((len(sums) - 1, CRC_FROM), np.uint8)
-        bridges[:, :4] = (~sums[:-1]).astype("<u4").view(np.uint8).reshape(-1, 4)
-        bridges[:, -4:] = _RESTART
-        windows[self._bounds[1:-1], :CRC_FROM] = bridges
-        return bool(crc32c(self._data.data[CRC_FROM : self._bounds[-1]]) == sums[-1])
-
     def _check_sums(self) -> None:
         view = self._data.data
         cuts = zip((self._bounds[:-1] + CRC_FROM).tolist(), self._bounds[1:].tolist(), strict=True)
@@ -138,10 +122,10 @@ class Batches:
         if len(wrong):
             self._valid, self._problem = int(wrong[0]), "fail their checksum"
 
-    def _bodies(self, which: Longs, budget: int, expander: Expander) -> _Bodies:
+    def _bodies(self, which: Longs, budget: int) -> _Bodies:
         data, begin, end = self._data, self._bounds[which] + HEADER_SIZE, self._bounds[which + 1]
         if (self._headers["attributes"][which] & CODEC).any():
-            parts = self._expand(which, budget, expander)
+            parts = self._expand(which, budget)
             data = np.frombuffer(bytearray().join(parts), np.uint8)
             bounds = np.cumsum([0, *map(len, parts)])
             which, begin, end = which[: len(parts)], bounds[:-1], bounds[1:]
@@ -151,8 +135,8 @@ class Batches:
         records, first_offset = headers["count"].astype(np.int64), headers["first_offset"].astype(np.int64)
         return _Bodies(data, begin, end, records, first_offset, self._after[which], time, same_time)
 
-    def _expand(self, which: Longs, budget: int, expander: Expander) -> list[bytes | memoryview]:
-        parts, view = [], self._data.data
+    def _expand(self, which: Longs, budget: int) -> list[bytes | memoryview]:
+        parts, view, expander = [], self._data.data, Expander()
         codecs = self._headers["attributes"][which] & CODEC
         columns = which, codecs, self._bounds[which] + HEADER_SIZE, self._bounds[which + 1]
         for batch, codec, begin, end in zip(*(column.tolist() for column in columns), strict=True):

@@ -38,11 +38,14 @@ class Unframed(NamedTuple):
     headers: Spans
     """Each record's headers, as they are stored."""
     timestamps: Longs
+    most_bytes: Longs
+    """An upper bound on each record's size in a batch."""
 
     @classmethod
     def of(cls, outgoing: Outgoing) -> Self:
         headers = _encode_headers(outgoing.headers, outgoing.values.size)
-        return cls(outgoing.values, outgoing.keys, headers, outgoing.timestamps)
+        most_bytes = outgoing.values.length + outgoing.keys.length + headers.length + _MOST_AROUND_A_RECORD
+        return cls(outgoing.values, outgoing.keys, headers, outgoing.timestamps, most_bytes)
 
 
 def _encode_headers(headers: Mapping[str, Spans], size: int) -> Spans:
@@ -94,21 +97,9 @@ class RecordBatch:
         return data
 
     def _frame(self, records: Unframed, which: Longs, free: int) -> tuple[int, memoryview]:
-        out = np.empty(_room(records, which, free), np.uint8)
+        out = np.empty(max(min(free, records.most_bytes[which].sum()), 0), np.uint8)
         count, size = _frame(records, which, self.count, self._first_time, out)
         return count, out[:size].data
-
-
-@noalloc_kernel
-def _room(records: Unframed, which: Longs, free: int) -> int:
-    """Bytes enough for the records, but at most `free`."""
-    room = 0
-    for i in which:
-        room += max(records.keys.length[i], 0) + max(records.values.length[i], 0)
-        room += records.headers.length[i] + _MOST_AROUND_A_RECORD
-        if room >= free:
-            return max(free, 0)
-    return room
 
 
 @subroutine

@@ -20,7 +20,6 @@ from stream_perc.kafka.interface import (
 )
 from stream_perc.kafka.wire.batch_decoder import Aborted, Batches
 from stream_perc.kafka.wire.client import Client, by_topic
-from stream_perc.kafka.wire.codecs import Expander
 from stream_perc.kafka.wire.errors import check
 
 FETCH_BYTES = 4 << 20
@@ -60,7 +59,6 @@ class KafkaReader:
 
     def __init__(self, client: Client) -> None:
         self._client = client
-        self._expander = Expander()
         self._window = CongestionWindow(client.throttle, _LEAST_FETCH_BYTES, FETCH_BYTES)
         self._cursors: dict[Partition, _Cursor] = {}
         """In the order in which they are served: one that had its turn goes to the back."""
@@ -185,7 +183,7 @@ class KafkaReader:
         for partition, cursor in ready.items():
             assert cursor.batches
             try:
-                records = cursor.batches.take(budget, self._expander)
+                records = cursor.batches.take(budget)
             except Unreadable as error:
                 cursor.error = error
                 continue

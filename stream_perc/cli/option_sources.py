@@ -28,17 +28,17 @@ class _Entry(NamedTuple):
     """Where the user wrote it, for a message."""
 
 
-def gather(options: Sequence[Option], typed: Mapping[str, Any]) -> Options:
+def gather(declared: Sequence[Option], typed: Mapping[str, Any]) -> Options:
     """`typed` is the command line, as click parsed it."""
-    entries = _environment(options) | _command_line(options, typed)
+    entries = _environment(declared) | _command_line(declared, typed)
     if CONFIG.name in entries:
         entries = _toml(_value(CONFIG, entries[CONFIG.name])) | entries
-    return {option.key: _value(option, entries[option.name]) for option in options if option.name in entries}
+    return {option.key: _value(option, entries[option.name]) for option in declared if option.name in entries}
 
 
-def secret(name: str, given: Options) -> str | None:
+def secret(name: str, options: Options) -> str | None:
     """From the file that `--NAME-file` names, else from the environment."""
-    if file := given.get(f"{name.replace('-', '_')}_file"):
+    if file := options.get(f"{name.replace('-', '_')}_file"):
         return read_text(file).rstrip("\r\n")
     return os.environ.get(variable(name)) or None
 
@@ -51,16 +51,16 @@ def read_text(path: Path) -> str:
         raise UserError(f"{path} is not UTF-8 text") from None
 
 
-def _command_line(options: Iterable[Option], typed: Mapping[str, Any]) -> dict[str, _Entry]:
+def _command_line(declared: Iterable[Option], typed: Mapping[str, Any]) -> dict[str, _Entry]:
     entries = {}
-    for option in options:
+    for option in declared:
         if (value := typed.get(option.key)) not in (None, ()):
             texts = [item for text in value for item in values.items(text)] if option.many else [str(value)]
             entries[option.name] = _Entry(texts, f"--{option.name}")
     return entries
 
 
-def _environment(options: Iterable[Option]) -> dict[str, _Entry]:
+def _environment(declared: Iterable[Option]) -> dict[str, _Entry]:
     known = [variable(name).removeprefix(PREFIX) for name in (*ALL, *SECRETS)]
     for name in (name.removeprefix(PREFIX) for name in os.environ if name.startswith(PREFIX)):
         # Only a near miss, because Kubernetes sets variables such as STREAM_PERC_PORT of its own accord.
@@ -68,7 +68,7 @@ def _environment(options: Iterable[Option]) -> dict[str, _Entry]:
             _log.warning("%s is not a setting; did you mean %s?", PREFIX + name, PREFIX + close[0])
     return {
         option.name: _Entry(values.items(text) if option.many else [text], option.variable)
-        for option in options
+        for option in declared
         if (text := os.environ.get(option.variable))
     }
 
@@ -144,5 +144,6 @@ def _suggestion(word: str, known: Iterable[str]) -> str:
     return f"; did you mean {close[0]}?" if close else ""
 
 
-def named(given: Options, *options: str) -> dict[str, Path | None]:
-    return {f"--{option}": given.get(option) for option in options}
+def paths_of(options: Options, *names: str) -> dict[str, Path | None]:
+    """These options' paths, by the names that a message shows."""
+    return {f"--{name}": options.get(name) for name in names}

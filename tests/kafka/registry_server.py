@@ -4,7 +4,7 @@ import json
 import re
 import urllib.parse
 
-from tests.files.server import JsonServer
+from tests.kafka.json_server import JsonServer
 
 
 class StandIn(JsonServer):

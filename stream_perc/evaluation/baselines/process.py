@@ -1,22 +1,25 @@
 """The child process that runs river.
 
-Apart, river holds neither our GIL nor our memory, its slow import overlaps our own start, and no fault of its
+There river holds neither our GIL nor our memory, its slow import overlaps our own start, and no fault of its
 can stop us. It ends when its input does, so it cannot outlive this process by more than a job.
 """
 
 import atexit
 import contextlib
 import os
+import pickle
 import queue
 import subprocess
 import sys
 import threading
 from concurrent.futures import Future
+from typing import TYPE_CHECKING
 
-from stream_perc.evaluation.baselines.messages import Job, JobResult, receive, send
+if TYPE_CHECKING:  # The child is started before this process imports numpy.
+    from stream_perc.evaluation.baselines.messages import RiverJob, RiverResult
 
 
-class Worker:
+class RiverProcess:
     """Takes jobs from any thread, and does them in order."""
 
     def __init__(self) -> None:
@@ -28,7 +31,7 @@ class Worker:
             process_group=0,  # A signal meant for the service is not a fault of river's.
             env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path), "OPENBLAS_NUM_THREADS": "1"},
         )
-        self._jobs: queue.SimpleQueue[tuple[Job, Future[JobResult]]] = queue.SimpleQueue()
+        self._jobs: queue.SimpleQueue[tuple[RiverJob, Future[RiverResult]]] = queue.SimpleQueue()
         self._closed: list[int] = []
         atexit.register(self.stop)
         threading.Thread(target=self._relay, name="baselines", daemon=True).start()
@@ -37,17 +40,17 @@ class Worker:
     def alive(self) -> bool:
         return self._process.poll() is None
 
-    def submit(self, job: Job) -> Future[JobResult]:
-        future: Future[JobResult] = Future()
+    def submit(self, job: "RiverJob") -> "Future[RiverResult]":
+        future: Future[RiverResult] = Future()
         self._jobs.put((job, future))
         return future
 
-    def close(self, panel: int) -> None:
-        """Let a panel's learners go, with the next job."""
-        self._closed.append(panel)
+    def close(self, stream: int) -> None:
+        """Free a stream's models, once its jobs are done."""
+        self._closed.append(stream)
 
-    def give_way(self) -> None:
-        """Let it run only on a core that the stream leaves idle. Merely nice, it would still delay it."""
+    def lower_priority(self) -> None:
+        """Let it run only on a core that the stream leaves idle. With `nice` it would still cause delay."""
         with contextlib.suppress(OSError, AttributeError):  # Only Linux has the policy.
             os.sched_setscheduler(self._process.pid, os.SCHED_IDLE, os.sched_param(0))
 
@@ -59,23 +62,27 @@ class Worker:
         assert self._process.stdin and self._process.stdout
         while True:
             job, future = self._jobs.get()
+            closed = []
             while self._closed and self._jobs.empty():
-                job.closed.append(self._closed.pop())
+                closed.append(self._closed.pop())
             try:
-                send(self._process.stdin, job)
-                future.set_result(receive(self._process.stdout, JobResult))
+                pickle.dump((job, closed), self._process.stdin)
+                self._process.stdin.flush()
+                if isinstance(answer := pickle.load(self._process.stdout), Exception):
+                    raise answer
+                future.set_result(answer)
             except Exception as error:  # Whoever waits on the future must hear of it.
                 future.set_exception(error)
 
 
 _lock = threading.Lock()
-_shared: Worker | None = None
+_shared: RiverProcess | None = None
 
 
-def shared_worker() -> Worker:
-    """The one worker of this process, however many partitions have a panel."""
+def river_process() -> RiverProcess:
+    """The one child of this process, however many partitions it has."""
     global _shared
     with _lock:
         if _shared is None or not _shared.alive:
-            _shared = Worker()
+            _shared = RiverProcess()
         return _shared

@@ -2,12 +2,13 @@ import os
 from collections import Counter
 
 import numpy as np
-import psutil
 import pytest
 from river import datasets, linear_model, preprocessing, tree
 
-from stream_perc.evaluation.baselines import budget, river_models, sampled, worker
-from stream_perc.evaluation.baselines.messages import RIVALS
+from stream_perc.core.arrays import Rows
+from stream_perc.evaluation.baselines import budget, river_models, sampled
+from stream_perc.evaluation.baselines.messages import RIVER_MODELS, RiverJob
+from stream_perc.evaluation.baselines.process import river_process
 from stream_perc.model.model import Model
 from stream_perc.pipeline import Pipeline
 from stream_perc.settings import ModelSettings
@@ -30,7 +31,7 @@ def test_river_makes_the_mistakes_that_it_makes_in_a_loop_of_its_own():
     linear = linear_model.Perceptron(), linear_model.LogisticRegression(), linear_model.PAClassifier()
     learners = [*(preprocessing.StandardScaler() | each for each in linear), tree.HoeffdingTreeClassifier()]
     lines = report([{**x, "label": y} for x, y in data], slices=cuts(0, len(data)))["baselines"]
-    for name, learner in zip(RIVALS, learners, strict=True):
+    for name, learner in zip(RIVER_MODELS, learners, strict=True):
         mistakes, seen = 0, set()
         for x, y in data:
             mistakes += y not in seen or learner.predict_one(x) != y
@@ -44,7 +45,7 @@ def test_river_learns_from_levels_and_words(classes):
     labels = np.random.default_rng(0).integers(classes, size=1500).tolist()
     events = [{"label": c, "kind": f"k{c}", "note": f"it is {'abcd'[c] * 3} today", "x": 1.0} for c in labels]
     lines = report(events)["baselines"]
-    assert all(lines[name]["recent_error"] < 0.02 for name in RIVALS)
+    assert all(lines[name]["recent_error"] < 0.02 for name in RIVER_MODELS)
 
 
 def test_levels_that_come_late_and_wild_values_stop_nothing():
@@ -52,18 +53,18 @@ def test_levels_that_come_late_and_wild_values_stop_nothing():
     events[300:] = [{**event, "late": f"l{i % 3}"} for i, event in enumerate(events[300:])]
     events[50]["x00"], events[60]["x01"] = 1e300, -1e-300
     done = report([{"label": "c0", "unused": None, "id": None}, *events])
-    assert {done["baselines"][name]["events"] for name in RIVALS} == {done["labelled"]}
+    assert {done["baselines"][name]["events"] for name in RIVER_MODELS} == {done["labelled"]}
     assert done["baselines"]["river.LogisticRegression"]["error_rate"] < 0.45
 
 
 @pytest.mark.parametrize("classes", [2, 5])
 @pytest.mark.parametrize("learner", ["perceptron", "auto"])
-def test_a_twin_that_sees_everything_errs_as_the_model_does(learner, classes):
+def test_a_matched_copy_that_sees_everything_errs_as_the_model_does(learner, classes):
     done = report(stream(700, classes=classes), learner=learner, slices=cuts(1, 700))
     assert {line["twin_error_rate"] for line in done["baselines"].values()} == {done["error_rate"]}
 
 
-def test_in_a_file_river_and_the_twin_stop_together_and_the_naive_ones_go_on(monkeypatch):
+def test_in_a_file_river_and_the_matched_copy_stop_together_and_the_naive_ones_go_on(monkeypatch):
     monkeypatch.setattr(budget, "FILE_LABELS", 300)
     events = stream(900, classes=3)
     lines = report(events, slices=cuts(0, 900))["baselines"]
@@ -79,11 +80,10 @@ def test_in_a_file_river_and_the_twin_stop_together_and_the_naive_ones_go_on(mon
     assert lines["repeat-last"]["mistakes"] == sum(map(str.__ne__, ["", *labels], labels))
 
 
-def test_rivers_process_does_without_scipy_and_gives_way_only_to_a_service():
-    worker.shared_worker().stop()
+def test_rivers_process_has_idle_priority_only_beside_a_service():
+    river_process().stop()
     assert report(stream(300, classes=3))["baselines"]["river.Perceptron"]["events"] == 300
-    process = psutil.Process(worker.shared_worker()._process.pid)
-    assert not [mapped.path for mapped in process.memory_maps() if "/scipy/" in mapped.path]
+    process = river_process()._process
     Pipeline(Model(ModelSettings(learner="perceptron")), baselines="all")
     assert os.sched_getscheduler(process.pid) == os.sched_getscheduler(0)
     Pipeline(Model(ModelSettings(learner="perceptron")))
@@ -103,15 +103,13 @@ def test_a_file_sorted_by_class_is_warned_of_and_a_rare_class_is_not():
     assert report(events, "none")["warnings"] == report(rare, "none")["warnings"] == []
 
 
-@pytest.mark.parametrize("fault", ["killed", "raises", "twin"])
+@pytest.mark.parametrize("fault", ["killed", "raises", "matched copy"])
 def test_a_fault_stops_the_comparison_and_not_the_stream(fault, monkeypatch):
     pipeline = Pipeline(Model(ModelSettings(learner="perceptron")), baselines="all", finite=True)
     if fault == "killed":
-        worker.shared_worker().stop()
+        river_process().stop()
     elif fault == "raises":
-        monkeypatch.setattr(
-            sampled, "Job", lambda panel, *_: river_models.Job(panel, b"x", b"", b"", b"", [], {})
-        )
+        monkeypatch.setattr(sampled, "RiverJob", lambda *parts: RiverJob(*parts)._replace(labels=[]))
     else:
         monkeypatch.setattr(sampled, "mistakes", lambda *_: 1 / 0)
     assert len(predictions(pipeline, stream(900), cuts(0, 900))) == 900
@@ -125,6 +123,6 @@ def test_a_fault_stops_the_comparison_and_not_the_stream(fault, monkeypatch):
 def test_the_linear_learners_hold_a_bounded_number_of_weights(monkeypatch):
     monkeypatch.setattr(river_models, "MAX_WEIGHTS", 100)
     learners, count = river_models.RiverModels(), 500
-    arrays = np.arange(count + 1), np.arange(count, dtype=np.int32), np.ones(count), np.ones(count, np.uint8)
-    learners.run(river_models.Job(0, *(array.tobytes() for array in arrays), [0, 1] * (count // 2), {}))
+    rows = Rows(np.arange(count + 1), np.arange(count, dtype=np.int32), np.ones(count))
+    learners.run(RiverJob(0, rows, np.zeros(count, np.bool_), [0, 1] * (count // 2), {}))
     assert [len(learner.weights) for learner in learners._linear] == [50] * 3

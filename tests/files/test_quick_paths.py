@@ -11,7 +11,7 @@ from stream_perc.decode.table_json import to_json
 from stream_perc.decode.tables import Grid
 from stream_perc.features.vocabulary import Vocabulary
 from stream_perc.files import stream
-from stream_perc.files.csv_blocks import Delimited
+from stream_perc.files.csv_blocks import CsvReader
 from stream_perc.files.event_file import EventFile
 from stream_perc.files.settings import FileSettings
 from tests.decode.reading import ids_of, labels_of, named, reasons_of
@@ -81,7 +81,7 @@ def test_csv_means_the_same_cut_or_read_row_by_row(tmp_path, monkeypatch, option
     sources, quick = meaning(path, "csv", settings, Decoder.decode)
     assert {isinstance(source.columns, Grid) for source in sources} == {True, False}
     assert quick == meaning(path, "csv", settings, as_json)[1]
-    monkeypatch.setattr(Delimited, "_tidy", lambda *_: None)
+    monkeypatch.setattr(CsvReader, "_regular", lambda *_: None)
     assert quick == meaning(path, "csv", settings, as_json)[1]
 
 

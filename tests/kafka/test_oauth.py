@@ -10,8 +10,8 @@ from stream_perc.errors import UserError
 from stream_perc.kafka import oauth
 from stream_perc.kafka.http import Unreachable
 from stream_perc.kafka.oauth import ClientCredentials
-from tests.files.token_endpoint import SECRET, TokenEndpoint
 from tests.kafka.helpers import until
+from tests.kafka.token_endpoint import SECRET, TokenEndpoint
 from tests.kafka_broker import USER, self_signed
 
 

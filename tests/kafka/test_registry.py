@@ -16,8 +16,8 @@ from stream_perc.errors import UserError
 from stream_perc.kafka import registry as client
 from stream_perc.kafka.memory import MemoryBroker
 from stream_perc.kafka.registry import LookupCancelled, Registry
-from tests.files.registry import StandIn
 from tests.kafka.helpers import until
+from tests.kafka.registry_server import StandIn
 from tests.service.harness import PERCEPTRON, Running, Stage, events
 
 PLACE = {"type": "record", "name": "Place", "fields": [{"name": "country", "type": "string"}]}

@@ -5,7 +5,7 @@ import json
 import time
 import urllib.parse
 
-from tests.files.server import JsonServer
+from tests.kafka.json_server import JsonServer
 from tests.kafka_broker import SCOPE, USER
 
 SECRET = "s3cret+of/the=client"
