@@ -7,6 +7,7 @@ import numpy as np
 from stream_perc.certificate.case_buffer import CaseBuffer, Cases
 from stream_perc.certificate.constraints import Combination
 from stream_perc.core.arrays import Floats, Ints, Longs, Rows
+from stream_perc.core.elementary import golden_fraction
 from stream_perc.core.jit import noalloc_kernel
 from stream_perc.core.state import Part, Stateful, Value, require
 from stream_perc.learners.linear.perceptron import entries
@@ -21,7 +22,6 @@ SAMPLED = 1 / 6
 them, a class that came early would be judged only against the classes that had come by then."""
 
 _SLOTS = 1 << 14
-_GOLDEN = (math.sqrt(5) - 1) / 2
 
 
 class WorkingSet(Stateful):
@@ -48,7 +48,7 @@ class WorkingSet(Stateful):
         """Offer the first cases, one for each slack. Returns how many it looked at before it was full."""
         wanted = slack < self.max_slack
         if self.max_slack < math.inf:
-            wanted |= _sample_key(cases.position[: len(slack)]) < self._sample_rate
+            wanted |= golden_fraction(cases.position[: len(slack)]) < self._sample_rate
         which = np.flatnonzero(wanted)
         if not len(which):
             return len(slack)
@@ -64,7 +64,7 @@ class WorkingSet(Stateful):
 
         Returns the support as it is numbered now, and whether part of it had to go.
         """
-        cases, keys = self.buffer.held, _sample_key(self.buffer.held.position)
+        cases, keys = self.buffer.held, golden_fraction(self.buffer.held.position)
         quota = int(len(keys) * (KEPT if sample_only else SAMPLED))
         self._sample_rate = min(self._sample_rate, float(np.partition(keys, quota)[quota]))
         weight = np.bincount(support.example, support.weight, len(keys))
@@ -94,12 +94,6 @@ class WorkingSet(Stateful):
         self._bytes = int(cases.nbytes(every).sum())
         self._hashes.fill(0)
         _keep_new(self._hashes, cases.scaled, cases.labels, every, np.zeros_like(every), (cases.size, 1))
-
-
-def _sample_key(position: Longs) -> Floats:
-    """A number in [0, 1) for each position, spread evenly over any run or regular pattern of them."""
-    turns = position * _GOLDEN
-    return np.asarray(turns - np.floor(turns))
 
 
 @noalloc_kernel

@@ -1,12 +1,14 @@
-"""exp and log from arithmetic alone.
+"""Elementary functions for kernels, with exp and log from arithmetic alone.
 
 The C library's differ in the last bit from one processor to the next, and a model must replay exactly on
 any of them. These also vectorise. Both are good to about 1e-11.
 """
 
 import math
+from typing import Any
 
 import numpy as np
+from numba.extending import register_jitable
 
 from stream_perc.core.arrays import Floats
 from stream_perc.core.jit import inline_subroutine
@@ -14,8 +16,8 @@ from stream_perc.core.kernel_types import Index
 
 LN2 = 0.6931471805599453
 ROOT_HALF_BITS = 0x3FE6A09E667F3BCD
-STRAIGHT = 4.0
-"""`squash` changes nothing up to this size."""
+SQUASH_ABOVE = 4.0
+GOLDEN_RATIO = (math.sqrt(5) - 1) / 2
 
 
 @inline_subroutine
@@ -49,7 +51,7 @@ def moderation(variance: float) -> float:
 
 
 @inline_subroutine
-def odds_to_chances(lead: float) -> tuple[float, float]:
+def two_class_softmax(lead: float) -> tuple[float, float]:
     """The probabilities of two classes, the second of which leads by these log odds."""
     odds = exp(-abs(lead))
     likelier = 1 / (1 + odds)
@@ -59,9 +61,6 @@ def odds_to_chances(lead: float) -> tuple[float, float]:
 @inline_subroutine
 def softmax(scores: Floats, i: Index, out: Floats) -> None:
     """The probabilities that row i of the scores stands for."""
-    if len(out) == 2:
-        out[0], out[1] = odds_to_chances(scores[i, 1] - scores[i, 0])
-        return
     top = scores[i, 0]
     for c in range(1, len(out)):
         top = max(top, scores[i, c])
@@ -77,8 +76,6 @@ def softmax(scores: Floats, i: Index, out: Floats) -> None:
 @inline_subroutine
 def best_but(scores: Floats, i: Index, excluded: Index) -> int:
     """The class with the highest score in row i, the first of equals, leaving one out (or none, for -1)."""
-    if scores.shape[1] == 2:
-        return int(excluded == 0) | int(excluded != 1) & int(scores[i, 1] > scores[i, 0])
     best = 1 if excluded == 0 else 0
     for c in range(best + 1, scores.shape[1]):
         if c != excluded and scores[i, c] > scores[i, best]:
@@ -90,4 +87,14 @@ def best_but(scores: Floats, i: Index, excluded: Index) -> int:
 def squash(z: float) -> float:
     """z itself within ±4, then growing as its root, up to ±8: long tails would swamp the steps."""
     size = abs(z)
-    return z if size <= STRAIGHT else math.copysign(min(2 + 2 * math.sqrt(size - 3), 8.0), z)
+    return z if size <= SQUASH_ABOVE else math.copysign(min(2 + 2 * math.sqrt(size - 3), 8.0), z)
+
+
+@register_jitable(inline="always")  # type: ignore[untyped-decorator]
+def golden_fraction(position: Any) -> Any:
+    """A number in [0, 1) for sampling without a seed, spread evenly over any run or cycle of positions.
+
+    It takes a number in a kernel, or an array in Python.
+    """
+    turns = position * GOLDEN_RATIO
+    return turns - np.floor(turns)

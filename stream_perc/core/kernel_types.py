@@ -7,7 +7,7 @@ import numpy as np
 from stream_perc.core.arrays import Bytes, Floats, Ints, Longs
 from stream_perc.core.examples import Examples
 
-ALL, MET = range(2)
+ALL, KNOWN = range(2)
 
 Index: TypeAlias = int | np.integer[Any]
 """Kernels cast these, since numba compiles anew for each literal and tests every signed index."""
@@ -21,25 +21,25 @@ class LabelledRows(NamedTuple):
     data: Floats
     labels: Ints
     kinds: Bytes
+    longest: int
+    """The most entries in a row."""
 
     @classmethod
     def of(cls, batch: Examples, which: slice = slice(None)) -> Self:
-        return cls(*batch.rows.take(which), batch.labels[which], batch.kinds)
-
-    def longest(self) -> int:
-        """The most entries in a row."""
-        return int((self.indptr[1:] - self.indptr[:-1]).max(initial=0))
+        rows = batch.rows.take(which)
+        longest = int((rows.indptr[1:] - rows.indptr[:-1]).max(initial=0))
+        return cls(*rows, batch.labels[which], batch.kinds, longest)
 
 
-class Vector(NamedTuple):
+class SparseVector(NamedTuple):
     """Room for one sparse vector, of which `size[ALL]` entries are in use.
 
-    `size[MET]` of them are features that a label has taught. Only those may count towards a score, since an
-    event sent only for a prediction comes without the others.
+    `size[KNOWN]` of them are features that have come with a label. Only those may count towards a score,
+    since an event sent only for a prediction comes without the others.
     """
 
-    feature: Ints
-    value: Floats
+    indices: Ints
+    data: Floats
     size: Longs
 
     @classmethod

@@ -5,6 +5,7 @@ from typing import ClassVar, NamedTuple, Protocol
 
 from stream_perc.core.arrays import Flags, Floats, Ints, Rows
 from stream_perc.core.examples import Examples
+from stream_perc.core.state import Stateful
 
 
 class Linear(NamedTuple):
@@ -28,7 +29,7 @@ class Mixable(Protocol):
     def adopt(self, rule: Linear) -> None: ...
 
 
-class Learner(ABC):
+class Learner(Stateful, ABC):
     """An exact online learner: its state depends on the order of the labelled rows and on nothing else."""
 
     calibrated: ClassVar[bool] = False

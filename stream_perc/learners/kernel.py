@@ -9,19 +9,21 @@ from stream_perc.core.arrays import Floats, Ints, grown
 from stream_perc.core.elementary import best_but, exp
 from stream_perc.core.examples import Examples
 from stream_perc.core.jit import noalloc_kernel, subroutine
-from stream_perc.core.kernel_types import ALL, LabelledRows, Vector
-from stream_perc.features.running_scaler import REACH, RunningScaler, ScalerArrays, standardise
-from stream_perc.learners.growing import BaseLearner
+from stream_perc.core.kernel_types import ALL, LabelledRows, SparseVector
+from stream_perc.core.state import Array, Named, Part, Size
+from stream_perc.features.running_scaler import MAX_DEVIATIONS, RunningScaler, ScalerArrays, standardise
+from stream_perc.learners.class_incremental import ClassIncrementalLearner
 
 NAMES = ("rbf", "polynomial", "ntk")
 RBF, POLYNOMIAL, NTK = range(3)
 BUDGET = 512
+"""The most support vectors. Each adds to the cost of every row."""
 COLUMNS = 512
 """Features beyond these share columns."""
 AGGRESSIVENESS = 0.5
 TOLERANCE = 0.1
 """A hinge loss below this is not worth a place in the budget."""
-SEEN, STORED, ENERGY = range(3)
+N_SEEN, N_STORED, MEAN_SQUARE = range(3)
 
 
 def gram(name: str, a: Floats, b: Floats) -> Floats:
@@ -57,89 +59,105 @@ def _tangent(cosine: float) -> float:
     return (2 * cosine * math.acos(-cosine) + math.sqrt(1 - cosine * cosine)) / (2 * math.pi)
 
 
-class Support(NamedTuple):
+class SupportVectors(NamedTuple):
     vectors: Floats
     """By column, then by support vector."""
     squares: Floats
     steps: Floats
     sides: Ints
     """The class that each one speaks for, and the class that it speaks against."""
-    tally: Floats
+    stats: Floats
 
 
 class KernelScratch(NamedTuple):
-    standard: Vector
+    scaled: SparseVector
     x: Floats
     products: Floats
 
 
-class KernelLearner(BaseLearner):
-    """The passive-aggressive rule in a kernel's space. A new support vector replaces the oldest."""
+class KernelLearner(ClassIncrementalLearner):
+    """The passive-aggressive rule in a kernel's space, for curved boundaries such as XOR.
 
-    stored = ("classes", "standardiser", "squares", "steps", "sides", "tally")
-    by_feature = ("vectors",)
+    This is PA-I of Crammer, Dekel, Keshet, Shalev-Shwartz and Singer (2006), on a budget: a new support
+    vector replaces the oldest.
+
+    >>> from river import datasets, evaluate, metrics
+    >>> from stream_perc import Classifier
+    >>> evaluate.progressive_val_score(datasets.Bananas(), Classifier("kernel"), metrics.Accuracy())
+    Accuracy: 85.45%
+    """
+
+    schema = {
+        "classes": Size("classes"),
+        "scaler": Part(),
+        "vectors": Array(float, None, BUDGET, trim=True),
+        "squares": Array(float, BUDGET),
+        "steps": Array(float, BUDGET),
+        "sides": Array(np.int32, BUDGET, 2, within=(0, "classes")),
+        "stats": Named("n_seen", "n_stored", "mean_square"),
+    }
 
     def __init__(self, name: str = "rbf") -> None:
         self.kind = NAMES.index(name)
-        self.standardiser = RunningScaler()
+        self.scaler = RunningScaler()
         self.vectors = np.zeros((0, BUDGET))
         self.squares = np.zeros(BUDGET)
         self.steps = np.zeros(BUDGET)
         self.sides = np.zeros((BUDGET, 2), np.int32)
-        self.tally = np.zeros(3)
+        self.stats = np.zeros(3)
 
     def step(self, batch: Examples) -> Floats:
         self.vectors = grown(self.vectors, min(len(batch.kinds), COLUMNS))
-        support = Support(self.vectors, self.squares, self.steps, self.sides, self.tally)
+        support = SupportVectors(self.vectors, self.squares, self.steps, self.sides, self.stats)
         scores = np.zeros((batch.rows.size, self.classes))
         examples = LabelledRows.of(batch)
-        work = KernelScratch(Vector.empty(examples.longest()), np.zeros(COLUMNS), np.empty(BUDGET))
-        _learn(self.kind, support, self.standardiser.view(len(batch.kinds)), examples, work, scores)
+        work = KernelScratch(SparseVector.empty(examples.longest), np.zeros(COLUMNS), np.empty(BUDGET))
+        _learn(self.kind, support, self.scaler.arrays(len(batch.kinds)), examples, work, scores)
         return scores
 
-    def widen(self, classes: int) -> None:
-        """Support vectors name their classes, so there is nothing to widen."""
+    def add_classes(self, classes: int) -> None:
+        """Support vectors name their classes, so there is nothing to grow."""
 
 
 @noalloc_kernel
 def _learn(
     kind: int,
-    support: Support,
-    scale: ScalerArrays,
+    support: SupportVectors,
+    scaler: ScalerArrays,
     examples: LabelledRows,
     work: KernelScratch,
     scores: Floats,
 ) -> None:
-    vectors, squares, steps, sides, tally = support
-    standard, x, products = work
+    vectors, squares, steps, sides, stats = support
+    scaled, x, products = work
     for i in range(len(scores)):
-        standardise(scale, examples, i, standard)
-        size = min(int(tally[STORED]), BUDGET)
-        square = _fold(standard, x, np.bool_(True))
-        _project(vectors, size, standard, products)
-        unit = 1 / max(tally[ENERGY], 1.0)
+        standardise(scaler, examples, i, scaled)
+        size = min(int(stats[N_STORED]), BUDGET)
+        square = _fold(scaled, x, np.bool_(True))
+        _project(vectors, size, scaled, products)
+        unit = 1 / max(stats[MEAN_SQUARE], 1.0)
         _similarities(kind, products[:size], square, squares, unit)
         _vote(support, products[:size], scores[i])
         label = np.int64(examples.labels[i])
         if label >= 0:
-            square += _fold(standard, x, np.bool_(False))
-            tally[SEEN] += 1
-            tally[ENERGY] += (square - tally[ENERGY]) / tally[SEEN]
+            square += _fold(scaled, x, np.bool_(False))
+            stats[N_SEEN] += 1
+            stats[MEAN_SQUARE] += (square - stats[MEAN_SQUARE]) / stats[N_SEEN]
             rival = best_but(scores, i, label)
             loss = 1 - (scores[i, label] - scores[i, rival])
             if loss > TOLERANCE:
-                s = int(tally[STORED]) % BUDGET
-                tally[STORED] += 1
+                s = int(stats[N_STORED]) % BUDGET
+                stats[N_STORED] += 1
                 squares[s], steps[s] = square, min(AGGRESSIVENESS, loss / 2)
                 sides[s, 0], sides[s, 1] = label, rival
                 for j in range(min(len(vectors), COLUMNS)):
                     vectors[j, s] = x[j]
-        for k in range(standard.size[ALL]):
-            x[max(standard.feature[k], ~standard.feature[k]) % COLUMNS] = 0.0
+        for k in range(scaled.size[ALL]):
+            x[max(scaled.indices[k], ~scaled.indices[k]) % COLUMNS] = 0.0
 
 
 @subroutine
-def _vote(support: Support, similarities: Floats, scores: Floats) -> None:
+def _vote(support: SupportVectors, similarities: Floats, scores: Floats) -> None:
     steps, sides = support.steps, support.sides
     if len(scores) == 2:
         # A sum in a register is several times quicker than one in memory.
@@ -154,12 +172,12 @@ def _vote(support: Support, similarities: Floats, scores: Floats) -> None:
 
 
 @subroutine
-def _fold(standard: Vector, x: Floats, met: np.bool_) -> float:
-    """Add to x the features that have been met, or the others. Returns the growth of its squared length."""
+def _fold(scaled: SparseVector, x: Floats, known: np.bool_) -> float:
+    """Add to x the known features, or the others. Returns the growth of its squared length."""
     square = 0.0
-    for k in range(standard.size[ALL]):
-        j, z = standard.feature[k], min(max(standard.value[k], -REACH), REACH)
-        if (j >= 0) == met:
+    for k in range(scaled.size[ALL]):
+        j, z = scaled.indices[k], min(max(scaled.data[k], -MAX_DEVIATIONS), MAX_DEVIATIONS)
+        if (j >= 0) == known:
             column = max(j, ~j) % COLUMNS
             square += z * (z + 2 * x[column])
             x[column] += z
@@ -167,12 +185,12 @@ def _fold(standard: Vector, x: Floats, met: np.bool_) -> float:
 
 
 @subroutine
-def _project(vectors: Floats, size: int, standard: Vector, products: Floats) -> None:
+def _project(vectors: Floats, size: int, scaled: SparseVector, products: Floats) -> None:
     """The row's product with each support vector."""
     for s in range(size):
         products[s] = 0.0
-    for k in range(standard.size[ALL]):
-        if standard.feature[k] >= 0:
-            column, z = standard.feature[k] % COLUMNS, min(max(standard.value[k], -REACH), REACH)
+    for k in range(scaled.size[ALL]):
+        if scaled.indices[k] >= 0:
+            column, z = scaled.indices[k] % COLUMNS, min(max(scaled.data[k], -MAX_DEVIATIONS), MAX_DEVIATIONS)
             for s in range(size):
                 products[s] += z * vectors[column, s]

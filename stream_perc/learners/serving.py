@@ -7,7 +7,7 @@ import numpy as np
 
 from stream_perc.core.arrays import Bytes, Flags, Floats, Ints, Rows
 from stream_perc.core.elementary import softmax
-from stream_perc.core.examples import Examples, Origins
+from stream_perc.core.examples import Examples
 from stream_perc.core.jit import noalloc_kernel
 from stream_perc.core.state import Part, State, Stateful
 from stream_perc.learners.base import Learner, Linear, Mixable
@@ -32,9 +32,9 @@ def _probabilities(scores: Floats, out: Floats) -> None:
 class Serving(Stateful):
     schema = {"perceptron": Part(), "learner": Part(at="_own_learner"), "calibrator": Part()}
 
-    def __init__(self, settings: ModelSettings, watcher: UpdateObserver) -> None:
+    def __init__(self, settings: ModelSettings, observer: UpdateObserver) -> None:
         self._settings = settings
-        self.perceptron = CertifiedPerceptron(settings.scale, settings.bias, watcher)
+        self.perceptron = CertifiedPerceptron(settings.scale, settings.bias, observer)
         self.learner: Learner = (
             self.perceptron if settings.learner == "perceptron" else make_learner(settings)
         )
@@ -72,17 +72,17 @@ class Serving(Stateful):
 
     def prepare_to_mix(self, kinds: Bytes, classes: int) -> None:
         """Make room for others' features and classes. The certified perceptron itself is never mixed."""
-        self._part()
+        self._detach_learner()
         nothing = Rows.dense(np.zeros((0, 0))), np.zeros(0, np.int32)
-        self.run(Examples(*nothing, max(classes, 2), kinds, Origins.numbered(0)))
+        self.run(Examples.of(*nothing, classes=max(classes, 2), kinds=kinds))
         self.calibrator.admit(classes)
 
-    def start_over(self, watcher: UpdateObserver) -> None:
+    def start_over(self, observer: UpdateObserver) -> None:
         """The certified perceptron starts from zero, and the serving learner goes on as it was."""
-        self._part()
-        self.perceptron = CertifiedPerceptron(self._settings.scale, self._settings.bias, watcher)
+        self._detach_learner()
+        self.perceptron = CertifiedPerceptron(self._settings.scale, self._settings.bias, observer)
 
-    def _part(self) -> None:
+    def _detach_learner(self) -> None:
         """If the certified perceptron serves, let a copy of it serve from now on."""
         if self.learner is self.perceptron:
             self.learner = self.perceptron.detached()
@@ -97,5 +97,5 @@ class Serving(Stateful):
 
     def restore(self, state: State, shared: Mapping[str, int] | None = None) -> None:
         if state.get("learner"):
-            self._part()
+            self._detach_learner()
         super().restore(state, shared)

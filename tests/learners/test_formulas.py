@@ -6,7 +6,7 @@ import pytest
 from stream_perc.core import elementary
 from stream_perc.core.examples import LEVEL
 from stream_perc.core.jit import noalloc_kernel
-from stream_perc.learners.ensemble.kalman import observe
+from stream_perc.learners.ensemble.kalman import kalman_update
 from stream_perc.learners.kernel import BUDGET, NAMES, KernelLearner, gram
 from stream_perc.learners.linear.arow import Arow
 from stream_perc.learners.linear.logistic import Logistic
@@ -16,9 +16,9 @@ from tests.streams import as_batch, planted
 
 
 def unscaled(learner, points, labels, classes):
-    """The learner's scores when its standardiser is made to leave the values as they are."""
-    learner.admit(classes)
-    learner.standardiser.assume(np.ones(points.shape[1]))
+    """The learner's scores when its scaler is made to leave the values as they are."""
+    learner.ensure_classes(classes)
+    learner.scaler.assume_weights(np.ones(points.shape[1]))
     batch = as_batch(points, labels, classes)
     return learner.run(batch._replace(kinds=batch.kinds + LEVEL))
 
@@ -31,12 +31,12 @@ def exps_and_logs(values, out):
 
 
 @noalloc_kernel
-def observe_all(mean, covariance, points, signs, stray, work):
+def update_all(mean, covariance, points, signs, noise_odds, work):
     for i in range(len(points)):
         score = 0.0
         for a in range(len(mean)):
             score += signs[i] * mean[a] * points[i, a]
-        observe(mean, covariance, points[i], work, 1 / (1 + np.exp(-score)), stray, signs[i])
+        kalman_update(mean, covariance, points[i], work, 1 / (1 + np.exp(-score)), noise_odds, signs[i])
 
 
 def test_exp_and_log():
@@ -94,10 +94,10 @@ def test_kernels_learn_xor(name, blur):
     np.testing.assert_array_equal(scores[100:].argmax(axis=1), labels[100:])
 
 
-@pytest.mark.parametrize("stray", [0.0, 0.05])
-def test_full_covariance_update(stray):
+@pytest.mark.parametrize("noise_odds", [0.0, 0.05])
+def test_full_covariance_update(noise_odds):
     points, labels = planted(6, 300, noise=0.1)
     mean, covariance = np.zeros(5), np.eye(5)
-    observe_all(mean, covariance, points, 2.0 * labels - 1, stray, np.empty(5))
-    for ours, expected in zip((mean, covariance), naive.kalman(points, labels, stray), strict=True):
+    update_all(mean, covariance, points, 2.0 * labels - 1, noise_odds, np.empty(5))
+    for ours, expected in zip((mean, covariance), naive.kalman(points, labels, noise_odds), strict=True):
         np.testing.assert_allclose(ours, expected, atol=1e-7)

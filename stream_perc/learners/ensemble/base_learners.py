@@ -1,249 +1,227 @@
-"""The pool's members, run side by side on each row and stacked."""
+"""The ensemble's members, run side by side on each row and stacked."""
 
-from typing import NamedTuple, Self
+from collections.abc import Callable, Collection, Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from stream_perc.core.arrays import Floats, Longs, grown
 from stream_perc.core.elementary import best_but, log
-from stream_perc.core.jit import inline_subroutine, noalloc_kernel
-from stream_perc.core.kernel_types import LabelledRows
-from stream_perc.core.state import State
+from stream_perc.core.jit import inline_kernel, noalloc_kernel
+from stream_perc.core.kernel_types import LabelledRows, SparseVector
+from stream_perc.core.state import Part, Parts, Size, State, Stateful, Value, require
+from stream_perc.features.running_scaler import ScalerArrays, standardise
 from stream_perc.learners.ensemble import schedule
-from stream_perc.learners.ensemble.dense_window import BLOCK, Dense, DenseWindow, remember, rescale, scatter
-from stream_perc.learners.ensemble.members.additive import SPARE, Additive, Terms, expand
-from stream_perc.learners.ensemble.members.forest import TREES, Forest, Trees, consult, descend
-from stream_perc.learners.ensemble.members.gaussian_nb import GaussianNB, liken
-from stream_perc.learners.ensemble.members.multinomial_nb import count_terms
-from stream_perc.learners.ensemble.members.neighbours import Memory, Neighbours, poll, retract
-from stream_perc.learners.ensemble.members.newton import Newton, Posterior, filter_dense
-from stream_perc.learners.ensemble.schedule import (
-    ADDITIVE,
-    BAYES,
-    CENTROID,
-    FOREST,
-    FREQUENCY,
-    LOGISTIC,
-    NEARBY,
-    NEAREST,
-    NEWTON,
-    NORMAL,
-    PRIOR,
-    TRACKER,
+from stream_perc.learners.ensemble.dense_window import WindowArrays, append_to_window, load_block
+from stream_perc.learners.ensemble.member import (
+    REVIEW_INTERVAL,
+    MemberBlock,
+    MemberReview,
+    MemberRow,
+    SharedFeatures,
 )
-from stream_perc.learners.ensemble.stacker import SINCE, Blend, Stacker, alarmed, blend
-from stream_perc.learners.growing import Stored
-from stream_perc.learners.linear.diagonal import DiagonalArrays, prepare
-from stream_perc.learners.linear.logistic import Logistic, filter_row
+from stream_perc.learners.ensemble.members.registry import MEMBERS
+from stream_perc.learners.ensemble.stacker import Prior, Stacker, StackerArrays, detect_drift, stack
+from stream_perc.learners.ensemble.terms import SPARE_TERMS, TermArrays, expand_terms
 
+PRIORS = {name: prior for member in MEMBERS for name, prior in member.inputs().items()}
+PRIORS["class_counts"] = Prior(0.0)
+"""The stacker's last input is the log of each class's count."""
 ESTABLISHED = 8
-"""A class's first examples surprise any learner, so they are no sign of a change."""
+"""A class's first examples surprise any learner, so this many are no sign of a drift."""
+
+COUNTED = {m.name: list(PRIORS).index(next(iter(m.inputs()))) for m in MEMBERS if m.cost is None}
+"""The members that see every event, and the input whose mistakes are counted for each."""
+_COUNTED_INPUTS = tuple(COUNTED.values())
 
 
-class Members(NamedTuple):
-    logistic: DiagonalArrays
-    terms: Terms
-    dense: Dense
-    newton: Posterior
-    tracker: Posterior
-    trees: Trees
-    memory: Memory
-    normals: Floats
-    stack: Blend
-    counts: Floats
+class SharedArrays(NamedTuple):
+    class_counts: Floats
+    scaler: ScalerArrays
+    scaled: SparseVector
+    terms: TermArrays
+    window: WindowArrays
     work: Floats
-    votes: Floats
-    """The neighbours' two, for each row in hand."""
 
 
-class Output(NamedTuple):
-    scores: Floats
-    mistakes: Longs
-    """Of the first members."""
+class BaseLearners(Stateful):
+    """The members and their stacker. Reviews come between rows, further apart as the labels add up."""
 
-
-class BaseLearners(Stored):
-    """Between rows, at counts of labels that grow further apart with its age, the team is reviewed."""
-
-    stored = (
-        *("logistic", "additive", "columns", "newton", "tracker", "forest", "neighbours", "normals"),
-        *("stack", "counts", "age", "due", "woken"),
-    )
+    schema = {
+        "classes": Size("classes", at="shared.classes"),
+        "columns": Size("columns", at="shared.window.width"),
+        "shared": Part(),
+        "members": Parts(),
+        "stacker": Part(),
+        **{name: Value(int) for name in ("age", "next_review", "trial_start")},
+    }
 
     def __init__(self) -> None:
-        self.logistic, self.additive, self.columns = Logistic(), Additive(), DenseWindow()
-        self.forest, self.neighbours, self.normals = Forest(), Neighbours(), GaussianNB()
-        self.counts = np.zeros(2)
-        self.due = 1
-        """The age at the next review."""
-        self._begin(0, thrift=0.0)
-        self._fit(thrift=0.0)
+        self.shared, self.stacker = SharedFeatures(), Stacker(PRIORS)
+        self.members = {member.name: member(self.shared) for member in MEMBERS}
+        self.age = 0
+        """Labels since the latest drift."""
+        self.next_review, self.trial_start = 1, schedule.first_trial(budget=0.0)
+        self._review_members(self.members, budget=0.0)
 
-    def _begin(self, age: int, thrift: float) -> None:
-        self.age = age
-        """Labels since the rule last changed."""
-        self.woken = schedule.first_trial(thrift)
-        """The age at which the members' latest trial began."""
-        self.newton, self.tracker = Newton(drift=0.0, widest=128), Newton(drift=0.01, widest=32)
-        self.stack = Stacker(PRIOR)
+    def restore(self, state: State, shared: Mapping[str, int] | None = None) -> None:
+        """A member that the state lacks is fitted to the model, and gets a trial to earn a weight in."""
+        super().restore(state, shared)
+        missing = [name for name in self.members if name not in state["members"]]
+        for name in missing:
+            self.trial_start = max(self.trial_start, self.age)
+            self.stacker.restart(self.members[name].inputs())
+            self.members[name].add_classes()
+        self._review_members(missing, budget=0.0, resumed=missing)
 
-    @classmethod
-    def restored(cls, state: State) -> Self:
-        team = cls()
-        team.restore(state)
-        return team
+    def rebuild(self) -> None:
+        due_in = self.next_review - self.age
+        require(self.age >= 0 and 0 < due_in <= REVIEW_INTERVAL, "next_review: is out of range")
 
-    def restore(self, state: State) -> None:
-        super().restore(state)
-        if self.stack.uses(NEAREST):
-            self.neighbours.load(self.columns, self.due - self.age)
+    def copy(self) -> "BaseLearners":
+        clone = BaseLearners()
+        clone.restore(self.state())
+        return clone
 
-    def admit(self, classes: int) -> None:
-        self.logistic.admit(classes)
-        self.additive.view(classes, 0)
-        self.counts = grown(self.counts, classes)[:classes]
-        self.forest.widen(self.columns, classes)
-        self._resize()
+    def add_classes(self, classes: int) -> None:
+        self.shared.classes = classes
+        self.shared.class_counts = grown(self.shared.class_counts, classes)[:classes]
+        for member in self.members.values():
+            member.add_classes()
 
-    def run(self, examples: LabelledRows, output: Output, thrift: float) -> tuple[int, bool]:
-        """Stop at a review, at a change of rule, or when the terms need more room.
+    def run(self, examples: LabelledRows, scores: Floats, budget: float) -> tuple[int, bool, Longs]:
+        """Stop at a review, at a drift, or when the terms need more room.
 
-        Returns the rows done, and whether the rule changed.
+        Returns the rows done, whether a drift was detected, and the mistakes of the COUNTED members.
         """
-        classes, room, longest = len(self.counts), self.due - self.age, examples.longest()
-        members = Members(
-            self.logistic.view(len(examples.kinds), longest),
-            self.additive.view(classes, longest),
-            self.columns.view(room),
-            self.newton.view(thrift),
-            self.tracker.view(thrift),
-            self.forest.view(),
-            self.neighbours.memory,
-            self.normals.table,
-            self.stack.view(classes, thrift),
-            self.counts,
-            np.empty((4, classes)),
-            np.zeros((BLOCK, 2, classes)),
+        shared, room, longest = self.shared, self.next_review - self.age, examples.longest
+        arrays = SharedArrays(
+            shared.class_counts,
+            shared.scaler.arrays(len(examples.kinds)),
+            SparseVector.empty(longest),
+            shared.terms.arrays(shared.classes, longest),
+            shared.window.arrays(room),
+            np.empty((4, shared.classes)),
         )
-        done, learned, changed = _run(members, examples, room, output)
+        members = tuple(member.arrays(examples, budget) for member in self.members.values())
+        stacker, mistakes = self.stacker.arrays(shared.classes, budget), np.zeros(len(COUNTED), np.int64)
+        done, learned, drifted = _run(members, arrays, stacker, examples, room, scores, mistakes)
         self.age += learned
-        return done, changed
+        return done, drifted, mistakes
 
-    def review(self, thrift: float) -> None:
-        """Choose the columns, rest idle members, regrow some trees and weigh the columns by them."""
-        self.columns.review(self.logistic.standardiser)
-        if schedule.trial_due(self.age, self.woken):
-            self.woken = self.age
-            if not self.stack.uses(FOREST):
-                self.forest.regrow(self.columns, TREES)
-            self.stack.use_all()
+    def review(self, budget: float) -> None:
+        """Choose the columns and the members that run, and let each member refit."""
+        self.shared.window.review(self.shared.scaler)
+        resumed = []
+        if schedule.trial_due(self.age, self.trial_start):
+            self.trial_start = self.age
+            for name, member in self.members.items():
+                if not self.stacker.is_enabled(member.inputs()):
+                    self.stacker.restart(member.inputs())
+                    resumed.append(name)
         else:
-            schedule.rest_idle(self.stack, self.age, self.woken, thrift)
-        if self.stack.uses(FOREST):
-            self.forest.regrow(self.columns, schedule.trees_due(self.age, thrift))
-        self.due = schedule.next_review(self.stack, self.age, thrift)
-        self._fit(thrift)
+            schedule.disable_weak_members(self.stacker, self.age, self.trial_start, budget)
+        self.next_review = schedule.next_review(self.stacker, self.age, budget)
+        self._review_members(self.members, budget, resumed)
 
-    def start_over(self, thrift: float) -> None:
-        """After a change of rule: forget the examples from before it, and doubt what they taught."""
-        self._begin(int(self.stack.watch[SINCE]), thrift)
-        self.columns.keep(self.age)
-        # Rare features take long to learn again, so their weights are only halved, with their certainty.
-        self.logistic.table /= 2
-        self.additive.weights /= 2
-        self.additive.counts[:] = 0
-        self.forest.regrow(self.columns, TREES)
-        self.review(thrift)
+    def on_drift(self, budget: float) -> None:
+        """Forget the examples from before the drift, and doubt what they taught."""
+        self.age, self.trial_start = self.stacker.labels_since_drift, schedule.first_trial(budget)
+        self.stacker = Stacker(PRIORS)
+        self.shared.window.keep(self.age)
+        for member in self.members.values():
+            member.on_drift()
+        self.review(budget)
 
-    def _resize(self) -> None:
-        for belief in (self.newton, self.tracker):
-            belief.resize(self.columns.width, len(self.counts))
-        if self.stack.uses(NORMAL):
-            self.normals.fit(self.columns, len(self.counts))
+    def _review_members(self, names: Collection[str], budget: float, resumed: Collection[str] = ()) -> None:
+        judged = schedule.short_trial_over(self.age, self.trial_start)
+        for name in names:
+            inputs = self.members[name].inputs()
+            enabled = self.stacker.is_enabled(inputs)
+            evidence = self.stacker.evidence(inputs) if judged and enabled else None
+            review = MemberReview(self.age, budget, enabled, name in resumed, evidence, self.members)
+            self.members[name].review(review)
 
-    def _fit(self, thrift: float) -> None:
-        self._resize()
-        if self.stack.uses(NEAREST):
-            share = schedule.reach_earned(self.stack, self.age, self.woken, thrift)
-            relevance = self.forest.relevance(self.columns.width)
-            self.neighbours.review(self.columns, relevance, len(self.counts), share)
-            self.neighbours.load(self.columns, self.due - self.age)
+
+def _chain(m: int, first_input: int) -> tuple[Callable[..., None], Callable[..., None]]:
+    """The `look_ahead` and the `step` of the members from the m-th on, each as one function.
+
+    They are pasted into `_run` as a direct call for each member. A loop with `literal_unroll` cost 0.6 µs a
+    row, and functions passed as arguments defeat numba's cache.
+    """
+    if m == len(MEMBERS):
+        return _nothing, _nothing
+    member, next_input = MEMBERS[m], first_input + len(MEMBERS[m].priors)
+    look_ahead, step, least_width = member.look_ahead, member.step, int(member.needs_columns)
+    others_look_ahead, others_step = _chain(m + 1, next_input)
+
+    @inline_kernel
+    def all_look_ahead(members: Any, enabled: Floats, block: MemberBlock, inputs: Floats) -> None:
+        if enabled[first_input] and block.raw.shape[1] > least_width:
+            look_ahead(members[m], block)
+        others_look_ahead(members, enabled, block, inputs)
+
+    @inline_kernel
+    def all_step(members: Any, enabled: Floats, row: MemberRow, inputs: Floats) -> None:
+        if enabled[first_input] and len(row.dense) > least_width:
+            scores = inputs[first_input:next_input]
+            for k in range(len(scores)):
+                for c in range(scores.shape[1]):
+                    scores[k, c] = 0.0
+            step(members[m], row, scores)
+        others_step(members, enabled, row, inputs)
+
+    return all_look_ahead, all_step
+
+
+@inline_kernel
+def _nothing(members: Any, enabled: Floats, given: Any, inputs: Floats) -> None:
+    pass
+
+
+_look_ahead, _step = _chain(0, 0)
 
 
 @noalloc_kernel
-def _run(members: Members, examples: LabelledRows, room: int, output: Output) -> tuple[int, int, bool]:
-    logistic, terms, dense, newton, tracker, trees, memory, normals, stack, counts, work, votes = members
-    inputs, awake, chances, frequencies, logs = stack.inputs, stack.variances, work[1], work[2], work[3]
-    learned, total, crowded = 0, 0.0, terms.size[0] + SPARE
+def _run(
+    members: tuple[Any, ...],
+    shared: SharedArrays,
+    stacker: StackerArrays,
+    examples: LabelledRows,
+    room: int,
+    scores: Floats,
+    mistakes: Longs,
+) -> tuple[int, int, bool]:
+    counts, scaler, scaled, terms, window, work = shared
+    inputs, frequencies, log_counts = stacker.inputs, work[2], work[3]
+    learned, total, most_terms = 0, 0.0, terms.size[0] + SPARE_TERMS
     for c in range(len(counts)):
         total += counts[c] + 1
-        logs[c] = log(counts[c] + 1)
+        log_counts[c] = log(counts[c] + 1)
     start = stop = 0
-    kept, wide = memory.size[0], len(dense.gain) > 0
     for i in range(len(examples.labels)):
         if i == stop:
-            start, stop = i, i + _look_ahead(dense, trees, memory, votes, awake, examples, i, room - learned)
+            size = load_block(window, examples, i, room - learned)
+            start, stop = i, i + size
+            block = MemberBlock(examples.labels[start:stop], window.raw[:size], window.scaled[:size])
+            _look_ahead(members, stacker.prior_variances, block, inputs)
         label, r = np.int64(examples.labels[i]), i - start
         for c in range(len(counts)):
-            for m in range(BAYES, FREQUENCY):
-                inputs[m, c] = 0.0
-            inputs[NEAREST, c], inputs[NEARBY, c] = votes[r, 0, c], votes[r, 1, c]
-            inputs[FREQUENCY, c], frequencies[c] = logs[c], (counts[c] + 1) / (total + learned)
-        prepare(logistic, examples, i)
-        filter_row(logistic.table, logistic.biased, label, inputs, np.int64(LOGISTIC), work)
-        expand(terms, logistic.scale, logistic.standard, examples, i)
-        filter_row(terms.weights, terms.row, label, inputs, np.int64(ADDITIVE), work)
-        if awake[BAYES]:
-            count_terms(terms, label, inputs[BAYES])
-        if awake[TRACKER]:
-            filter_dense(tracker, dense.standard[r], label, frequencies, inputs, np.int64(TRACKER), chances)
-        if awake[NEWTON] and wide:
-            filter_dense(newton, dense.standard[r], label, frequencies, inputs, np.int64(NEWTON), chances)
-        if awake[FOREST] and wide:
-            consult(trees, r, label, inputs[FOREST])
-        if awake[NORMAL]:
-            liken(normals, dense.standard[r], inputs[NORMAL], inputs[CENTROID])
-        blend(stack, label, output.scores, i, chances)
+            inputs[-1, c], frequencies[c] = log_counts[c], (counts[c] + 1) / (total + learned)
+        standardise(scaler, examples, i, scaled)
+        expand_terms(terms, scaler, scaled, examples, i)
+        row = MemberRow(label, r, scaled, terms.row, terms.size[0], window.scaled[r], frequencies, work[:2])
+        _step(members, stacker.prior_variances, row, inputs)
+        stack(stacker, label, scores, i, work[1])
         if label < 0:
             continue
-        for m in range(len(output.mistakes)):
-            output.mistakes[m] += counts[label] == 0 or best_but(inputs, m, np.int64(-1)) != label
-        remember(dense, r, label)
+        for k in range(len(mistakes)):
+            mistakes[k] += counts[label] == 0 or best_but(inputs, _COUNTED_INPUTS[k], -1) != label
+        append_to_window(window, r, label)
         counts[label] += 1
-        logs[label] = log(counts[label] + 1)
+        log_counts[label] = log(counts[label] + 1)
         learned += 1
-        changed = counts[label] > ESTABLISHED and alarmed(stack, label, output.scores, i)
-        if changed or learned == room or terms.size[0] > crowded:
-            retract(memory, kept + learned)
-            return i + 1, learned, changed
+        drifted = counts[label] > ESTABLISHED and detect_drift(stacker, label, scores, i)
+        if drifted or learned == room or terms.size[0] > most_terms:
+            return i + 1, learned, drifted
     return len(examples.labels), learned, False
-
-
-@inline_subroutine
-def _look_ahead(
-    dense: Dense,
-    trees: Trees,
-    memory: Memory,
-    votes: Floats,
-    awake: Floats,
-    examples: LabelledRows,
-    start: int,
-    room: int,
-) -> int:
-    """Take rows in hand, with at most `room` labels, and return how many.
-
-    The forest and the neighbours each fill the processor's cache, so they take several rows at a turn.
-    """
-    most = min(BLOCK if awake[FOREST] + awake[NEAREST] else 1, len(examples.labels) - start)
-    rows = 0
-    while rows < most and room:
-        scatter(dense, examples, start + rows, rows)
-        if awake[NEWTON] + awake[TRACKER] + awake[NEAREST] + awake[NORMAL]:
-            rescale(dense, dense.raw[rows, 1:], dense.standard[rows])
-        room -= examples.labels[start + rows] >= 0
-        rows += 1
-    if awake[FOREST] and len(dense.gain):
-        descend(trees, dense.raw[:rows])
-    for r in range(rows if awake[NEAREST] and len(dense.gain) else 0):
-        poll(memory, dense.standard[r], np.int64(examples.labels[start + r]), votes[r, 0], votes[r, 1])
-    return rows

@@ -33,13 +33,13 @@ class Tree(NamedTuple):
     """By column, the Gini impurity that the splits removed."""
 
 
-class Growth(NamedTuple):
+class TreeScratch(NamedTuple):
     window: Floats
     labels: Ints
     seed: Longs
     spans: Longs
     """By node: its part of the order, its parent and its level."""
-    tally: Ints
+    class_counts: Ints
     """By node and class, its examples."""
     columns: Ints
     """By try."""
@@ -52,52 +52,50 @@ class Growth(NamedTuple):
     @classmethod
     def of(cls, window: Floats, labels: Ints, seed: Longs, nodes: int, classes: int) -> Self:
         tries = int(2 * math.sqrt(window.shape[1])) + 2
-        spans, tally = np.zeros((nodes, 4), np.int64), np.empty((nodes, classes), np.int32)
-        above, sampled = np.empty((classes, tries), np.int32), np.empty(classes, np.int32)
-        return cls(
-            window, labels, seed, spans, tally, np.empty(tries, np.int32), np.empty(tries), above, sampled
-        )
+        spans, counts = np.zeros((nodes, 4), np.int64), np.empty((nodes, classes), np.int32)
+        by_try = np.empty(tries, np.int32), np.empty(tries), np.empty((classes, tries), np.int32)
+        return cls(window, labels, seed, spans, counts, *by_try, np.empty(classes, np.int32))
 
 
 @noalloc_kernel
-def grow(tree: Tree, growth: Growth, order: Longs) -> None:
+def grow(tree: Tree, scratch: TreeScratch, order: Longs) -> None:
     """From these rows of the window, breadth first, until the nodes run out."""
-    spans, tally = growth.spans, growth.tally
+    spans, class_counts = scratch.spans, scratch.class_counts
     spans[0, STOP] = len(order)
-    _count(tally[0], growth.labels, order)
+    _count(class_counts[0], scratch.labels, order)
     smallest = max(3, len(order) * 5 // (2 * len(spans)))
     n, made = np.int64(0), 1
     while n < made:
         start, stop, level, node = spans[n, START], spans[n, STOP], spans[n, LEVEL], tree.nodes[n]
         node["column"], node["threshold"], node["child"] = 0, NEVER, n
-        rows, mixed = order[start:stop], _inherit(tree.counts, growth, n)
+        rows, mixed = order[start:stop], _inherit(tree.counts, scratch, n)
         if mixed and len(rows) >= smallest and level < DEPTH and made + 2 <= len(spans):
-            gain, a, cut = _best_split(growth, rows)
-            middle = start + _partition(growth.window[:, a], cut, rows)
+            gain, a, cut = _best_split(scratch, rows)
+            middle = start + _partition(scratch.window[:, a], cut, rows)
             if start < middle < stop:
                 node["column"], node["threshold"], node["child"] = a, cut, made
                 tree.gains[a] += gain
-                _branch(growth, order, n, made, middle)
+                _branch(scratch, order, n, made, middle)
                 made += 2
         n += 1
 
 
 @inline_subroutine
-def _count(tally: Ints, labels: Ints, rows: Longs) -> None:
-    for c in range(len(tally)):
-        tally[c] = 0
+def _count(class_counts: Ints, labels: Ints, rows: Longs) -> None:
+    for c in range(len(class_counts)):
+        class_counts[c] = 0
     for s in rows:
-        tally[np.uint32(labels[np.uint64(s)])] += 1
+        class_counts[np.uint32(labels[np.uint64(s)])] += 1
 
 
 @inline_subroutine
-def _inherit(counts: Floats, growth: Growth, node: Index) -> bool:
+def _inherit(counts: Floats, scratch: TreeScratch, node: Index) -> bool:
     """Give a node its counts, and return whether its examples are of several classes."""
-    spans, parent, most = growth.spans, growth.spans[node, PARENT], 0
+    spans, parent, most = scratch.spans, scratch.spans[node, PARENT], 0
     share = INHERITED / (spans[parent, STOP] - spans[parent, START] + INHERITED) if node else 0.0
     for c in range(counts.shape[1]):
-        counts[node, c] = share * counts[parent, c] + growth.tally[node, c]
-        most = max(most, growth.tally[node, c])
+        counts[node, c] = share * counts[parent, c] + scratch.class_counts[node, c]
+        most = max(most, scratch.class_counts[node, c])
     return bool(most < spans[node, STOP] - spans[node, START])
 
 
@@ -113,18 +111,18 @@ def _partition(values: Floats, cut: float, rows: Longs) -> int:
 
 
 @inline_subroutine
-def _branch(growth: Growth, order: Longs, node: Index, left: int, middle: int) -> None:
+def _branch(scratch: TreeScratch, order: Longs, node: Index, left: int, middle: int) -> None:
     """Make a node's children. Only the smaller is counted, since the other has the rest."""
-    spans, tally = growth.spans, growth.tally
+    spans, class_counts = scratch.spans, scratch.class_counts
     start, stop = spans[node, START], spans[node, STOP]
     for side in range(2):
         spans[left + side, START], spans[left + side, STOP] = (middle, stop) if side else (start, middle)
         spans[left + side, PARENT], spans[left + side, LEVEL] = node, spans[node, LEVEL] + 1
     side = stop - middle < middle - start
     smaller, larger = left + side, left + 1 - side
-    _count(tally[smaller], growth.labels, order[spans[smaller, START] : spans[smaller, STOP]])
-    for c in range(tally.shape[1]):
-        tally[larger, c] = tally[node, c] - tally[smaller, c]
+    _count(class_counts[smaller], scratch.labels, order[spans[smaller, START] : spans[smaller, STOP]])
+    for c in range(class_counts.shape[1]):
+        class_counts[larger, c] = class_counts[node, c] - class_counts[smaller, c]
 
 
 @inline_subroutine
@@ -135,14 +133,14 @@ def _draw(seed: Longs, below: int) -> np.uint64:
 
 
 @inline_subroutine
-def _draw_cuts(growth: Growth, rows: Longs) -> int:
+def _draw_cuts(scratch: TreeScratch, rows: Longs) -> int:
     """Choose the tries, each halfway between two examples that differ, and return their number."""
-    window, seed, columns, found = growth.window, growth.seed, growth.columns, 0
+    window, seed, columns, found = scratch.window, scratch.seed, scratch.columns, 0
     for _ in range(4 * len(columns)):
         a = _draw(seed, window.shape[1])
         one = window[np.uint64(rows[_draw(seed, len(rows))]), a]
         other = window[np.uint64(rows[_draw(seed, len(rows))]), a]
-        columns[np.uint64(found)], growth.cuts[np.uint64(found)] = a, (one + other) / 2
+        columns[np.uint64(found)], scratch.cuts[np.uint64(found)] = a, (one + other) / 2
         found += one != other
         if found == len(columns):
             break
@@ -150,36 +148,36 @@ def _draw_cuts(growth: Growth, rows: Longs) -> int:
 
 
 @inline_subroutine
-def _tally_above(growth: Growth, sample: Longs, tries: int) -> None:
+def _count_above(scratch: TreeScratch, sample: Longs, tries: int) -> None:
     """A row at a time, since its values lie side by side."""
-    window, columns, cuts, above = growth.window, growth.columns, growth.cuts, growth.above
+    window, columns, cuts, above = scratch.window, scratch.columns, scratch.cuts, scratch.above
     for c in range(len(above)):
-        growth.sampled[c] = 0
+        scratch.sampled[c] = 0
         for t in range(tries):
             above[c, t] = 0
     for s in sample:
-        label, row = np.uint32(growth.labels[np.uint64(s)]), window[np.uint64(s)]
-        growth.sampled[label] += 1
+        label, row = np.uint32(scratch.labels[np.uint64(s)]), window[np.uint64(s)]
+        scratch.sampled[label] += 1
         for t in range(tries):
             above[label, t] += row[np.uint32(columns[t])] > cuts[t]
 
 
 @inline_subroutine
-def _best_split(growth: Growth, rows: Longs) -> tuple[float, int, float]:
+def _best_split(scratch: TreeScratch, rows: Longs) -> tuple[float, int, float]:
     """The gain, less most of what chance would give, the column and the threshold."""
     stride = (len(rows) + SAMPLE - 1) // SAMPLE
-    sample = rows[_draw(growth.seed, stride) :: stride]
-    tries, size = _draw_cuts(growth, rows), len(sample)
-    _tally_above(growth, sample, tries)
+    sample = rows[_draw(scratch.seed, stride) :: stride]
+    tries, size = _draw_cuts(scratch, rows), len(sample)
+    _count_above(scratch, sample, tries)
     best, column, threshold = -1.0, 0, NEVER
     for t in range(tries):
         above, gain = 0, 0.0
-        for c in range(len(growth.sampled)):
-            above += growth.above[c, t]
+        for c in range(len(scratch.sampled)):
+            above += scratch.above[c, t]
         share = above / size
-        for c in range(len(growth.sampled)):
-            gain += (growth.above[c, t] - growth.sampled[c] * share) ** 2
+        for c in range(len(scratch.sampled)):
+            gain += (scratch.above[c, t] - scratch.sampled[c] * share) ** 2
         gain *= len(rows) / (above * (size - above) + 1e-9)
         if gain > best:
-            best, column, threshold = gain, growth.columns[t], growth.cuts[t]
+            best, column, threshold = gain, scratch.columns[t], scratch.cuts[t]
     return max(0.0, best - CHANCE * stride) + best / 20, column, threshold

@@ -1,4 +1,4 @@
-"""The pool's last stage: what the latest labels, and the elder if there is one, add to the team's scores."""
+"""The ensemble's last stage: what the latest labels, and any pre-drift model, add to the stacked scores."""
 
 from typing import NamedTuple
 
@@ -6,82 +6,100 @@ import numpy as np
 
 from stream_perc.core.arrays import Floats, Ints, grown
 from stream_perc.core.elementary import log, softmax
-from stream_perc.core.jit import inline_subroutine, noalloc_kernel
-from stream_perc.core.kernel_types import Index
-from stream_perc.learners.ensemble.stacker import Blend, Stacker, alarmed, blend
-from stream_perc.learners.growing import Stored
-
-TEAM, ELDER, LABEL, SCORE, ERROR, ERRORS, BIAS, LABELS = range(8)
-"""The inputs. The hints, from LABEL on, are of the last labelled row, or fading sums over the latest."""
-PRIOR = [(1.0, 0.01), (0.0, 0.1), *[(0.0, 0.03)] * 6]
-INPUTS = len(PRIOR)
-MEMORY = 1024
+from stream_perc.core.jit import noalloc_kernel
+from stream_perc.core.state import Array, Group, Part, Stateful
+from stream_perc.learners.ensemble.stacker import Prior, Stacker, StackerArrays, detect_drift, stack
 
 
-class Past(NamedTuple):
-    hints: Floats
-    advantage: Floats
-    """A fading sum of the team's log loss less the elder's."""
-    chances: Floats
+class Residuals(NamedTuple):
+    """By class: of the last labelled row, then fading sums over the latest."""
+
+    last_label: Floats
+    last_score: Floats
+    last_error: Floats
+    recent_errors: Floats
+    bias: Floats
+    recent_labels: Floats
 
 
-class ResidualCorrection(Stored):
-    """Where the team's errors come in runs, as in a time series, this corrects the next one."""
+CURRENT, PRE_DRIFT, RESIDUALS = range(3)
+PRIORS = {"current": Prior(1.0, 0.01), "pre_drift": Prior(0.0, 0.1)}
+PRIORS |= dict.fromkeys(Residuals._fields, Prior(0.0, 0.03))
+LEAD_MEMORY = 1024
 
-    stored = ("stack", "hints", "advantage")
+
+class ResidualCorrection(Stateful):
+    """A second stacker. Where errors come in runs, as in a time series, it corrects the next one."""
+
+    schema = {
+        "stacker": Part(),
+        "residuals": Group(Residuals, dict.fromkeys(Residuals._fields, Array(float, "classes"))),
+        "pre_drift_lead": Array(float, 1),
+    }
 
     def __init__(self) -> None:
-        self.stack = Stacker(PRIOR)
-        self.hints = np.zeros((len(PRIOR), 2))
-        self.advantage = np.zeros(1)
+        self.stacker = Stacker(PRIORS)
+        self.residuals = Residuals(*np.zeros((len(Residuals._fields), 2)))
+        self.pre_drift_lead = np.zeros(1)
+        """A fading sum of the current model's log loss less the pre-drift model's."""
 
-    def run(self, team: Floats, elder: Floats, labels: Ints, scores: Floats, thrift: float) -> None:
-        """`elder` has no rows when there is none."""
-        past = Past(self.hints, self.advantage, np.empty(team.shape[1]))
-        _run(self.stack.view(team.shape[1], thrift), past, team, elder, labels, scores)
+    def run(self, current: Floats, pre_drift: Floats, labels: Ints, scores: Floats, budget: float) -> None:
+        """`pre_drift` has no rows when there is no such model."""
+        stacker, work = self.stacker.arrays(current.shape[1], budget), np.empty(current.shape[1])
+        _run(stacker, self.residuals, self.pre_drift_lead, current, pre_drift, labels, scores, work)
 
-    def widen(self, classes: int) -> None:
-        self.hints = grown(self.hints, len(PRIOR), classes)
+    def add_classes(self, classes: int) -> None:
+        self.residuals = Residuals(*(grown(values, classes)[:classes] for values in self.residuals))
 
-    def elder_leads(self) -> bool:
-        return bool(self.advantage[0] > 0)
+    def pre_drift_leads(self) -> bool:
+        return bool(self.pre_drift_lead[0] > 0)
 
-    def weigh_anew(self) -> None:
-        """When the team or the elder has been replaced."""
-        self.advantage[0] = 0
-        for m in (TEAM, ELDER):
-            self.stack.reset(m, PRIOR[m][0], PRIOR[ELDER][1])
+    def reset_model_weights(self) -> None:
+        """When either model has been replaced."""
+        self.pre_drift_lead[0] = 0
+        for name in ("current", "pre_drift"):
+            self.stacker.set_weight(name, PRIORS[name].weight, PRIORS["pre_drift"].variance)
 
 
 @noalloc_kernel
-def _run(stack: Blend, past: Past, team: Floats, elder: Floats, labels: Ints, scores: Floats) -> None:
-    inputs, (hints, advantage, chances) = stack.inputs, past
+def _run(
+    stacker: StackerArrays,
+    residuals: Residuals,
+    lead: Floats,
+    current: Floats,
+    pre_drift: Floats,
+    labels: Ints,
+    scores: Floats,
+    probabilities: Floats,
+) -> None:
+    inputs, (last_label, last_score, last_error, recent_errors, bias, recent_labels) = (
+        stacker.inputs,
+        residuals,
+    )
     for i in range(len(labels)):
         label = np.int64(labels[i])
-        for c in range(len(chances)):
-            for h in range(LABEL, INPUTS):
-                inputs[h, c] = hints[h, c]
-            inputs[TEAM, c], inputs[ELDER, c] = team[i, c], elder[i, c] if len(elder) else 0.0
-        blend(stack, label, scores, i, chances)
+        for c in range(len(probabilities)):
+            for k in range(len(residuals)):
+                inputs[RESIDUALS + k, c] = residuals[k][c]
+            inputs[CURRENT, c], inputs[PRE_DRIFT, c] = (
+                current[i, c],
+                pre_drift[i, c] if len(pre_drift) else 0.0,
+            )
+        stack(stacker, label, scores, i, probabilities)
         if label < 0:
             continue
-        alarmed(stack, label, scores, i)
-        if len(elder):
-            softmax(inputs, np.int64(ELDER), chances)
-        elders = chances[label]
-        softmax(inputs, np.int64(TEAM), chances)
-        if len(elder):
-            advantage[0] += log(elders / chances[label]) - advantage[0] / MEMORY
-        _remember(hints, label, inputs[TEAM], chances)
-
-
-@inline_subroutine
-def _remember(hints: Floats, label: Index, scores: Floats, chances: Floats) -> None:
-    for c in range(len(chances)):
-        # Never quite zero, since sums that fade into the denormal numbers are slow.
-        y = 1.0 if c == label else 1e-30
-        error = y - chances[c]
-        hints[LABEL, c], hints[SCORE, c], hints[ERROR, c] = y, scores[c] / 4, error
-        hints[ERRORS, c] = 0.8 * hints[ERRORS, c] + 0.5 * error
-        hints[BIAS, c] = 0.98 * hints[BIAS, c] + 0.15 * error
-        hints[LABELS, c] = 0.7 * hints[LABELS, c] + 0.3 * y
+        detect_drift(stacker, label, scores, i)
+        if len(pre_drift):
+            softmax(inputs, PRE_DRIFT, probabilities)
+        before = probabilities[label]
+        softmax(inputs, CURRENT, probabilities)
+        if len(pre_drift):
+            lead[0] += log(before / probabilities[label]) - lead[0] / LEAD_MEMORY
+        for c in range(len(probabilities)):
+            # Never quite zero, since sums that fade into the denormal numbers are slow.
+            y = 1.0 if c == label else 1e-30
+            error = y - probabilities[c]
+            last_label[c], last_score[c], last_error[c] = y, inputs[CURRENT, c] / 4, error
+            recent_errors[c] = 0.8 * recent_errors[c] + 0.5 * error
+            bias[c] = 0.98 * bias[c] + 0.15 * error
+            recent_labels[c] = 0.7 * recent_labels[c] + 0.3 * y

@@ -1,85 +1,71 @@
-"""Who is in a team, who may sleep, and how often the team is tended.
+"""When members are disabled and tried again, and how often they are reviewed. All go by counts of labels.
 
-These depend on the team's age, on `woken`, the age at which its latest trial of all members began, and on the
-pool's thrift, which rises from 0 to 1 with the labels that it has seen.
+`age` counts the labels since the latest drift. `trial_start` is the age at which all members were last
+enabled for a trial, or 0 for a short trial. `budget` is how tight the compute budget is, from 0 to 1.
 """
 
-from stream_perc.learners.ensemble.stacker import RATE, Stacker
+from collections.abc import Collection
 
-LOGISTIC, ADDITIVE, BAYES, NEWTON, TRACKER, FOREST, NEAREST, NEARBY, NORMAL, CENTROID, FREQUENCY = range(11)
-"""The inputs to the stack."""
-PRIOR = [
-    *((weight, 0.06) for weight in (0.1, 0.15, 0.25, 0.18, 0.05, 0.4, 0.25, 0.0)),
-    *((weight, 0.015) for weight in (0.03, 0.08)),
-    (0.0, 0.06),
-]
-"""Each weight's mean and variance. The Gaussians' scores are overconfident, so their weights are smaller."""
-SLEEPERS = ((NEAREST, NEARBY), (FOREST,), (TRACKER,), (BAYES,), (NORMAL, CENTROID), (NEWTON,))
-"""The members that may sleep, the dearest first."""
-QUICK = ((BAYES,), (NORMAL, CENTROID), (NEWTON,))
-"""Those that show their worth in a short trial. The tracker is kept for the next change."""
-SLOW = (NEAREST, NEARBY, FOREST)
-"""Those that may yet find what the others cannot."""
+from stream_perc.learners.ensemble.member import REVIEW_INTERVAL
+from stream_perc.learners.ensemble.members.registry import MEMBERS
+from stream_perc.learners.ensemble.stacker import Stacker
+
 MATURE = 16384
+"""The age at the first full trial. Without a tight budget, no member is disabled before it ends."""
 TRIAL, SHORT_TRIAL = 4096, 512
-HASTY = 1 / 3
-"""The thrift from which a trial may be short."""
-LONGEST = 2048
-"""The most labels between reviews."""
+SHORT_TRIAL_BUDGET = 1 / 3
+"""The budget from which a drift is followed by a short trial."""
 
 SIGNIFICANT = 4.0
-"""The evidence of a weight two deviations from zero."""
-DECISIVE = 40.0
+"""Wald's statistic for a weight that is two deviations from zero."""
 DWARFED = 6.0
-"""A ratio of one member's evidence to another's."""
-FEW = 0.02
-"""Below this error rate there is little left for a member to cure, so thrift asks more evidence of it."""
+"""After a short trial, the slow members go only if another has this many times their evidence."""
+LOW_ERROR = 0.02
+"""Below this error rate there is little left for a member to cure, so a tight budget asks more evidence."""
+
+_OPTIONAL = sorted((m for m in MEMBERS if m.cost is not None), key=lambda member: -(member.cost or 0))
+_SLOW_INPUTS = [name for member in _OPTIONAL if member.short_trial == "slow" for name in member.inputs()]
+_ALL_INPUTS = [name for member in MEMBERS for name in member.inputs()]
 
 
-def next_review(stack: Stacker, age: int, thrift: float) -> int:
-    """Reviews are mostly for the slow members, so thrift holds fewer while those sleep."""
-    if not thrift:
+def next_review(stacker: Stacker, age: int, budget: float) -> int:
+    """Reviews are mostly for the slow members, so under a budget there are fewer while those are disabled."""
+    if not budget:
         return age + min(age // 8 + 1, 1024)
-    return age + min(age // 3 + 8 if any(map(stack.uses, SLOW)) else age, LONGEST)
+    return age + min(age // 3 + 8 if stacker.is_enabled(_SLOW_INPUTS) else age, REVIEW_INTERVAL)
 
 
-def trees_due(age: int, thrift: float) -> int:
-    """How many to regrow at a review."""
-    if not thrift:
-        return 8 if age < 1024 else 4 if age < 8192 else 2
-    return 2 if age < LONGEST else 1
+def first_trial(budget: float) -> int:
+    """The next drift may come before maturity, so under a tight budget there is a short trial at once."""
+    return 0 if budget >= SHORT_TRIAL_BUDGET else MATURE
 
 
-def first_trial(thrift: float) -> int:
-    """A team that starts over may not live to be mature, so a thrifty pool gives it a short trial at once."""
-    return 0 if thrift >= HASTY else MATURE
-
-
-def trial_due(age: int, woken: int) -> bool:
+def trial_due(age: int, trial_start: int) -> bool:
     """At maturity, and again as the age quadruples."""
-    return age >= max(MATURE, woken + min(3 * woken, 16 * MATURE))
+    return age >= max(MATURE, trial_start + min(3 * trial_start, 16 * MATURE))
 
 
-def rest_idle(stack: Stacker, age: int, woken: int, thrift: float) -> None:
-    """Once their trial is over, put to sleep the members that add nothing."""
-    if woken and age >= woken + TRIAL:
-        needed = SIGNIFICANT * max(1, thrift * FEW / stack.watch[RATE])
-        for inputs in SLEEPERS:
-            _rest(stack, inputs, needed)
-    elif not woken and age >= SHORT_TRIAL:
-        _rest(stack, SLOW, stack.evidence(range(FREQUENCY)) / DWARFED - 1)
-        for inputs in QUICK:
-            _rest(stack, inputs, SIGNIFICANT)
+def short_trial_over(age: int, trial_start: int) -> bool:
+    return not trial_start and age >= SHORT_TRIAL
 
 
-def reach_earned(stack: Stacker, age: int, woken: int, thrift: float) -> float:
-    """The neighbours' share of their full reach. After a short trial, their evidence must pay for it."""
-    if woken or age < SHORT_TRIAL:
-        return 1.0
-    return min(max(stack.evidence((NEAREST, NEARBY)) / (thrift * DECISIVE), 1 / 4), 1.0)
+def disable_weak_members(stacker: Stacker, age: int, trial_start: int, budget: float) -> None:
+    """Once their trial is over, disable the members whose stacking weights fail a Wald test.
+
+    Only the quick ones can show their worth in a short trial. The slow ones may yet find what the others
+    cannot, so they stay or go together, on an easier test.
+    """
+    if trial_start and age >= trial_start + TRIAL:
+        needed = SIGNIFICANT * max(1, budget * LOW_ERROR / stacker.error_rate)
+        for member in _OPTIONAL:
+            _disable_below(stacker, member.inputs(), needed)
+    elif short_trial_over(age, trial_start):
+        _disable_below(stacker, _SLOW_INPUTS, stacker.evidence(_ALL_INPUTS) / DWARFED - 1)
+        for member in _OPTIONAL:
+            if member.short_trial == "quick":
+                _disable_below(stacker, member.inputs(), SIGNIFICANT)
 
 
-def _rest(stack: Stacker, inputs: tuple[int, ...], needed: float) -> None:
-    if stack.uses(inputs[0]) and stack.evidence(inputs) < needed:
-        for m in inputs:
-            stack.drop(m)
+def _disable_below(stacker: Stacker, inputs: Collection[str], needed: float) -> None:
+    if stacker.is_enabled(inputs) and stacker.evidence(inputs) < needed:
+        stacker.disable(inputs)

@@ -1,50 +1,68 @@
-"""The pool of learners behind `auto`."""
+"""The stacked ensemble behind `auto`."""
+
+from typing import NamedTuple, cast
 
 import numpy as np
 
 from stream_perc.core.arrays import Flags, Floats, Ints, Rows
 from stream_perc.core.examples import Examples
 from stream_perc.core.kernel_types import LabelledRows
-from stream_perc.core.state import State
+from stream_perc.core.state import Part, Size, Value, require
 from stream_perc.learners.base import Linear, Mixable
-from stream_perc.learners.ensemble.base_learners import BaseLearners, Output
+from stream_perc.learners.class_incremental import ClassIncrementalLearner
+from stream_perc.learners.ensemble.base_learners import COUNTED, BaseLearners
 from stream_perc.learners.ensemble.global_learner import GlobalLearner, RecentExamples
-from stream_perc.learners.ensemble.mixable import MixedLogistic, MixedNewton
 from stream_perc.learners.ensemble.residual_correction import ResidualCorrection
-from stream_perc.learners.growing import BaseLearner
 
-NAMES = ("logistic", "additive")
-"""The members that never sleep, and so have a count of mistakes."""
 SLICE = 2048
-LAVISH = 32768
+"""The most rows in one call of the kernel. A review cuts it short, so scratch space for more is wasted."""
+BUDGET_START = 32768
 """For this many labels, accuracy matters more than speed."""
-THRIFTY = 4 * LAVISH
-"""From then to here, the pool comes to spare any work that gains next to nothing."""
-PROVEN = 1024
-"""A team younger than this is not worth keeping as the elder."""
-TENURE = 2048
-COST = 8192
-"""Starting over is dear, so in the long run it may happen once in this many labels."""
-SAVINGS = 16 * COST
+BUDGET_FULL = 4 * BUDGET_START
+"""By this many, the compute budget has tightened until no work is done that gains next to nothing."""
+PRE_DRIFT_MIN_AGE = 1024
+"""A model that has learned fewer labels is not worth keeping after a drift."""
+PRE_DRIFT_LABELS = 2048
+"""How long the pre-drift model is compared with the new one."""
+RESET_COST = 8192
+"""A reset is dear, so a token bucket allows one in this many labels, and a burst of 16."""
+MAX_RESET_TOKENS = 16 * RESET_COST
 
 
-class StackedEnsemble(BaseLearner):
-    """A team of learners, stacked by log loss. Its scores are log-probabilities up to a shift.
+class StackedEnsemble(ClassIncrementalLearner):
+    """Several learners whose scores are weighed by how they lower the log loss together.
 
-    When the rule changes, the team starts over, and a frozen copy, the elder, goes on voting. The better of
-    the two is kept after TENURE labels, so a burst of bad labels costs nothing that was learned before it.
+    This is stacked generalisation (Wolpert, 1992), done online. When a drift is detected the members are
+    reset, and a frozen copy, the pre-drift model, goes on voting. The better of the two is kept after
+    PRE_DRIFT_LABELS, so a burst of bad labels costs nothing that was learned before it.
+
+    >>> from river import datasets, evaluate, metrics
+    >>> from stream_perc import Classifier
+    >>> evaluate.progressive_val_score(datasets.Phishing(), Classifier("auto"), metrics.Accuracy())
+    Accuracy: 91.91%
     """
 
     calibrated, linear_member = True, "logistic"
-    stored = ("classes", "team", "recency", "sample", "guide", "mistakes", "seen", "savings", "tenure")
+    schema = {
+        "classes": Size("classes"),
+        "pre_drift": Part(BaseLearners),
+        **{name: Part() for name in ("current", "correction", "recent", "global_learner")},
+        **{name: Value(int) for name in ("n_seen", "reset_tokens", "pre_drift_labels")},
+        "mistakes": Value(dict[str, int], hashed=False),
+    }
 
     def __init__(self) -> None:
-        self.team, self.recency = BaseLearners(), ResidualCorrection()
-        self.elder: BaseLearners | None = None
-        self.mistakes = np.zeros(len(NAMES), np.int64)
-        self.seen = self.tenure = 0
-        self.savings = SAVINGS
-        self.sample, self.guide = RecentExamples(), GlobalLearner()
+        self.current, self.correction = BaseLearners(), ResidualCorrection()
+        self.pre_drift: BaseLearners | None = None
+        self.recent, self.global_learner = RecentExamples(), GlobalLearner()
+        self.n_seen = self.pre_drift_labels = 0
+        self.reset_tokens = MAX_RESET_TOKENS
+        self.mistakes = dict.fromkeys(COUNTED, 0)
+
+    def rebuild(self) -> None:
+        parts = self.current.shared, (self.pre_drift or self.current).shared, self.global_learner.learner
+        require(all(part.classes == self.classes for part in parts), "classes: is not that of its parts")
+        self.mistakes = {name: self.mistakes.get(name, 0) for name in COUNTED}
 
     def step(self, batch: Examples) -> Floats:
         scores = np.empty((batch.rows.size, self.classes))
@@ -52,86 +70,91 @@ class StackedEnsemble(BaseLearner):
         while done < len(scores):
             lapsed = None if batch.lapsed is None else batch.lapsed[done:]
             done += self._advance(LabelledRows.of(batch, slice(done, done + SLICE)), lapsed, scores[done:])
-        self.guide.advise(batch, scores)
-        self.sample.add(batch)
+        self.global_learner.score_foreign_classes(batch, scores)
+        self.recent.add(batch)
         return scores
 
-    def widen(self, classes: int) -> None:
-        self.recency.widen(classes)
-        self.guide.widen(classes)
-        for team in filter(None, (self.team, self.elder)):
-            team.admit(classes)
+    def add_classes(self, classes: int) -> None:
+        self.correction.add_classes(classes)
+        self.global_learner.add_classes(classes)
+        for model in filter(None, (self.current, self.pre_drift)):
+            model.add_classes(classes)
 
     def member_mistakes(self) -> dict[str, int]:
-        """The mistakes of the members that see every event."""
-        return dict(zip(NAMES, self.mistakes.tolist(), strict=False))
+        return dict(self.mistakes)
 
-    def linear(self) -> Linear:
-        return (self.guide.learner if self.guide.foreign.any() else self.team.logistic).linear()
+    def linear(self) -> Linear | None:
+        if self.global_learner.foreign.any():
+            return self.global_learner.learner.linear()
+        return _AveragedMember(self, self.linear_member).linear()
 
     def mixable(self, name: str) -> dict[str, Mixable]:
-        return {"logistic": MixedLogistic(self), "newton": MixedNewton(self)}
+        return {key: _AveragedMember(self, key) for key, m in self.current.members.items() if m.averaged}
 
     def recent_examples(self) -> tuple[Rows, Ints]:
-        return self.sample.latest()
+        latest = self.recent.latest
+        return latest.rows, latest.labels
 
-    def learn_from_peers(self, batch: Examples, own: Flags) -> None:
-        """Take in labelled examples from the `sample` of every partition, this one's included.
-
-        A young team, most of whose members cannot be averaged, learns the others' if they have its classes.
-        """
-        self.admit(batch.classes)
-        self.guide.overhear(batch, self.team.counts)
-        if self.seen >= LAVISH or self.guide.foreign.any():
+    def learn_from_peers(self, examples: Examples, own: Flags) -> None:
+        """Most members cannot be averaged, so at first they learn from peers that have the same classes."""
+        self.ensure_classes(examples.classes)
+        self.global_learner.learn(examples, self.current.shared.class_counts)
+        if self.n_seen >= BUDGET_START or self.global_learner.foreign.any():
             return
-        theirs, done = batch.take(np.flatnonzero(~own)), 0
+        theirs, done = examples.take(np.flatnonzero(~own)), 0
         while done < theirs.rows.size:
-            examples, age = LabelledRows.of(theirs, slice(done, done + SLICE)), self.team.age
-            uncounted = self._output(len(examples.labels))._replace(mistakes=self.mistakes.copy())
-            done += self.team.run(examples, uncounted, thrift=0.0)[0]
-            self._tend(self.team.age - age, changed=False)
-
-    def state(self) -> State:
-        return super().state() | {"elder": self.elder and self.elder.state()}
-
-    def restore(self, state: State) -> None:
-        super().restore(state)
-        self.elder = state["elder"] and BaseLearners.restored(state["elder"])
+            rows, age = LabelledRows.of(theirs, slice(done, done + SLICE)), self.current.age
+            done += self.current.run(rows, np.empty((len(rows.labels), self.classes)), budget=0.0)[0]
+            self._after_labels(self.current.age - age, drifted=False)
 
     def _advance(self, examples: LabelledRows, lapsed: Flags | None, scores: Floats) -> int:
-        """Take rows up to the next review or change of rule, and return how many."""
-        age, output = self.team.age, self._output(len(examples.labels))
-        thrift = self._thrift(ahead=self.team.due - age)
-        done, changed = self.team.run(examples, output, thrift)
-        labels, elder = examples.labels[:done], self._output(done if self.elder else 0)
-        if self.elder:
-            self.elder.run(examples._replace(labels=np.full(done, -1, np.int32)), elder, thrift)
-        self.recency.run(output.scores, elder.scores, labels, scores, thrift)
+        """Take rows up to the next review or drift, and return how many."""
+        age, stacked = self.current.age, np.empty((len(examples.labels), self.classes))
+        budget = self._budget(ahead=self.current.next_review - age)
+        done, drifted, mistakes = self.current.run(examples, stacked, budget)
+        for name, count in zip(COUNTED, mistakes.tolist(), strict=True):
+            self.mistakes[name] += count
+        pre_drift = np.empty((done if self.pre_drift else 0, self.classes))
+        if self.pre_drift:
+            self.pre_drift.run(examples._replace(labels=np.full(done, -1, np.int32)), pre_drift, budget)
+        self.correction.run(stacked, pre_drift, examples.labels[:done], scores, budget)
         if lapsed is not None:
-            np.copyto(scores[:done], output.scores[:done], where=lapsed[:done, None])
-        self._tend(self.team.age - age, changed)
+            np.copyto(scores[:done], stacked[:done], where=lapsed[:done, None])
+        self._after_labels(self.current.age - age, drifted)
         return done
 
-    def _thrift(self, ahead: int = 0) -> float:
+    def _budget(self, ahead: int = 0) -> float:
         """From 0 to 1. Rows go by its value at the next review, which no cut between batches can move."""
-        return min(max((self.seen + ahead + 1 - LAVISH) / (THRIFTY - LAVISH), 0.0), 1.0)
+        return min(max((self.n_seen + ahead + 1 - BUDGET_START) / (BUDGET_FULL - BUDGET_START), 0.0), 1.0)
 
-    def _output(self, size: int) -> Output:
-        return Output(np.empty((size, self.classes)), self.mistakes)
-
-    def _tend(self, learned: int, changed: bool) -> None:
-        self.seen += learned
-        self.tenure += learned
-        self.savings = min(self.savings + learned, SAVINGS)
-        due = self.team.age == self.team.due
+    def _after_labels(self, learned: int, drifted: bool) -> None:
+        """Hold a review if one is due, reset after a drift, or choose between the two models."""
+        self.n_seen += learned
+        self.pre_drift_labels += learned
+        self.reset_tokens = min(self.reset_tokens + learned, MAX_RESET_TOKENS)
+        due = self.current.age == self.current.next_review
         if due:
-            self.team.review(self._thrift())
-        if changed and self.savings >= COST:
-            self.savings -= COST
-            if self.team.age >= PROVEN and not self.recency.elder_leads():
-                self.elder, self.tenure = BaseLearners.restored(self.team.state()), 0
-            self.team.start_over(self._thrift())
-            self.recency.weigh_anew()
-        elif due and self.elder and self.tenure >= TENURE:
-            self.team, self.elder = self.elder if self.recency.elder_leads() else self.team, None
-            self.recency.weigh_anew()
+            self.current.review(self._budget())
+        if drifted and self.reset_tokens >= RESET_COST:
+            self.reset_tokens -= RESET_COST
+            if self.current.age >= PRE_DRIFT_MIN_AGE and not self.correction.pre_drift_leads():
+                self.pre_drift, self.pre_drift_labels = self.current.copy(), 0
+            self.current.on_drift(self._budget())
+            self.correction.reset_model_weights()
+        elif due and self.pre_drift and self.pre_drift_labels >= PRE_DRIFT_LABELS:
+            if self.correction.pre_drift_leads():
+                self.current = self.pre_drift
+            self.pre_drift = None
+            self.correction.reset_model_weights()
+
+
+class _AveragedMember(NamedTuple):
+    ensemble: StackedEnsemble
+    name: str
+
+    def linear(self) -> Linear | None:
+        return cast(Mixable, self.ensemble.current.members[self.name]).linear()
+
+    def adopt(self, rule: Linear) -> None:
+        self.ensemble.ensure_classes(len(rule.bias))
+        cast(Mixable, self.ensemble.current.members[self.name]).adopt(rule)

@@ -8,7 +8,7 @@ import numpy as np
 from stream_perc.core.arrays import Floats
 from stream_perc.core.buffers import ExampleBuffer
 from stream_perc.core.examples import Examples, Origins, StoredOrigins
-from stream_perc.core.state import Part, Stateful, Value, require
+from stream_perc.core.state import Part, Value, require
 from stream_perc.features.fixed_scaler import FixedScaler
 from stream_perc.features.fixed_scaler_kernels import ScaledRows
 from stream_perc.learners.base import Learner, Linear
@@ -43,7 +43,7 @@ class UpdateObserver(Protocol):
 V = TypeVar("V", bound=PerceptronVariant)
 
 
-class Scaled(Learner, Stateful, Generic[V]):
+class Scaled(Learner, Generic[V]):
     """Scales raw rows for a variant. During the warm-up it keeps them, to fit the scale on."""
 
     schema = {

@@ -2,6 +2,11 @@
 
 from stream_perc.core.state import State
 from stream_perc.persistence.format_1 import perceptrons
+from stream_perc.persistence.format_1.common import csr, named, renamed
+
+_INPUTS = """logistic.scores additive.scores multinomial_nb.scores newton.scores tracker.scores forest.votes
+    neighbours.sharp neighbours.smooth gaussian_nb.own_variances gaussian_nb.pooled_variances class_counts"""
+_RESIDUALS = "last_label last_score last_error recent_errors bias recent_labels"
 
 
 def serving(old: State, name: str) -> State:
@@ -16,4 +21,62 @@ def serving(old: State, name: str) -> State:
 def _learner(old: State, name: str) -> State:
     if name in ("perceptron", "pocket", "averaged", "voted"):
         return perceptrons.scaled(old, name)
-    return old
+    if name == "kernel":
+        old = old | {"tally": named("n_seen n_stored mean_square", old["tally"])}
+    return _ensemble(old) if name == "auto" else _with_scaler(old)
+
+
+def _with_scaler(old: State) -> State:
+    new = renamed(old, scaler="standardiser", weights="table", stats="tally")
+    return new | {"scaler": renamed(new["scaler"], n_seen="seen")}
+
+
+def _ensemble(old: State) -> State:
+    recency, sample, guide = old["recency"], old["sample"], old["guide"]
+    return {
+        "classes": old["classes"],
+        "current": _base_learners(old["team"]),
+        "pre_drift": old["elder"] and _base_learners(old["elder"]),
+        "correction": {
+            "stacker": _stacker(recency["stack"], f"current pre_drift {_RESIDUALS}"),
+            "residuals": named(_RESIDUALS, list(recency["hints"][2:])),
+            "pre_drift_lead": recency["advantage"],
+        },
+        "recent": {"examples": {"rows": csr(sample["rows"]), "labels": sample["labels"]}},
+        "global_learner": renamed(guide, class_counts="heard") | {"learner": _with_scaler(guide["learner"])},
+        "mistakes": named("logistic additive", old["mistakes"]),
+    } | named("n_seen reset_tokens pre_drift_labels", (old["seen"], old["savings"], old["tenure"]))
+
+
+def _base_learners(old: State) -> State:
+    logistic, terms = _with_scaler(old["logistic"]), old["additive"]
+    newton = {"skipped_error": "owed", "n_updates": "lessons", "label_noise": "noise"}
+    forest = {"columns": "column", "thresholds": "threshold", "children": "child", "n_grown": "regrown"}
+    return {
+        "classes": logistic["classes"],
+        "columns": len(old["columns"]["features"]),
+        "shared": {
+            "class_counts": old["counts"],
+            "scaler": logistic["scaler"],
+            "terms": {"size": terms["size"], "slots": terms["slot"]},
+            "window": renamed(old["columns"], values="window", n_seen="seen"),
+        },
+        "members": {
+            "logistic": {"weights": logistic["weights"]},
+            "additive": {"weights": terms["weights"]},
+            "multinomial_nb": {"counts": terms["counts"]},
+            "newton": renamed(old["newton"], **newton),
+            "tracker": renamed(old["tracker"], **newton),
+            "forest": renamed(old["forest"], **forest),
+            "neighbours": renamed(old["neighbours"], search_size="reach"),
+            "gaussian_nb": old["normals"],
+        },
+        "stacker": _stacker(old["stack"], _INPUTS),
+    } | named("age next_review trial_start", (old["age"], old["due"], old["woken"]))
+
+
+def _stacker(old: State, inputs: str) -> State:
+    stats = named("cusum since_drift error_rate n_seen variance_to_come", old["watch"])
+    return renamed(
+        old | {"watch": stats, "inputs": inputs.split()}, prior_variances="variances", stats="watch"
+    )

@@ -1,55 +1,78 @@
 """Multinomial naive Bayes, which needs few examples of a word."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
 from stream_perc.core.arrays import Floats
 from stream_perc.core.elementary import log
 from stream_perc.core.jit import inline_subroutine
-from stream_perc.core.kernel_types import ALL, MET, Index
-from stream_perc.learners.ensemble.members.additive import BIAS, Terms
+from stream_perc.core.kernel_types import ALL, KNOWN, LabelledRows
+from stream_perc.core.state import Array
+from stream_perc.learners.ensemble.member import EnsembleMember, MemberRow, SharedFeatures
+from stream_perc.learners.ensemble.stacker import Prior
+from stream_perc.learners.ensemble.terms import BIAS, TERMS_PER_FEATURE
 
-COUNT, EVIDENCE = range(2)
+COUNT, LOG_COUNT = range(2)
 """For a term and a class: its total, and the log of that over the smoothing. BIAS holds the class's sum."""
 SMOOTHING = 0.07
 
 
-@inline_subroutine
-def count_terms(terms: Terms, label: Index, scores: Floats) -> None:
-    """Score the row by its log likelihood over the root of its length, then count it if it has a label.
+class MultinomialArrays(NamedTuple):
+    counts: Floats
+    work: Floats
 
-    Counting uses up the row's values.
-    """
-    counts, row = terms.counts, terms.row
-    # The first two classes are summed in registers, which is quicker than in the array.
-    length = first = second = 0.0
-    for k in range(1, row.size[MET]):
-        j, x = np.uint32(row.feature[k]), max(row.value[k], 0.0)
-        first, second = first + x * counts[j, 0, EVIDENCE], second + x * counts[j, 1, EVIDENCE]
-        met = counts[j, 0, COUNT] + counts[j, 1, COUNT]
-        for c in range(2, len(scores)):
-            scores[c] += x * counts[j, c, EVIDENCE]
-            met += counts[j, c, COUNT]
-        length += x * (met > 0)
-    scores[0], scores[1] = first, second
-    damping = 1 / math.sqrt(1 + length)
-    for c in range(len(scores)):
-        scores[c] = (scores[c] - length * counts[BIAS, c, EVIDENCE]) * damping
-    if label < 0:
-        return
-    own, total = np.uint32(label), counts[BIAS, label, COUNT]
-    for k in range(1, row.size[ALL]):
-        j, x = np.uint32(row.feature[k]), max(row.value[k], 0.0)
-        total += x
-        counts[j, own, COUNT] += x
-        row.value[k] = counts[j, own, COUNT]
-    counts[BIAS, own, COUNT] = total
-    # The logarithms have a loop of their own, which takes several at a time.
-    values = row.value[1 : row.size[ALL]]
-    for k in range(len(values)):
-        values[k] = log(1 + values[k] * (1 / SMOOTHING))
-    for k in range(1, row.size[ALL]):
-        counts[np.uint32(row.feature[k]), own, EVIDENCE] = row.value[k]
-    for c in range(len(scores)):
-        counts[BIAS, c, EVIDENCE] = log(terms.size[0] + counts[BIAS, c, COUNT] * (1 / SMOOTHING))
+
+class MultinomialNB(EnsembleMember):
+    """Counts each term in each class (McCallum and Nigam, 1998)."""
+
+    name, priors, cost = "multinomial_nb", {"scores": Prior(0.25)}, 30
+    schema = {"counts": Array(float, None, None, 2, trim=True)}
+
+    def __init__(self, shared: SharedFeatures) -> None:
+        super().__init__(shared)
+        self.counts = np.zeros((0, 2, 2))
+
+    def arrays(self, examples: LabelledRows, budget: float) -> MultinomialArrays:
+        self.counts = self.shared.terms.reserve(self.counts, self.shared.classes, examples.longest)
+        return MultinomialArrays(self.counts, np.empty(TERMS_PER_FEATURE * examples.longest))
+
+    @staticmethod
+    @inline_subroutine
+    def step(arrays: MultinomialArrays, row: MemberRow, scores: Floats) -> None:
+        """The score is the row's log likelihood over the root of its length."""
+        counts, terms, out = arrays.counts, row.terms, scores[0]
+        length = 0.0
+        for k in range(1, terms.size[KNOWN]):
+            j, x = np.uint32(terms.indices[k]), max(terms.data[k], 0.0)
+            seen = 0.0
+            for c in range(len(out)):
+                out[c] += x * counts[j, c, LOG_COUNT]
+                seen += counts[j, c, COUNT]
+            length += x * (seen > 0)
+        damping = 1 / math.sqrt(1 + length)
+        for c in range(len(out)):
+            out[c] = (out[c] - length * counts[BIAS, c, LOG_COUNT]) * damping
+        if row.label < 0:
+            return
+        label, logs = np.uint32(row.label), arrays.work[: terms.size[ALL] - 1]
+        total = counts[BIAS, label, COUNT]
+        for k in range(len(logs)):
+            j, x = np.uint32(terms.indices[k + 1]), max(terms.data[k + 1], 0.0)
+            total += x
+            logs[k] = counts[j, label, COUNT] = counts[j, label, COUNT] + x
+        counts[BIAS, label, COUNT] = total
+        # The logarithms have a loop of their own, which is vectorised.
+        for k in range(len(logs)):
+            logs[k] = log(1 + logs[k] * (1 / SMOOTHING))
+        for k in range(len(logs)):
+            counts[np.uint32(terms.indices[k + 1]), label, LOG_COUNT] = logs[k]
+        for c in range(len(out)):
+            counts[BIAS, c, LOG_COUNT] = log(row.n_terms + counts[BIAS, c, COUNT] * (1 / SMOOTHING))
+
+    def add_classes(self) -> None:
+        self.counts = self.shared.terms.reserve(self.counts, self.shared.classes)
+
+    def on_drift(self) -> None:
+        self.counts[:] = 0

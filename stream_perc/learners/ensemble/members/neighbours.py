@@ -1,16 +1,26 @@
-"""Nearest neighbours among recent examples."""
+"""Nearest neighbours among recent examples, for many classes and for clusters."""
 
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
 from stream_perc.core.arrays import Floats, Ints, Longs
 from stream_perc.core.elementary import exp, log
-from stream_perc.core.jit import inline_subroutine, noalloc_kernel
-from stream_perc.core.kernel_types import Index
-from stream_perc.learners.ensemble.dense_window import ABSENT, WINDOW, Dense, DenseWindow, recall
-from stream_perc.learners.growing import Stored
+from stream_perc.core.jit import inline_subroutine, noalloc_kernel, subroutine
+from stream_perc.core.kernel_types import Index, LabelledRows
+from stream_perc.core.state import Array, Value, require
+from stream_perc.learners.ensemble.dense_window import ABSENT, BLOCK, WINDOW, WindowArrays, scale_columns
+from stream_perc.learners.ensemble.member import (
+    REVIEW_INTERVAL,
+    EnsembleMember,
+    MemberBlock,
+    MemberReview,
+    MemberRow,
+    SharedFeatures,
+)
+from stream_perc.learners.ensemble.members.forest import Forest
+from stream_perc.learners.ensemble.stacker import Prior
 
 Singles: TypeAlias = NDArray[np.float32]
 
@@ -21,58 +31,113 @@ WORK = 12288
 """Multiplications for one search, for each class up to eight."""
 CLIP = 3.5
 """The most deviations by which one column counts."""
+DECISIVE = 40.0
+"""After a short trial under the tightest budget, the evidence that pays for the full search."""
 
 
-class Memory(NamedTuple):
+class NeighbourArrays(NamedTuple):
     points: Singles
     """By column, then by example. Row 0 is each example's squared length."""
     labels: Ints
     size: Longs
-    reach: int
+    size_ahead: Longs
+    """With the examples of the block that `step` has yet to reach."""
+    search_size: int
     weights: Floats
     distances: Singles
     bits: Ints
     """The same memory as `distances`."""
     query: Singles
-    """The row in hand, as an example."""
     active: Ints
+    """The query's columns that are not zero."""
     votes: Floats
+    block_scores: Floats
 
 
-class Neighbours(Stored):
-    """Searches the latest `reach` examples, with each column stretched by its relevance."""
+class Neighbours(EnsembleMember):
+    """Distance-weighted nearest neighbours (Dudani, 1976) among the latest `search_size` examples.
 
-    stored = ("weights", "reach", "size")
+    Each column is stretched by its importance to the forest. There are two votes: of the very nearest, and of
+    a wider circle.
+    """
 
-    def __init__(self) -> None:
-        self.weights = np.zeros(0)
-        self.reach = 0
-        self.size = np.zeros(1, np.int64)
+    name, priors = "neighbours", {"sharp": Prior(0.25), "smooth": Prior(0.0)}
+    cost, short_trial, needs_columns = 60, "slow", True
+    schema = {
+        "weights": Array(float, None),
+        "search_size": Value(int),
+        "size": Array(np.int64, 1, within=(0, WINDOW + 1)),
+    }
 
-    def review(self, columns: DenseWindow, relevance: Floats, classes: int, share: float) -> None:
-        """The search gets this share of its full reach."""
-        self.weights = np.sqrt(relevance)
-        present = int(np.count_nonzero(columns.window[columns.latest(8)] != ABSENT)) // 8
-        full = min(WORK * min(classes, 8) // (present + 4), WINDOW - 2048)
-        self.reach = max(int(share * full), 256)
-        self.size[0] = min(self.reach, columns.seen[0])
+    def __init__(self, shared: SharedFeatures) -> None:
+        super().__init__(shared)
+        self.weights, self.search_size, self.size = np.zeros(0), 0, np.zeros(1, np.int64)
+        self._arrays: NeighbourArrays | None = None
 
-    def load(self, columns: DenseWindow, room: int) -> None:
-        """Copy the examples out of the window, with room for more."""
-        rows = columns.latest(int(self.size[0]))
+    def rebuild(self) -> None:
+        require(len(self.weights) <= self.shared.window.width, "weights: has too many columns")
+        require(0 < self.search_size <= WINDOW, "search_size: is out of range")
+        self._arrays = None
+
+    def arrays(self, examples: LabelledRows, budget: float) -> NeighbourArrays:
+        self._arrays = self._arrays or self._copy_from_window()
+        return self._arrays
+
+    @staticmethod
+    @subroutine
+    def look_ahead(arrays: NeighbourArrays, block: MemberBlock) -> None:
+        """Score the whole block while the points are in the processor's cache."""
+        while arrays.size_ahead[0] > arrays.size[0]:  # The last block was cut short.
+            arrays.size_ahead[0] -= 1
+            for a in range(len(arrays.points)):
+                arrays.points[a, arrays.size_ahead[0]] = 0
+        for r in range(len(block.labels)):
+            size, active = arrays.size_ahead[0], _set_query(arrays, block.scaled[r])
+            start = max(0, size - arrays.search_size) // 16 * 16
+            _measure(arrays, active, start, size)
+            sharp, smooth = arrays.block_scores[r, 0], arrays.block_scores[r, 1]
+            _vote(arrays, _nearest(arrays.bits, size - start), arrays.labels[start:], sharp, smooth)
+            for c in range(len(sharp)):
+                sharp[c], smooth[c] = log(sharp[c] + 0.02), log(smooth[c] + 0.2)
+            if block.labels[r] >= 0:
+                _store_query(arrays, active, block.labels[r], size)
+                arrays.size_ahead[0] += 1
+
+    @staticmethod
+    @inline_subroutine
+    def step(arrays: NeighbourArrays, row: MemberRow, scores: Floats) -> None:
+        votes = arrays.block_scores[row.position]
+        for c in range(scores.shape[1]):
+            scores[0, c], scores[1, c] = votes[0, c], votes[1, c]
+        arrays.size[0] += row.label >= 0
+
+    def add_classes(self) -> None:
+        if self._arrays:
+            self._arrays = self._arrays._replace(block_scores=np.empty((BLOCK, 2, self.shared.classes)))
+
+    def review(self, review: MemberReview) -> None:
+        if not review.enabled:
+            return
+        window, evidence = self.shared.window, review.short_trial_evidence
+        share = 1.0 if evidence is None else min(max(evidence / (review.budget * DECISIVE), 1 / 4), 1.0)
+        present = int(np.count_nonzero(window.values[window.latest(8)] != ABSENT)) // 8
+        full = min(WORK * min(self.shared.classes, 8) // (present + 4), WINDOW - REVIEW_INTERVAL)
+        self.weights = np.sqrt(cast(Forest, review.members[Forest.name]).importances())
+        self.search_size = max(int(share * full), 256)
+        self.size[0], self._arrays = min(self.search_size, window.n_seen[0]), None
+
+    def _copy_from_window(self) -> NeighbourArrays:
+        window, size, height = self.shared.window, int(self.size[0]), len(self.weights) + 1
         # An odd number of cache lines, so that the columns do not all fall in one set of the cache.
-        capacity = (len(rows) + room) // 32 * 32 + 112
-        points, distances = _aligned(len(self.weights) + 1, capacity), _aligned(1, capacity)[0]
-        labels, active = np.zeros(capacity, np.int32), np.zeros(len(points), np.int32)
-        work = (
-            distances,
-            distances.view(np.int32),
-            np.zeros(len(points), np.float32),
-            active,
-            np.zeros(VOTERS),
-        )
-        self.memory = Memory(points, labels, self.size, self.reach, self.weights, *work)
-        _load(self.memory, columns.view(), rows)
+        capacity = (size + REVIEW_INTERVAL) // 32 * 32 + 112
+        examples = _aligned(height, capacity), np.zeros(capacity, np.int32), self.size, self.size.copy()
+        query = np.zeros(height, np.float32), np.zeros(height, np.int32)
+        distances = _aligned(1, capacity)[0]
+        votes = np.zeros(VOTERS), np.empty((BLOCK, 2, self.shared.classes))
+        search = self.search_size, self.weights, distances, distances.view(np.int32)
+        arrays = NeighbourArrays(*examples, *search, *query, *votes)
+        _load(arrays, window.arrays(), window.latest(size))
+        return arrays
 
 
 def _aligned(rows: int, columns: int) -> Singles:
@@ -83,19 +148,19 @@ def _aligned(rows: int, columns: int) -> Singles:
 
 
 @noalloc_kernel
-def _load(memory: Memory, dense: Dense, rows: Longs) -> None:
+def _load(arrays: NeighbourArrays, window: WindowArrays, rows: Longs) -> None:
     for s in range(len(rows)):
-        recall(dense, rows[s])
-        _keep(memory, _stretch(memory, dense.standard[0]), dense.labels[rows[s]], s)
+        scale_columns(window, window.values[rows[s]], window.scaled[0])
+        _store_query(arrays, _set_query(arrays, window.scaled[0]), window.labels[rows[s]], s)
 
 
 @inline_subroutine
-def _stretch(memory: Memory, x: Floats) -> int:
+def _set_query(arrays: NeighbourArrays, x: Floats) -> int:
     """Make x the query, list its columns that are not zero, and return their number."""
-    query, columns, active = memory.query, memory.active, 0
-    for a in range(len(memory.weights)):
-        query[a + 1] = memory.weights[a] * min(max(x[a + 1], -CLIP), CLIP)
-    for a in range(1, len(memory.points)):
+    query, columns, active = arrays.query, arrays.active, 0
+    for a in range(len(arrays.weights)):
+        query[a + 1] = arrays.weights[a] * min(max(x[a + 1], -CLIP), CLIP)
+    for a in range(1, len(arrays.points)):
         columns[np.uint64(active)] = a
         active += query[a] != 0
     square = np.float32(0)
@@ -106,43 +171,20 @@ def _stretch(memory: Memory, x: Floats) -> int:
 
 
 @inline_subroutine
-def _keep(memory: Memory, active: int, label: Index, place: int) -> None:
+def _store_query(arrays: NeighbourArrays, active: int, label: Index, place: int) -> None:
     """Write the query as an example, in a place that holds zeros."""
     s = np.uint64(place)
-    memory.points[0, s], memory.labels[s] = memory.query[0], label
+    arrays.points[0, s], arrays.labels[s] = arrays.query[0], label
     for k in range(active):
-        a = np.uint32(memory.active[k])
-        memory.points[a, s] = memory.query[a]
+        a = np.uint32(arrays.active[k])
+        arrays.points[a, s] = arrays.query[a]
 
 
 @inline_subroutine
-def poll(memory: Memory, x: Floats, label: Index, sharp: Floats, smooth: Floats) -> None:
-    """Two log votes, of the very nearest and of a wider circle. Then x is kept if it has a label."""
-    size, active = memory.size[0], _stretch(memory, x)
-    start = max(0, size - memory.reach) // 16 * 16
-    _measure(memory, active, start, size)
-    _vote(memory, _nearest(memory.bits, size - start), memory.labels[start:], sharp, smooth)
-    for c in range(len(sharp)):
-        sharp[c], smooth[c] = log(sharp[c] + 0.02), log(smooth[c] + 0.2)
-    if label >= 0:
-        _keep(memory, active, label, size)
-        memory.size[0] += 1
-
-
-@inline_subroutine
-def retract(memory: Memory, size: int) -> None:
-    """Forget any examples past this number."""
-    while memory.size[0] > size:
-        memory.size[0] -= 1
-        for a in range(len(memory.points)):
-            memory.points[a, memory.size[0]] = 0
-
-
-@inline_subroutine
-def _vote(memory: Memory, voters: int, labels: Ints, sharp: Floats, smooth: Floats) -> None:
+def _vote(arrays: NeighbourArrays, voters: int, labels: Ints, sharp: Floats, smooth: Floats) -> None:
     for c in range(len(sharp)):
         sharp[c] = smooth[c] = 0.0
-    distances, places, votes = memory.distances, memory.bits, memory.votes
+    distances, places, votes = arrays.distances, arrays.bits, arrays.votes
     least, total = np.float32(1e30), 0.0
     for v in range(voters):
         least = min(least, distances[v])
@@ -169,14 +211,14 @@ def _vote(memory: Memory, voters: int, labels: Ints, sharp: Floats, smooth: Floa
 
 
 @inline_subroutine
-def _measure(memory: Memory, active: int, start: int, size: int) -> None:
+def _measure(arrays: NeighbourArrays, active: int, start: int, size: int) -> None:
     """|x - p|² = |x|² + |p|² - 2x·p for each example p, from x's non-zero columns, four at a time."""
-    bits, lengths, square = memory.bits, memory.points[0, start:], memory.query[0]
+    bits, lengths, square = arrays.bits, arrays.points[0, start:], arrays.query[0]
     # Whole vectors are quicker than a ragged end, and the few distances too many are never read.
     count = (size - start + 63) // 64 * 64
     for k in range(0, max(active, 1), 4):
-        (xa, pa), (xb, pb) = _term(memory, k, active, start), _term(memory, k + 1, active, start)
-        (xc, pc), (xd, pd) = _term(memory, k + 2, active, start), _term(memory, k + 3, active, start)
+        (xa, pa), (xb, pb) = _term(arrays, k, active, start), _term(arrays, k + 1, active, start)
+        (xc, pc), (xd, pd) = _term(arrays, k + 2, active, start), _term(arrays, k + 3, active, start)
         last = k + 4 >= active
         for s in range(0 if k else count):
             product = (xa * pa[s] + xb * pb[s]) + (xc * pc[s] + xd * pd[s])
@@ -194,10 +236,10 @@ def _marked(distance: np.float32, place: int, whole: bool) -> np.int32:
 
 
 @inline_subroutine
-def _term(memory: Memory, k: int, active: int, start: int) -> tuple[np.float32, Singles]:
+def _term(arrays: NeighbourArrays, k: int, active: int, start: int) -> tuple[np.float32, Singles]:
     """Twice the query's k-th active value, and the examples'. Past the last, 0 and a column already read."""
-    a = memory.active[min(k, active - 1)] if active else 0
-    return np.float32(2 * (k < active)) * memory.query[a], memory.points[a, start:]
+    a = arrays.active[min(k, active - 1)] if active else 0
+    return np.float32(2 * (k < active)) * arrays.query[a], arrays.points[a, start:]
 
 
 @inline_subroutine

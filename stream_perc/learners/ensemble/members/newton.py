@@ -7,59 +7,116 @@ import numpy as np
 
 from stream_perc.core.arrays import Floats, Longs, grown
 from stream_perc.core.elementary import log, softmax
-from stream_perc.core.jit import subroutine
-from stream_perc.core.kernel_types import Index
-from stream_perc.learners.ensemble.kalman import observe
-from stream_perc.learners.growing import Stored
+from stream_perc.core.jit import inline_subroutine, subroutine
+from stream_perc.core.kernel_types import Index, LabelledRows
+from stream_perc.core.state import Array, require
+from stream_perc.learners.base import Linear
+from stream_perc.learners.ensemble.kalman import kalman_update
+from stream_perc.learners.ensemble.member import EnsembleMember, MemberReview, MemberRow, SharedFeatures
+from stream_perc.learners.ensemble.stacker import Prior
+from stream_perc.learners.linear.diagonal import to_raw, to_standard
 
 CELLS = 1 << 19
 """The most entries in all the classes' covariances."""
-SMALL = 0.05
-"""Surprises below this are saved up, and learned together from the example that brings their sum to it."""
+MIN_SURPRISE = 0.05
+"""A label with less error is skipped. Such errors are summed, and the label that brings their sum to this is
+learned for them all."""
 NARROW = 32
-"""A lesson costs the square of the size, so past this one thrift saves up larger surprises too."""
-PERIOD = 4
-"""The weights wander once in this many lessons."""
+"""An update costs the square of the size, so past this size a tight budget raises MIN_SURPRISE with it."""
+WIDEN_EVERY = 4
+"""The covariance is widened once in this many updates."""
 STRETCH = 0.0005
-NOISE_MEMORY = 300
-LEAST_NOISE, MOST_NOISE = 0.001, 0.3
+"""The variance, for each update, of a factor common to all the weights."""
+NOISE_MEMORY, MIN_NOISE, MAX_NOISE = 300, 0.001, 0.3
 
 
-class Posterior(NamedTuple):
+class NewtonArrays(NamedTuple):
     mean: Floats
     covariance: Floats
-    owed: Floats
-    lessons: Longs
-    noise: Floats
+    skipped_error: Floats
+    n_updates: Longs
+    label_noise: Floats
     """The share of labels that fall at random, by online expectation-maximisation."""
     work: Floats
-    drift: float
-    small: float
+    process_noise: float
+    min_surprise: float
 
 
-class Newton(Stored):
-    """A Kalman filter for each class's weights, which wander by `drift` in variance at each lesson.
+class Newton(EnsembleMember):
+    """An extended Kalman filter for each class's weights (after Spiegelhalter and Lauritzen, 1990).
 
     It allows for labels that fall at random, so a flipped label far from the boundary hardly moves it.
     """
 
-    stored = ("mean", "covariance", "owed", "lessons", "noise")
+    name, priors = "newton", {"scores": Prior(0.18)}
+    cost, needs_columns, averaged = 10, True, True
+    process_noise, max_size = 0.0, 128
+    schema = {
+        "mean": Array(float, "classes", "size"),
+        "covariance": Array(float, "classes", "size", "size"),
+        "skipped_error": Array(float, "classes"),
+        "n_updates": Array(np.int64, "classes"),
+        "label_noise": Array(float, 1),
+    }
 
-    def __init__(self, drift: float, widest: int) -> None:
-        self.drift, self.widest = drift, widest
-        self.mean = np.zeros((0, 0))
-        self.covariance = np.zeros((0, 0, 0))
-        self.owed = np.zeros(0)
-        self.lessons = np.zeros(0, np.int64)
-        self.noise = np.full(1, 0.02)
+    def __init__(self, shared: SharedFeatures) -> None:
+        super().__init__(shared)
+        self.on_drift()
 
-    def view(self, thrift: float) -> Posterior:
+    def rebuild(self) -> None:
+        require(0 < self.mean.shape[1] <= self.shared.window.width + 1, "mean: does not fit the columns")
+
+    def arrays(self, examples: LabelledRows, budget: float) -> NewtonArrays:
         size = self.mean.shape[1]
-        arrays = self.mean, self.covariance, self.owed, self.lessons, self.noise, np.empty(size)
-        return Posterior(*arrays, self.drift, SMALL * max(1.0, thrift * size / NARROW))
+        arrays = (
+            self.mean,
+            self.covariance,
+            self.skipped_error,
+            self.n_updates,
+            self.label_noise,
+            np.empty(size),
+        )
+        return NewtonArrays(*arrays, self.process_noise, MIN_SURPRISE * max(1.0, budget * size / NARROW))
 
-    def resize(self, columns: int, classes: int) -> None:
-        size = min(columns + 1, self.widest, math.isqrt(CELLS // classes))
+    @staticmethod
+    @inline_subroutine
+    def step(arrays: NewtonArrays, row: MemberRow, scores: Floats) -> None:
+        _step(arrays, row.dense, row.label, row.class_frequencies, scores, row.work[0])
+
+    def add_classes(self) -> None:
+        self._resize()
+
+    def review(self, review: MemberReview) -> None:
+        self._resize()
+
+    def on_drift(self) -> None:
+        self.mean, self.covariance = np.zeros((0, 0)), np.zeros((0, 0, 0))
+        self.skipped_error, self.n_updates = np.zeros(0), np.zeros(0, np.int64)
+        self.label_noise = np.full(1, 0.02)
+
+    def linear(self) -> Linear:
+        """It covers the features that are its columns, and is exact for values that are not squashed."""
+        features, centre, gain = self._columns()
+        rule = to_raw(self.mean.T, centre, gain)
+        weights, missing = np.zeros((2, features.max(initial=-1) + 1, len(rule.bias)))
+        weights[features], missing[features] = rule.weights, rule.missing
+        return Linear(weights, missing, rule.bias)
+
+    def adopt(self, rule: Linear) -> None:
+        features, centre, gain = self._columns()
+        weights, missing = (grown(part, features.max(initial=-1) + 1) for part in rule[:2])
+        others = np.delete(missing, features, axis=0).sum(axis=0)
+        mean = to_standard(Linear(weights[features], missing[features], rule.bias + others), centre, gain).T
+        self.mean[:] = 0
+        self.mean[: len(mean)] = mean - mean[0] if len(self.mean) == 2 else mean
+
+    def _columns(self) -> tuple[Longs, Floats, Floats]:
+        window, used = self.shared.window, slice(self.mean.shape[1] - 1)
+        return window.features[used], window.centre[used], window.gain[used]
+
+    def _resize(self) -> None:
+        classes = self.shared.classes
+        size = min(self.shared.window.width + 1, self.max_size, math.isqrt(CELLS // classes))
         if self.mean.shape == (classes, size):
             return
         had, kept = len(self.mean), min(size, self.mean.shape[1])
@@ -67,64 +124,69 @@ class Newton(Stored):
         mean[:had, :kept] = self.mean[:, :kept]
         covariance[:had, :kept, :kept] = self.covariance[:, :kept, :kept]
         self.mean, self.covariance = mean, covariance
-        self.owed, self.lessons = grown(self.owed, classes)[:classes], grown(self.lessons, classes)[:classes]
+        self.skipped_error = grown(self.skipped_error, classes)[:classes]
+        self.n_updates = grown(self.n_updates, classes)[:classes]
 
-    def adopt(self, mean: Floats) -> None:
-        self.mean[:] = 0
-        self.mean[: len(mean)] = mean - mean[0] if len(self.mean) == 2 else mean
+
+class Tracker(Newton):
+    """The same with weights that wander, for gradual drift. It outlasts a short trial, for the next drift."""
+
+    name, priors = "tracker", {"scores": Prior(0.05)}
+    cost, short_trial, needs_columns, averaged = 40, "exempt", False, False
+    process_noise, max_size = 0.01, 32
 
 
 @subroutine
-def filter_dense(
-    belief: Posterior, x: Floats, label: Index, frequencies: Floats, scores: Floats, i: Index, chances: Floats
+def _step(
+    arrays: NewtonArrays, x: Floats, label: Index, frequencies: Floats, scores: Floats, probabilities: Floats
 ) -> None:
-    """Put x's log-probabilities in row i of the scores, then learn its label if it has one."""
-    mean, covariance, owed, lessons, noise, work, drift, small = belief
+    mean, covariance, skipped_error, n_updates, noise, work, process_noise, min_surprise = arrays
     classes, size = mean.shape
     # With two classes only the difference matters, so the first keeps weights of zero.
     first = 1 if classes == 2 else 0
-    scores[i, 0] = 0.0
     for c in range(first, classes):
         total = 0.0
         for a in range(size):
             total += mean[c, a] * x[a]
-        scores[i, c] = total
-    softmax(scores, i, chances)
+        scores[0, c] = total
+    softmax(scores, 0, probabilities)
     odds = noise[0] / (1 - noise[0])
     for c in range(classes):
-        scores[i, c] = log(chances[c] + odds * frequencies[c])
+        scores[0, c] = log(probabilities[c] + odds * frequencies[c])
     if label < 0:
         return
-    stray = odds * frequencies[label] / (odds * frequencies[label] + chances[label])
-    noise[0] = min(max(noise[0] + (stray - noise[0]) / NOISE_MEMORY, LEAST_NOISE), MOST_NOISE)
+    random = odds * frequencies[label] / (odds * frequencies[label] + probabilities[label])
+    noise[0] = min(max(noise[0] + (random - noise[0]) / NOISE_MEMORY, MIN_NOISE), MAX_NOISE)
     for c in range(first, classes):
-        p, frequency = (chances[c], frequencies[c]) if c == label else (1 - chances[c], 1 - frequencies[c])
-        owed[c] += min(1 - p, small)
-        if owed[c] >= small:
-            owed[c] -= small
-            times = max(1.0, small / (1 - p)) * (1 if c == label else -1)
-            observe(mean[c], covariance[c], x, work, p, odds * frequency, times)
-            lessons[c] += 1
-            if lessons[c] % PERIOD == 0:
-                _wander(mean[c], covariance[c], drift, lessons[c])
+        p, frequency = probabilities[c], frequencies[c]
+        if c != label:
+            p, frequency = 1 - p, 1 - frequency
+        skipped_error[c] += min(1 - p, min_surprise)
+        if skipped_error[c] >= min_surprise:
+            skipped_error[c] -= min_surprise
+            times = max(1.0, min_surprise / (1 - p)) * (1 if c == label else -1)
+            kalman_update(mean[c], covariance[c], x, work, p, odds * frequency, times)
+            n_updates[c] += 1
+            if n_updates[c] % WIDEN_EVERY == 0:
+                _widen(mean[c], covariance[c], process_noise, n_updates[c])
 
 
 @subroutine
-def _wander(mean: Floats, covariance: Floats, drift: float, lessons: int) -> None:
-    """Widen the belief.
+def _widen(mean: Floats, covariance: Floats, process_noise: float, n_updates: int) -> None:
+    """Add process noise to the covariance.
 
     The weights may always grow or shrink together, or early doubt would fix their length for good. The first
-    lessons fade, since they were linearised about a poor guess. The bias drifts most, as base rates do.
+    updates fade, since they were linearised about a poor guess. The bias drifts most, as base rates do.
     """
     square = 0.0
     for a in range(len(mean)):
         square += mean[a] * mean[a]
-    stretch = PERIOD * STRETCH / (1 + square * 1e-6)
-    fading = 3 * square / len(mean) / (lessons + 10) ** 2
+    stretch = WIDEN_EVERY * STRETCH / (1 + square * 1e-6)
+    fading = 3 * square / len(mean) / (n_updates + 10) ** 2
     for a in range(len(mean)):
         value = mean[a]
         for b in range(len(mean)):
             covariance[a, b] += stretch * (value * mean[b])
         # A column that never varies teaches nothing, so its variance would grow without end.
         if covariance[a, a] < 4 + square / 100:
-            covariance[a, a] += PERIOD * (fading + (8 * drift if a == 0 else drift))
+            covariance[a, a] += WIDEN_EVERY * (fading + (8 * process_noise if a == 0 else process_noise))

@@ -1,4 +1,4 @@
-"""What the pool does beyond the contract of every learner."""
+"""What the ensemble does beyond the contract of every learner."""
 
 import numpy as np
 import pytest
@@ -7,8 +7,8 @@ from stream_perc.core.arrays import Rows
 from stream_perc.core.examples import LEVEL, WORD, Examples, Origins
 from stream_perc.core.jit import noalloc_kernel
 from stream_perc.core.packing import digest, pack, unpack
-from stream_perc.learners.ensemble import schedule
-from stream_perc.learners.ensemble.members.neighbours import poll
+from stream_perc.learners.ensemble.member import MemberBlock
+from stream_perc.learners.ensemble.members.neighbours import Neighbours
 from stream_perc.learners.ensemble.stacked import StackedEnsemble
 from stream_perc.learners.linear.logistic import Logistic
 from tests.streams import as_batch, cuts, planted
@@ -16,6 +16,10 @@ from tests.streams import as_batch, cuts, planted
 
 def wrong(points, labels, learner=None):
     return (learner or StackedEnsemble()).run(as_batch(points, labels)).argmax(axis=1) != labels
+
+
+def enabled(ensemble, member):
+    return ensemble.current.stacker.is_enabled(ensemble.current.members[member].inputs())
 
 
 def asking(points, classes):
@@ -74,8 +78,8 @@ def test_probabilities_are_calibrated_for_a_rare_class():
     truth = 1 / (1 + np.exp(6.5 - 1.5 * points[:, 0]))
     labels = rng.random(40_000) < truth
     scores = StackedEnsemble().run(as_batch(points, labels))
-    chances = 1 / (1 + np.exp(scores[:, 0] - scores[:, 1]))
-    ours, best = (-np.log(np.where(labels, p, 1 - p))[10_000:].mean() for p in (chances, truth))
+    probabilities = 1 / (1 + np.exp(scores[:, 0] - scores[:, 1]))
+    ours, best = (-np.log(np.where(labels, p, 1 - p))[10_000:].mean() for p in (probabilities, truth))
     assert ours < 1.08 * best
 
 
@@ -93,94 +97,94 @@ def test_a_burst_of_inverted_labels_costs_nothing_learned_before():
     assert mistakes[4520:].mean() < mistakes[3000:4000].mean() + 0.015
 
 
-def test_idle_members_sleep_and_wake_for_a_new_rule():
+def test_weak_members_are_disabled_and_come_back_for_a_new_rule():
     points, labels = planted(10, 34_000, noise=0.05)
     labels[31_000:] = points[31_000:, 0] * points[31_000:, 1] > 0
-    pool = StackedEnsemble()
-    pool.run(as_batch(points[:31_000], labels[:31_000]))
-    assert not pool.team.stack.uses(schedule.NEAREST) and not pool.team.stack.uses(schedule.FOREST)
-    assert wrong(points[31_000:], labels[31_000:], pool)[2000:].mean() < 0.04
+    ensemble = StackedEnsemble()
+    ensemble.run(as_batch(points[:31_000], labels[:31_000]))
+    assert not enabled(ensemble, "neighbours") and not enabled(ensemble, "forest")
+    assert wrong(points[31_000:], labels[31_000:], ensemble)[2000:].mean() < 0.04
 
 
 def test_a_long_life_is_the_same_however_it_is_cut_and_restored():
-    """Past the window's first turn, sleep, a trial, and an elder that comes and goes."""
+    """Past the window's first turn, disabling, a trial, and a pre-drift model that comes and goes."""
     points, labels = planted(11, 48_000, noise=0.02)
     labels[40_000:40_300] ^= 1
-    batch, whole, pieces, elders = as_batch(points, labels), StackedEnsemble(), StackedEnsemble(), set()
+    batch, whole, pieces, pre_drifts = as_batch(points, labels), StackedEnsemble(), StackedEnsemble(), set()
     expected = whole.run(batch)
     for cut in cuts(11, 48_000, 40):
         state, pieces = unpack(pack(pieces.state())), StackedEnsemble()
         pieces.restore(state)
         np.testing.assert_array_equal(pieces.run(batch.take(cut)), expected[cut])
-        elders.add(pieces.elder is not None)
+        pre_drifts.add(pieces.pre_drift is not None)
     assert digest(pieces.state()) == digest(whole.state())
-    assert elders == {True, False} and whole.elder is None
+    assert pre_drifts == {True, False} and whole.pre_drift is None
 
 
 def test_memory_is_bounded_with_many_classes_and_features():
     rng = np.random.default_rng(12)
     labels = rng.integers(1000, size=2500)
     batch = sparse(np.column_stack([labels, np.linspace(1000, 1 << 20, 2500, dtype=int)]), labels, LEVEL)
-    pool = StackedEnsemble()
-    pool.admit(1000)
-    assert np.isfinite(pool.run(batch._replace(classes=1000))).all()
-    assert len(pack(pool.state())) < 350e6
+    ensemble = StackedEnsemble()
+    ensemble.ensure_classes(1000)
+    assert np.isfinite(ensemble.run(batch._replace(classes=1000))).all()
+    assert len(pack(ensemble.state())) < 350e6
 
 
 def test_its_linear_rule_and_mistakes_are_the_logistic_members():
     points, labels = planted(13, 500, noise=0.05)
-    pool, alone = StackedEnsemble(), Logistic()
-    pool.run(as_batch(points, labels))
+    ensemble, alone = StackedEnsemble(), Logistic()
+    ensemble.run(as_batch(points, labels))
     mistakes = wrong(points, labels, alone)
     mistakes[np.unique(labels, return_index=True)[1]] = True
-    assert pool.member_mistakes()[pool.linear_member] == mistakes.sum()
-    np.testing.assert_array_equal(pool.linear().weights, alone.linear().weights)
+    assert ensemble.member_mistakes()[ensemble.linear_member] == mistakes.sum()
+    np.testing.assert_array_equal(ensemble.linear().weights, alone.linear().weights)
 
 
 @pytest.mark.parametrize("name", ["logistic", "newton"])
 @pytest.mark.parametrize("classes", [2, 3])
 def test_adopting_its_own_rule_changes_no_score(name, classes):
     points, labels = planted(14, 600, classes=classes)
-    pool = StackedEnsemble()
-    pool.run(as_batch(points * 100 + 7, labels))
-    before = pool.run(asking(points, classes))
-    pool.mixable("auto")[name].adopt(pool.mixable("auto")[name].linear())
-    np.testing.assert_allclose(pool.run(asking(points, classes)), before, atol=1e-8)
+    ensemble = StackedEnsemble()
+    ensemble.run(as_batch(points * 100 + 7, labels))
+    before = ensemble.run(asking(points, classes))
+    ensemble.mixable("auto")[name].adopt(ensemble.mixable("auto")[name].linear())
+    np.testing.assert_allclose(ensemble.run(asking(points, classes)), before, atol=1e-8)
 
 
 @pytest.mark.parametrize("each", [1, 2])
-def test_overhearing_teaches_classes_that_a_pool_has_never_seen(each):
+def test_peers_teach_classes_that_an_ensemble_has_never_seen(each):
     rng = np.random.default_rng(15)
-    centres, pools = rng.normal(0, 4, (4, 5)), [StackedEnsemble() for _ in range(4)]
-    for first, pool in enumerate(pools):
+    centres, ensembles = rng.normal(0, 4, (4, 5)), [StackedEnsemble() for _ in range(4)]
+    for first, ensemble in enumerate(ensembles):
         labels = (first + rng.integers(each, size=2000)) % 4
-        pool.run(as_batch(centres[labels] + rng.normal(size=(2000, 5)), labels))
-    rows, labels = zip(*(pool.recent_examples() for pool in pools), strict=True)
-    heard = as_batch(np.zeros((2048, 5)), np.concatenate(labels))._replace(rows=Rows.concat(rows))
+        ensemble.run(as_batch(centres[labels] + rng.normal(size=(2000, 5)), labels))
+    rows, labels = zip(*(ensemble.recent_examples() for ensemble in ensembles), strict=True)
+    shared = as_batch(np.zeros((2048, 5)), np.concatenate(labels))._replace(rows=Rows.concat(rows))
     labels = rng.integers(4, size=400)
-    for pool in pools:
-        pool.learn_from_peers(heard.take(rng.permutation(2048)), np.zeros(2048, np.bool_))
-        scores = pool.run(asking(centres[labels] + rng.normal(size=(400, 5)), 4))
+    for ensemble in ensembles:
+        ensemble.learn_from_peers(shared.take(rng.permutation(2048)), np.zeros(2048, np.bool_))
+        scores = ensemble.run(asking(centres[labels] + rng.normal(size=(400, 5)), 4))
         assert np.mean(scores.argmax(axis=1) != labels) < 0.02
 
 
-def test_a_young_pool_learns_from_partitions_like_its_own_and_not_again_from_itself():
+def test_a_young_ensemble_learns_from_partitions_like_its_own_and_not_again_from_itself():
     points = np.random.default_rng(16).normal(size=(3000, 2))
     labels = ((points[:, 0] > 0) != (points[:, 1] > 0)).astype(np.int32)
     labels ^= labels[0]
-    pool, heard = StackedEnsemble(), as_batch(points[30:2000], labels[30:2000])
-    pool.run(as_batch(points[:30], labels[:30]))
-    before, mistakes = pool.run(asking(points[2000:], 2)), pool.member_mistakes()
-    pool.learn_from_peers(heard, np.ones(1970, np.bool_))
-    np.testing.assert_array_equal(pool.run(asking(points[2000:], 2)), before)
-    pool.learn_from_peers(heard, np.zeros(1970, np.bool_))
-    after = pool.run(asking(points[2000:], 2))
+    ensemble, shared = StackedEnsemble(), as_batch(points[30:2000], labels[30:2000])
+    ensemble.run(as_batch(points[:30], labels[:30]))
+    before, mistakes = ensemble.run(asking(points[2000:], 2)), ensemble.member_mistakes()
+    ensemble.learn_from_peers(shared, np.ones(1970, np.bool_))
+    np.testing.assert_array_equal(ensemble.run(asking(points[2000:], 2)), before)
+    ensemble.learn_from_peers(shared, np.zeros(1970, np.bool_))
+    after = ensemble.run(asking(points[2000:], 2))
     assert (
         np.mean(after.argmax(axis=1) != labels[2000:])
         < 0.03
         < np.mean(before.argmax(axis=1) != labels[2000:])
     )
-    assert pool.member_mistakes() == mistakes
+    assert ensemble.member_mistakes() == mistakes
 
 
 def test_classes_that_differ_only_in_spread():
@@ -192,33 +196,42 @@ def test_classes_that_differ_only_in_spread():
 def test_the_nearest_neighbour_gets_the_largest_vote():
     rng = np.random.default_rng(18)
     points, labels = rng.uniform(size=(300, 7)), rng.integers(40, size=300)
-    pool = StackedEnsemble()
-    pool.admit(40)
-    pool.run(as_batch(points, labels, 40))
-    columns, memory = pool.team.columns, pool.team.neighbours.memory
-    standard = (points - columns.centre) * columns.gain
-    for asked in standard[1::10] + rng.normal(0, 0.1, (30, 7)):
-        votes = np.zeros((2, 40))
-        poll_once(memory, np.append(1, asked), votes)
-        distances = (((standard - asked) * memory.weights) ** 2).sum(axis=1)
-        assert votes[0].argmax() == labels[distances.argmin()]
+    ensemble = StackedEnsemble()
+    ensemble.ensure_classes(40)
+    ensemble.run(as_batch(points, labels, 40))
+    window, neighbours = ensemble.current.shared.window, ensemble.current.members["neighbours"]
+    scaled = (points - window.centre) * window.gain
+    asked = scaled[1::10] + rng.normal(0, 0.1, (30, 7))
+    distances = (((scaled - asked[:, None]) * neighbours.weights) ** 2).sum(axis=2)
+    sharp = neighbour_votes(neighbours, asked, 40)[:, 0]
+    np.testing.assert_array_equal(sharp.argmax(axis=1), labels[distances.argmin(axis=1)])
+
+
+def neighbour_votes(neighbours, scaled, classes):
+    arrays = neighbours.arrays(None, 0.0)._replace(block_scores=np.empty((len(scaled), 2, classes)))
+    rows = np.column_stack([np.ones(len(scaled)), scaled])
+    look_ahead(arrays, MemberBlock(np.full(len(rows), -1, np.int32), rows, rows))
+    return arrays.block_scores
+
+
+_look_ahead = Neighbours.look_ahead
 
 
 @noalloc_kernel
-def poll_once(memory, x, votes):
-    poll(memory, x, np.int64(-1), votes[0], votes[1])
+def look_ahead(arrays, block):
+    _look_ahead(arrays, block)
 
 
 def test_the_leaves_count_the_examples_that_reach_them():
     points, labels = planted(19, 500, classes=3, noise=0.1)
-    pool = StackedEnsemble()
-    pool.run(as_batch(points, labels))
-    forest, columns = pool.team.forest, pool.team.columns
-    forest.regrow(columns, 16)
+    ensemble = StackedEnsemble()
+    ensemble.run(as_batch(points, labels))
+    forest, window = ensemble.current.members["forest"], ensemble.current.shared.window
+    forest.regrow(16)
     for nodes, counts in zip(forest.nodes, forest.counts, strict=True):
         column, threshold, child = nodes["column"], nodes["threshold"], nodes["child"]
         expected = np.zeros_like(counts)
-        for x, label in zip(columns.window[:500], labels, strict=True):
+        for x, label in zip(window.values[:500], labels, strict=True):
             node = 0
             while child[node] != node:
                 node = child[node] + (x[column[node]] > threshold[node])

@@ -1,0 +1,131 @@
+"""What a member of the ensemble declares, and what it is given.
+
+A member is a subclass of `EnsembleMember`, in a file of its own, listed in `members/registry.py`.
+`members/additive.py` is a short example.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from typing import Any, ClassVar, Literal, NamedTuple
+
+import numpy as np
+
+from stream_perc.core.arrays import Floats, Ints
+from stream_perc.core.jit import inline_kernel
+from stream_perc.core.kernel_types import Index, LabelledRows, SparseVector
+from stream_perc.core.state import Array, Part, Stateful
+from stream_perc.features.running_scaler import RunningScaler
+from stream_perc.learners.ensemble.dense_window import DenseWindow
+from stream_perc.learners.ensemble.stacker import Prior
+from stream_perc.learners.ensemble.terms import TermIndex
+
+REVIEW_INTERVAL = 2048
+"""The most labels between reviews."""
+
+
+class SharedFeatures(Stateful):
+    """What the ensemble keeps for all its members."""
+
+    schema = {
+        "class_counts": Array(float, "classes"),
+        **{name: Part() for name in ("scaler", "terms", "window")},
+    }
+
+    def __init__(self) -> None:
+        self.classes, self.class_counts = 2, np.zeros(2)
+        self.scaler, self.terms, self.window = RunningScaler(), TermIndex(), DenseWindow()
+
+
+class MemberRow(NamedTuple):
+    """One row, in each form that a member may read."""
+
+    label: Index
+    """-1 if it has none."""
+    position: int
+    """In the latest block."""
+    scaled: SparseVector
+    terms: SparseVector
+    n_terms: int
+    """How many terms have been numbered."""
+    dense: Floats
+    """1 for the bias, then the window's columns, scaled."""
+    class_frequencies: Floats
+    work: Floats
+    """Two rows of scratch space, by class."""
+
+
+class MemberBlock(NamedTuple):
+    """The next rows, at most `dense_window.BLOCK`. The window's column a is at index a + 1."""
+
+    labels: Ints
+    raw: Floats
+    scaled: Floats
+
+
+class MemberReview(NamedTuple):
+    age: int
+    """Labels since the latest drift."""
+    budget: float
+    """How tight the compute budget is, from 0 to 1."""
+    enabled: bool
+    resumed: bool
+    """The member has missed the latest labels: it was disabled until now, or a saved model lacked it."""
+    short_trial_evidence: float | None
+    """Wald's statistic for its weight, if it has been kept on the strength of a short trial."""
+    members: Mapping[str, "EnsembleMember"]
+    """Those that are registered earlier have had this review."""
+
+
+class EnsembleMember(Stateful, ABC):
+    """Its schema may use the dimensions "classes" and "columns" (the window's)."""
+
+    name: ClassVar[str]
+    """Its key in a saved model, in the report and on the sync topic."""
+    priors: ClassVar[Mapping[str, Prior]]
+    """Its inputs to the stacker: each is a score for every class, on the scale of log-probabilities."""
+    cost: ClassVar[int | None] = None
+    """Members that add nothing are disabled, those of higher cost first. With None it never is, and so the
+    report counts the mistakes of its first input."""
+    short_trial: ClassVar[Literal["quick", "slow", "exempt"]] = "quick"
+    """How it is judged soon after a drift: see `schedule.disable_weak_members`."""
+    needs_columns: ClassVar[bool] = False
+    """It is skipped while the window has no columns, as with text alone."""
+    averaged: ClassVar[bool] = False
+    """It is `Mixable`. The ensemble makes room for a rule's classes before `adopt` is called."""
+
+    def __init__(self, shared: SharedFeatures) -> None:
+        self.shared = shared
+
+    @classmethod
+    def inputs(cls) -> dict[str, Prior]:
+        """The priors, under the names that the stacker knows them by."""
+        return {f"{cls.name}.{name}": prior for name, prior in cls.priors.items()}
+
+    @abstractmethod
+    def arrays(self, examples: LabelledRows, budget: float) -> Any:
+        """What `step` works on, with room for these rows: an array or a named tuple, always of one type."""
+
+    @staticmethod
+    @abstractmethod
+    def step(arrays: Any, row: MemberRow, scores: Floats) -> None:
+        """Compiled. Score the row, then learn from it if it has a label; one without must change nothing.
+
+        `scores` comes as zeros, by input and class.
+        """
+
+    @staticmethod
+    @inline_kernel
+    def look_ahead(arrays: Any, block: MemberBlock) -> None:
+        """Compiled. Work that is quicker for many rows at once.
+
+        A drift can end the block early, so only `step` may change what is stored.
+        """
+
+    def add_classes(self) -> None:
+        """`shared.classes` has risen."""
+
+    def review(self, review: MemberReview) -> None:
+        """Called first before any row, then at most REVIEW_INTERVAL labels apart. The columns may be new."""
+
+    def on_drift(self) -> None:
+        """The rule has changed, and the window holds only the examples since. A review follows."""
