@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from stream_perc.core.arrays import Longs, Spans
+from stream_perc.core.arrays import Ints, Longs, Rows, Spans
 from stream_perc.core.records import Records
 from stream_perc.decode.decoder import Decoder
 from stream_perc.decode.events import LATE_LABEL, SKIPPED, Events, Rejection
@@ -93,6 +93,10 @@ class Pipeline:
             for examples, wrong in () if replay else result.scored:
                 with self._lock:
                     self._baselines.observe(examples, wrong, self._model.features.vocabulary.name)
+
+    def learn(self, rows: Rows, codes: Ints) -> None:
+        """As `step`, for labelled events that have no id and are vectors already."""
+        list(self._predictions(self._model.learn(rows, codes), replay=False))
 
     def predict(self, values: Sequence[object]) -> list[bytes]:
         """Predictions for parsed events. Nothing changes, but learning goes on between a list's slices."""

@@ -16,7 +16,7 @@ from river import checks
 
 from stream_perc import Classifier, classifier
 from stream_perc.errors import BadEvent, UserError
-from stream_perc.estimator import single_row
+from stream_perc.estimator import engine, single_row
 from stream_perc.persistence import snapshot
 from tests.streams import as_events, pipeline_for, planted, predictions
 
@@ -136,7 +136,7 @@ def test_mini_batches_give_the_same_model_and_answers(learner):
 
 @pytest.mark.parametrize("spell", [bool, lambda c: 2 * c - 1, lambda c: 1000 * c, ["no", "yes"].__getitem__])
 def test_rows_that_wait_are_learned_in_order_whatever_comes_between(spell, monkeypatch):
-    monkeypatch.setattr(classifier, "_BEHIND", 2000)
+    monkeypatch.setattr(engine, "_BUFFERED", 2000)
     events = [{**event, "label": spell(int(event["label"][1]))} for event in stream(6000, 2)]
     events[3500]["x01"] = events[5990]["x00"] = None
     frame = pd.DataFrame(events)
@@ -158,7 +158,7 @@ def test_rows_that_wait_are_learned_in_order_whatever_comes_between(spell, monke
 
 
 def test_a_long_frame_with_one_bad_row_teaches_nothing(monkeypatch):
-    monkeypatch.setattr(classifier, "_BEHIND", 2000)
+    monkeypatch.setattr(engine, "_BUFFERED", 2000)
     frame = pd.DataFrame(stream(3000))
     X, y, model = frame.drop(columns="label"), frame["label"], Classifier("perceptron", scale="none")
     model.learn_many(X, y)

@@ -11,7 +11,7 @@ import numpy as np
 
 from stream_perc.averaging.model_update import ModelUpdate
 from stream_perc.certificate.case_buffer import Cases
-from stream_perc.certificate.witness import search
+from stream_perc.certificate.witness import named_witness, search
 from stream_perc.core.examples import HASHED, Examples
 from stream_perc.decode.events import Label
 from stream_perc.features.classes import identity
@@ -42,10 +42,7 @@ def pooled_witness(updates: Iterable[ModelUpdate]) -> list[dict[str, Any]]:
     kinds[np.concatenate(hashed)] = HASHED
     batch = Examples.concat(batches)._replace(classes=len(classes), kinds=kinds)
     scaled, shrink, _ = FixedScaler("none", bias).apply(batch)
-    every, no_rivals = np.arange(batch.rows.size), np.full_like(batch.labels, -1)
-    cases = Cases(scaled, batch.rows, batch.origins, batch.labels, no_rivals, shrink, every)
-    witness = search(cases, every, kinds, _WORK).witness if len(every) else []
-    for record in witness:
-        record["label"], rival = names[record["label"]], names[record.pop("rival")]
-        record |= {"rival": rival} if len(classes) > 2 else {}
-    return witness
+    if not batch.size:
+        return []
+    witness = search(Cases.of(batch, scaled, shrink), np.arange(batch.size), kinds, _WORK).witness
+    return named_witness(witness, [names[number] for number in range(len(classes))])

@@ -13,6 +13,7 @@ from stream_perc.certificate.hypothesis import HypothesisStats, MarginHypothesis
 from stream_perc.certificate.margin_tracker import MarginStatus
 from stream_perc.certificate.nonlinearity import NonlinearityTest
 from stream_perc.certificate.verdict import VerdictFacts, decide
+from stream_perc.certificate.witness import named_witness
 from stream_perc.core.arrays import Flags
 from stream_perc.core.examples import Examples
 from stream_perc.core.state import Part, Stateful, Value
@@ -118,7 +119,7 @@ class BoundMonitor(Stateful):
             "ratio": figures.ratio,
             "updates_total": self.updates_total,
             **decide(facts, lambda: self._nonlinearity.compare(kinds)),
-            "witness": [self._named(record) for record in status.witness],
+            "witness": named_witness(status.witness, self._classes.names),
             "witness_age": age,
             **self._check_hypothesis(),
         }
@@ -154,9 +155,3 @@ class BoundMonitor(Stateful):
 
     def _check_hypothesis(self) -> dict[str, Any]:
         return self._hypothesis.report(self._certificate.classes) if self._hypothesis else {}
-
-    def _named(self, record: dict[str, Any]) -> dict[str, Any]:
-        names = self._classes.names
-        named = {**record, "label": names[record["label"]]}
-        rival = named.pop("rival")
-        return named | {"rival": names[rival]} if self._certificate.classes > 2 else named

@@ -7,7 +7,7 @@ import numpy as np
 
 from stream_perc.core.arrays import Floats, Ints, Longs, Rows
 from stream_perc.core.buffers import RowBuffer
-from stream_perc.core.examples import Origins, StoredOrigins, concat_columns, take_columns
+from stream_perc.core.examples import Examples, Origins, StoredOrigins, concat_columns, take_columns
 from stream_perc.core.state import Array, Csr, Group
 
 STORED_UPDATES = {
@@ -29,6 +29,12 @@ class Cases(NamedTuple):
     shrink: Floats
     position: Longs
     """How many examples came before."""
+
+    @classmethod
+    def of(cls, raw: Examples, scaled: Rows, shrink: Floats) -> Self:
+        """Examples that no perceptron has been run on."""
+        no_rivals = np.full_like(raw.labels, -1)
+        return cls(scaled, raw.rows, raw.origins, raw.labels, no_rivals, shrink, np.arange(raw.size))
 
     @classmethod
     def concat(cls, parts: Sequence["Cases"]) -> Self:

@@ -4,7 +4,7 @@ Whether the origin is in the hull does not depend on units, so the search is fre
 and to look at a few of them. What it finds is checked on the raw records before it is reported.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -104,6 +104,15 @@ def search(cases: Cases, which: Longs, kinds: Bytes, work: int) -> Search:
         for i, rival, weight in zip(*(column.tolist() for column in terms), strict=True)
     ]
     return Search(witness, False, found.work, int(cases.position[terms.example[0]]))
+
+
+def named_witness(witness: list[dict[str, Any]], names: Sequence[object]) -> list[dict[str, Any]]:
+    """With the names of classes in place of their numbers. With two classes the rival goes without saying."""
+    named = [record | {"label": names[record["label"]]} for record in witness]
+    for record in named:
+        rival = record.pop("rival")
+        record |= {"rival": names[rival]} if len(names) > 2 else {}
+    return named
 
 
 def holds(cases: Cases, terms: Combination) -> bool:

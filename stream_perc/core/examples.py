@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Self, Unpack
 import numpy as np
 
 from stream_perc.core.arrays import Bytes, Flags, Ints, Longs, Rows, Spans
-from stream_perc.core.state import Array, Csr, Dimension, FieldOptions, Group, State, require
+from stream_perc.core.state import Array, Csr, Dimension, FieldOptions, Group, require
 
 _ID_DECODER = json.JSONDecoder(
     parse_int=lambda text: int(text) if len(text) <= 20 and -(2**63) <= int(text) < 2**64 else text,
@@ -60,13 +60,6 @@ class Origins(NamedTuple):
 
     def take(self, which: Longs | slice) -> "Origins":
         return Origins(*take_columns(self, which))
-
-    def state(self) -> State:
-        return {"ids": list(self.ids), "columns": list(self[1:])}
-
-    @classmethod
-    def restored(cls, state: State) -> Self:
-        return cls(Spans(*state["ids"]), *state["columns"])
 
     def describe(self, i: int) -> dict[str, Any]:
         """The record's id as a JSON value, with its partition and offset if it came from a log."""

@@ -224,18 +224,12 @@ class Part(Field):
         self._make = make
 
     def dump(self, value: Any, hashed_only: bool) -> Any:
-        if value is not None and not isinstance(value, Stateful):  # TRANSITION
-            state = value.state()
-            return state.get("decides", state) if hashed_only else state
         return None if value is None else value.state(hashed_only)
 
     def load(self, stored: Any, current: Any, sizes: Sizes) -> Any:
         if stored is None and (self._make or current is None):
             return None
         part = self._make() if self._make else current
-        if not isinstance(part, Stateful):  # TRANSITION
-            part.restore(__import__("copy").deepcopy(stored))
-            return part
         part.restore(stored, sizes.maps[1])
         return part
 

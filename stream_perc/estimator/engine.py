@@ -116,11 +116,8 @@ class Engine:
             self._steady += 1
             if self._steady > min(model.version // _STEADY, _STEADY):
                 self.flushed()
-                self._single, self._buffer, self._steady = (
-                    SingleRowPredictor(model, self._plain_keys),
-                    None,
-                    0,
-                )
+                self._single = SingleRowPredictor(model, self._pipeline.learn, self._plain_keys)
+                self._buffer, self._steady = None, 0
         return self._single
 
     def _learn_row(self, single: SingleRowPredictor, events: Events, code: int, label: int) -> None:
@@ -129,7 +126,7 @@ class Engine:
         row = self._model.features.transform(events, np.arange(1), codes, update=True).rows
         if single.take_row(row, code, label) == DECLINED:
             single.flush()
-            self._model.learn(row, codes)
+            self._pipeline.learn(row, codes)
             self._single = None
 
     def _cache_lookups(self, x: dict[Any, Any], y: Any) -> None:
@@ -148,7 +145,9 @@ class Engine:
             self.flushed()
             if (features := self._features(keys)) is None:
                 return False
-            self._buffer = MiniBatchBuffer(self._model.learn, features, self._model.classes.size, _BUFFERED)
+            self._buffer = MiniBatchBuffer(
+                self._pipeline.learn, features, self._model.classes.size, _BUFFERED
+            )
             self._single, self._buffer_keys = None, keys
         if (matrix := frames.numbers(frame)) is None or (codes := self._codes(labels.to_numpy())) is None:
             return False

@@ -50,7 +50,7 @@ class _PendingRows(NamedTuple):
     order: Longs
 
 
-class _Perceptron(NamedTuple):
+class _PerceptronArrays(NamedTuple):
     scale: FeatureMap
     kinds: Bytes
     scaled: Rows
@@ -77,7 +77,9 @@ def _append(queue: _PendingRows, at: int, width: int, code: int) -> bool:
 
 
 @noalloc_kernel
-def _perceptron(queue: _PendingRows, learner: _Perceptron, at: int, width: int, code: int, label: int) -> int:
+def _perceptron(
+    queue: _PendingRows, learner: _PerceptronArrays, at: int, width: int, code: int, label: int
+) -> int:
     if not _append(queue, at, width, code):
         return DECLINED
     row = Rows(queue.rows.indptr[at:], queue.rows.indices, queue.rows.data)
@@ -99,10 +101,12 @@ class SingleRowPredictor:
     probabilities: Floats
     """One row: those of the last event."""
 
-    def __init__(self, model: Model, plain: Mapping[Hashable, int]) -> None:
+    def __init__(
+        self, model: Model, learn: Callable[[Rows, Ints], None], plain: Mapping[Hashable, int]
+    ) -> None:
         """`plain` has the features of keys whose numbers pass into a row as they are. It may grow."""
         self._model, self._vocabulary, self._plain = model, model.features.vocabulary, plain
-        room = _ENTRIES + WIDEST
+        self._learn, room = learn, _ENTRIES + WIDEST
         rows = Rows(np.zeros(_ROWS + 1, np.int64), np.empty(room, np.int32), np.empty(room))
         current = np.empty(WIDEST, np.int32), np.empty(WIDEST), np.empty(WIDEST, np.int64)
         self._queue, self._size, self._entries = _PendingRows(rows, np.empty(_ROWS, np.int32), *current), 0, 0
@@ -152,9 +156,7 @@ class SingleRowPredictor:
         self.update_vocabulary()
         size, self._size, self._entries, self._noted = self._size, 0, 0, 0
         if size:
-            self._model.learn(
-                Rows.concat([self._queue.rows.take(slice(size))]), self._queue.codes[:size].copy()
-            )
+            self._learn(Rows.concat([self._queue.rows.take(slice(size))]), self._queue.codes[:size].copy())
             if self._perceptron_serves and self._serving.perceptron.warming:
                 self._copy()
 
@@ -198,7 +200,7 @@ class SingleRowPredictor:
             scores, self.probabilities = np.zeros((2, 1, classes))
             scoring = perceptron.scale.map, batch.kinds, scaled, perceptron.variant.table.array, scores
             answering = self._serving.calibrator.fit, self.probabilities, np.zeros(1, np.int32)
-            learner = _Perceptron(*scoring, *answering, self._model.rule)
+            learner = _PerceptronArrays(*scoring, *answering, self._model.rule)
             self._run = partial_kernel(_perceptron, (self._queue, learner), (self._size, 0, -1, -1))
 
     def _any_learner(self, at: int, width: int, code: int, label: int) -> int:

@@ -13,7 +13,7 @@ from stream_perc.explain import page
 from stream_perc.explain.generalization import RISK, future_error
 from stream_perc.explain.gradient_descent import descend
 from stream_perc.explain.kernels import kernel_spaces
-from stream_perc.explain.learners import cycling, run_learners, standing
+from stream_perc.explain.learners import cycling, run_learners, summarise
 from stream_perc.explain.neural_collapse import collapse
 from stream_perc.explain.orders import run_orders, trace
 from stream_perc.explain.sample import FileSample, Source, read
@@ -38,9 +38,9 @@ def explain(open_batches: Callable[[], Iterator[Source]], settings: ModelSetting
     sample = read(open_batches(), settings)
     certificate = sample.model.report(ended=True)["certificate"]
     separation = separate(sample, certificate)
-    widest, finishes, descent = separation.direction, run_learners(sample), dict(descend(sample))
+    widest, results, descent = separation.direction, run_learners(sample), dict(descend(sample))
 
-    rules = {name: finish.weights for name, finish in finishes.items() if finish.weights is not None}
+    rules = {name: result.weights for name, result in results.items() if result.weights is not None}
     rules["logistic descent"] = descent[max(descent)]
     # Where nothing separates, the rule that gets fewest records wrong stands in for w*.
     best_name, found_by, best = "w*", "solver", widest
@@ -61,12 +61,12 @@ def explain(open_batches: Callable[[], Iterator[Source]], settings: ModelSetting
         "runs": {name: {"updates": run.updates, "finished": run.finished} for name, run in runs.items()},
         "hinge": None if widest is not None else _hinge(sample),
         "learners": {
-            name: {"error_rate": finish.error_rate, **standing(sample, finish.weights, widest)}
-            for name, finish in finishes.items()
+            name: {"error_rate": result.error_rate, **summarise(sample, result.weights, widest)}
+            for name, result in results.items()
         },
         "cycling": cycling(sample) if widest is None else None,
         "descent": [
-            {"passes": done, **standing(sample, weights, widest)} for done, weights in descent.items()
+            {"passes": done, **summarise(sample, weights, widest)} for done, weights in descent.items()
         ],
         "kernels": kernel_spaces(sample),
         "future_error": {"bound": future_error(sample.examples, best), "confidence": 1 - RISK},

@@ -11,16 +11,16 @@ from stream_perc.explain.separator import matrix
 
 MAX_PASSES = 10_000
 _WORK = 1_000_000_000
-_LOOKS = 60
+_SAMPLES = 60
 _MAX_STRETCH = 1e4
 _NEGLIGIBLE = -50.0
-"""A logarithm, below which a chance adds nothing to the largest."""
+"""A logarithm, below which a probability adds nothing to the largest."""
 
 
 def descend(sample: FileSample) -> Iterator[tuple[int, Floats]]:
     """The weights after 1, 2, … passes, at steps that grow in proportion.
 
-    The gradient is −Σ p·z, where p is the chance that the model gives to z's rival, and the curvature is at
+    The gradient is −Σ p·z, where p is the probability that the model gives to z's rival, and the curvature is at
     most R²·Σ p. So a step of 1/(R²·Σ p) is safe, and it grows as the loss falls; with a fixed step, the
     direction would settle only as 1/log(passes). A longer one is taken if the loss still falls at its end.
     """
@@ -30,18 +30,18 @@ def descend(sample: FileSample) -> Iterator[tuple[int, Floats]]:
     square = 2 * sample.radius**2 / blocks(examples.classes)
 
     def safe_step(columns: Floats) -> Floats:
-        # In logarithms, since the chances of wrong classes fall below the smallest float.
-        chances = np.ascontiguousarray((x @ columns).T)
-        chances -= chances.max(axis=0)
-        chances -= np.log(np.exp(chances).sum(axis=0))
-        chances[own] = -np.inf
-        chances -= chances.max()
-        pull = -np.exp(chances, out=np.zeros_like(chances), where=chances > _NEGLIGIBLE)
+        # In logarithms, since the probabilities of wrong classes fall below the smallest float.
+        probabilities = np.ascontiguousarray((x @ columns).T)
+        probabilities -= probabilities.max(axis=0)
+        probabilities -= np.log(np.exp(probabilities).sum(axis=0))
+        probabilities[own] = -np.inf
+        probabilities -= probabilities.max()
+        pull = -np.exp(probabilities, out=np.zeros_like(probabilities), where=probabilities > _NEGLIGIBLE)
         pull[own] = -pull.sum(axis=0)
         return np.asarray(across @ pull.T / (square * pull[own].sum()))
 
     passes = min(max(_WORK // ((x.nnz + 15 * sample.size) * examples.classes), 30), MAX_PASSES)
-    looks = set(np.geomspace(1, passes, _LOOKS).round().astype(int).tolist())
+    sampled = set(np.geomspace(1, passes, _SAMPLES).round().astype(int).tolist())
     columns = np.zeros((len(examples.features), examples.classes))
     step, stretch = safe_step(columns), 1.0
     for done in range(1, passes + 1):
@@ -51,5 +51,5 @@ def descend(sample: FileSample) -> Iterator[tuple[int, Floats]]:
             columns, step, stretch = trial, following, min(1.5 * stretch, _MAX_STRETCH)
         else:
             stretch = max(stretch / 3, 1.0)
-        if done in looks:
+        if done in sampled:
             yield done, sample.weights_of(columns)

@@ -20,7 +20,7 @@ from stream_perc.settings import LEARNERS
 _WORK = 400_000_000
 
 
-class Finish(NamedTuple):
+class LearnerResult(NamedTuple):
     error_rate: float
     """Over one pass, with each record predicted before it is learned."""
     weights: Floats | None
@@ -35,7 +35,7 @@ def angle(a: Floats | None, b: Floats | None) -> float | None:
     return math.degrees(2 * math.atan2(norm(a - b), norm(a + b)))
 
 
-def standing(sample: FileSample, weights: Floats | None, widest: Floats | None) -> dict[str, float | None]:
+def summarise(sample: FileSample, weights: Floats | None, widest: Floats | None) -> dict[str, float | None]:
     """These weights' margin, which is negative if they get a record wrong, angle to w*, and error."""
     if weights is None or not weights.any():
         return dict.fromkeys(("margin", "angle", "final_error"))
@@ -43,28 +43,28 @@ def standing(sample: FileSample, weights: Floats | None, widest: Floats | None) 
     return {"margin": margin, "angle": angle(weights, widest), "final_error": sample.error(weights)}
 
 
-def run_learners(sample: FileSample) -> dict[str, Finish]:
-    finishes = {}
+def run_learners(sample: FileSample) -> dict[str, LearnerResult]:
+    results = {}
     for name in LEARNERS:
         learner = make_learner(replace(sample.model.settings, learner=name))
         error_rate, rule = float(mistakes(learner, sample.raw).mean()), learner.linear()
-        finishes[name] = Finish(error_rate, None if rule is None else sample.from_raw(rule))
-    return finishes
+        results[name] = LearnerResult(error_rate, None if rule is None else sample.from_raw(rule))
+    return results
 
 
 def cycling(sample: FileSample) -> dict[str, Any]:
     """The share of the sample that each one's weights get wrong, at even steps through a few passes."""
     size, batch = sample.size, sample.batch
     passes = min(max(20_000 // size, 2), 6 + size)
-    looks = min(max(_WORK // sample.examples.cost(), 20), 150)
-    stops = np.unique(np.linspace(0, passes * size, looks + 1).astype(np.int64))
-    forms: dict[str, PerceptronVariant] = {"perceptron": Perceptron(), "pocket": Pocket()}
-    errors: dict[str, list[float]] = {name: [] for name in forms}
+    samples = min(max(_WORK // sample.examples.cost(), 20), 150)
+    stops = np.unique(np.linspace(0, passes * size, samples + 1).astype(np.int64))
+    variants: dict[str, PerceptronVariant] = {"perceptron": Perceptron(), "pocket": Pocket()}
+    errors: dict[str, list[float]] = {name: [] for name in variants}
     for start, stop in pairwise(stops):
         stretch = batch.take(np.arange(start, stop) % size)
-        for name, form in forms.items():
-            form.run(stretch)
-            columns = form.weights()
+        for name, variant in variants.items():
+            variant.run(stretch)
+            columns = variant.weights()
             assert columns is not None
             errors[name].append(sample.error(sample.weights_of(columns)))
     return {"passes": (stops[1:] / size).tolist(), **errors}

@@ -8,6 +8,7 @@ import numpy as np
 
 from stream_perc.certificate.constraints import Constraints, weakest
 from stream_perc.core.arrays import Floats, Rows, grown
+from stream_perc.core.buffers import ExampleBuffer
 from stream_perc.core.examples import Examples, Origins
 from stream_perc.core.records import Records
 from stream_perc.decode.decoder import Decoder
@@ -50,7 +51,7 @@ class FileSample:
 
     @property
     def batch(self) -> Examples:
-        """The examples, for the perceptron and its forms."""
+        """The examples, for the perceptron and its variants."""
         examples = self.examples
         kinds = np.zeros(len(examples.features), np.uint8)
         return Examples(examples.rows, examples.labels, examples.classes, kinds, Origins.numbered(self.size))
@@ -102,35 +103,32 @@ def read(sources: Iterable[Source], settings: ModelSettings) -> FileSample:
 
 
 class _Reservoir:
-    """Keeps, in their order, the records that draw the lowest lots, and the first of each class."""
+    """Keeps, in their order, the examples with the lowest random keys, and the first of each class."""
 
     def __init__(self) -> None:
-        self._rng = np.random.default_rng(0)
-        self._parts: list[Examples] = []
-        self._lots: list[Floats] = []
-        self._bar, self._classes, self._values = 1.0, 0, 0
+        self._rng, self._buffer = np.random.default_rng(0), ExampleBuffer()
+        self._keys: list[Floats] = []
+        self._threshold, self._classes, self._values = 1.0, 0, 0
 
     def offer(self, batch: Examples) -> None:
-        lots = self._rng.random(batch.rows.size)
+        keys = self._rng.random(batch.size)
         met = np.maximum.accumulate(np.append(self._classes, batch.labels + 1))
-        lots[np.diff(met) > 0], self._classes = -1, int(met[-1])
-        chosen = np.flatnonzero(lots < self._bar)
-        if len(chosen):
-            self._parts.append(Examples.concat([batch.take(chosen)]))
-            self._lots.append(lots[chosen])
-            self._values += len(self._parts[-1].rows.data) + len(chosen)
+        keys[np.diff(met) > 0], self._classes = -1, int(met[-1])
+        chosen = np.flatnonzero(keys < self._threshold)
+        self._buffer.append(batch, chosen)
+        self._keys.append(keys[chosen])
+        self._values += int(np.diff(batch.rows.indptr)[chosen].sum()) + len(chosen)
         if self._values > 2 * MAX_VALUES:
             self.trimmed()
 
     def trimmed(self) -> Examples:
-        batch, lots = Examples.concat(self._parts), np.concatenate(self._lots)
-        order = np.argsort(lots, kind="stable")
-        values = np.cumsum(np.diff(batch.rows.indptr)[order] + 1)
+        keys = np.concatenate(self._keys)
+        order = np.argsort(keys, kind="stable")
+        values = np.cumsum(np.diff(self._buffer.held.rows.indptr)[order] + 1)
         room = min(MAX_VALUES, MAX_PRODUCTS // self._classes)
         count = max(min(int(np.searchsorted(values, room, side="right")), MAX_RECORDS), self._classes)
         if count < len(order):
-            self._bar = lots[order[count]]
-        kept = np.sort(order[:count])
-        self._parts, self._lots = [Examples.concat([batch.take(kept)])], [lots[kept]]
-        self._values = int(values[count - 1])
-        return self._parts[0]
+            self._threshold = keys[order[count]]
+        self._buffer.keep(kept := np.sort(order[:count]))
+        self._keys, self._values = [keys[kept]], int(values[count - 1])
+        return self._buffer.held

@@ -9,7 +9,7 @@ from scipy import sparse
 from stream_perc.certificate.case_buffer import Cases
 from stream_perc.certificate.constraints import Combination, Constraints, weakest
 from stream_perc.certificate.hull import Effort, Nearest, measured, nearest
-from stream_perc.certificate.witness import search
+from stream_perc.certificate.witness import named_witness, search
 from stream_perc.core.arrays import Floats, Longs, Rows
 from stream_perc.explain.sample import FileSample
 
@@ -114,11 +114,6 @@ def _vectors(examples: Constraints, terms: Combination) -> Any:
 
 
 def _witness(sample: FileSample, suspects: Longs) -> tuple[dict[str, Any], ...]:
-    raw, names = sample.raw, sample.model.classes.names
-    no_updates, positions = np.full_like(raw.labels, -1), np.arange(sample.size)
-    cases = Cases(sample.scaled, raw.rows, raw.origins, raw.labels, no_updates, sample.shrink, positions)
-    records = search(cases, suspects, raw.kinds, _FIRST_SEARCH.work).witness
-    for record in records:
-        record["label"], rival = names[record["label"]], record.pop("rival")
-        record |= {"rival": names[rival]} if raw.classes > 2 else {}
-    return tuple(records)
+    cases = Cases.of(sample.raw, sample.scaled, sample.shrink)
+    witness = search(cases, suspects, sample.raw.kinds, _FIRST_SEARCH.work).witness
+    return tuple(named_witness(witness, sample.model.classes.names))

@@ -117,12 +117,12 @@ class LabelJoin(Stateful):
         if plan.kept_at is None:
             return summaries
         kept = self._store.arrays().log.headers["summary"]
-        settled = np.array(summaries, order="C").view(np.int64)
+        exchanged = np.array(summaries, order="C").view(np.int64)
         late = np.flatnonzero(plan.arrival < 0)
         waits = np.flatnonzero((plan.kept_at >= 0) & (plan.arrival >= 0))
-        kept[plan.kept_at[waits]] = settled.take(waits, axis=0)
-        settled[late] = kept[plan.kept_at[late]]
-        return settled.view(np.uint8)
+        kept[plan.kept_at[waits]] = exchanged.take(waits, axis=0)
+        exchanged[late] = kept[plan.kept_at[late]]
+        return exchanged.view(np.uint8)
 
     def report(self) -> dict[str, Any]:
         counts = self._counted

@@ -111,13 +111,13 @@ class Model(Stateful):
         )
         return dict(sorted(rejections.items())), itertools.chain(done, self._slices(events, valid))
 
-    def learn(self, rows: Rows, codes: Ints) -> None:
+    def learn(self, rows: Rows, codes: Ints) -> Iterator[SliceResult]:
         """As `step`, for labelled events that have no id and are vectors already."""
         examples = Examples(
             rows, codes, 2, self._vocabulary.kinds, Origins.numbered(rows.size, self.events + 1)
         )
         arrivals = Arrivals(examples, np.full(rows.size, EVENT, np.uint8), None, np.full(rows.size, NO_TIME))
-        list(self._arrive(arrivals, np.arange(rows.size)))
+        return self._arrive(arrivals, np.arange(rows.size))
 
     def predict(self, events: Events) -> Predictions:
         """For a batch of accepted events. Nothing changes."""

@@ -40,7 +40,7 @@ def model_update(old: State) -> State:
         "bias": support["bias"],
         "support_rows": csr(support["rows"]),
         "support_labels": support["labels"],
-        "support_origins": origins(support),
+        "support_origins": origins(*support["ids"][::2], *support["columns"]),
         "recent_rows": csr(recent["rows"]),
         "recent_labels": recent["labels"],
     }

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from stream_perc.core.state import State
-from stream_perc.persistence.format_1.common import csr, named, renamed
+from stream_perc.persistence.format_1.common import csr, named, origins, renamed
 
 _NO_ROWS = np.zeros(1, np.int64), np.zeros(0, np.int32), np.zeros(0)
 _CASE_TYPES = np.int64, np.bool_, np.int32, np.int64, np.int32, np.int32, np.float64, np.int64
@@ -41,10 +41,6 @@ def bound_monitor(old: State) -> State:
         "progress": old["progress"],
         "hypothesis": old["belief"] and renamed(old["belief"], max_square="square"),
     }
-
-
-def origins(id_bytes: Any, lengths: Any, *columns: Any) -> State:
-    return {"ids": {"bytes": id_bytes, "lengths": lengths}, **named("literal partition offset", columns)}
 
 
 def _tracker(old: State) -> State:

@@ -25,6 +25,5 @@ def csr(rows: Iterable[Any]) -> State:
     return named("indptr indices data", rows)
 
 
-def origins(old: State) -> State:
-    data, _, lengths = old["ids"]
-    return {"ids": {"bytes": data, "lengths": lengths}, **named("literal partition offset", old["columns"])}
+def origins(id_bytes: Any, lengths: Any, *columns: Any) -> State:
+    return {"ids": {"bytes": id_bytes, "lengths": lengths}, **named("literal partition offset", columns)}

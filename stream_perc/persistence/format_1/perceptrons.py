@@ -3,8 +3,8 @@
 import numpy as np
 
 from stream_perc.core.state import State
-from stream_perc.persistence.format_1.certificate import NO_CASES, origins
-from stream_perc.persistence.format_1.common import csr, named, renamed
+from stream_perc.persistence.format_1.certificate import NO_CASES
+from stream_perc.persistence.format_1.common import csr, named, origins, renamed
 
 
 def scaled(old: State, variant: str) -> State:
