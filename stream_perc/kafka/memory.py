@@ -39,7 +39,7 @@ class _MemoryTopic(NamedTuple):
 class MemoryBroker:
     """With `retention_bytes`, each partition holds about that much, so it can be fed for ever.
 
-    Services that assigned one stand for processes on one cluster, so `close` leaves it usable.
+    Services that share one stand for processes on one cluster, so `close` leaves it usable.
     """
 
     def __init__(self, retention_bytes: int | None = None) -> None:
