@@ -13,7 +13,9 @@ from stream_perc.service.journal import source_id, source_ids
 from stream_perc.service.replica import Position
 
 _TOO_LARGE = Rejection("too_large", "it was predicted, but the prediction is too large for its topic")
-_FRAMING, _MESSAGE_BYTES = 10, 400
+_FRAMING = 10
+"""About what Kafka adds to each record."""
+_MESSAGE_BYTES = 400
 _HEADER_BYTES = _MESSAGE_BYTES + 400
 """Room for the message, the topic's name, the other headers and all their names."""
 
@@ -49,9 +51,9 @@ class _OutputTopic:
         self.name, self.limit = name, context.broker.size_limit(name)
         self._partitions = context.broker.describe(name).partitions
 
-    def partitions(self, records: Records) -> int | Ints:
+    def partitions(self, records: Records) -> Ints:
         """Each input partition goes to one output partition, which keeps the order of every key."""
-        return 0 if self._partitions == 1 else records.partition % np.int32(self._partitions)
+        return records.partition % np.int32(self._partitions)
 
 
 class Publisher:

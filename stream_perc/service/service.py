@@ -30,6 +30,7 @@ _STOP_SECONDS = 3.0
 """For the last commit and snapshot. It is less than the session timeout, which a crash would cost."""
 _MONITOR_SECONDS = 2.0
 _SILENT_SECONDS = _THROTTLED_SECONDS = 30
+"""For how long `run` may miss its heartbeat, and for how long a throttle excuses a standby's lag."""
 _STALLED = f"there is work, and there has been no progress for over {STALL_SECONDS:.0f} s"
 
 

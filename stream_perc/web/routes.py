@@ -109,6 +109,7 @@ class Routes:
         report = None
         with contextlib.suppress(ServiceUnavailable, TimeoutError):
             report = await asyncio.wait_for(self._report.get(), SCRAPE_SECONDS)
+        # Rendering would otherwise be half the cost of a scrape.
         if report is None or report is not self._scraped[0]:
             self._scraped = report, self._metrics.render(report)
         return web.Response(body=self._scraped[1], headers={"Content-Type": CONTENT_TYPE_PLAIN_0_0_4})
@@ -117,9 +118,8 @@ class Routes:
         return _probe(self._service.alive(), "the service has work, and makes no progress")
 
     async def readyz(self, _request: web.Request) -> web.Response:
-        return _probe(
-            self._service.ready(), "the state is not restored or is behind, or Kafka does not answer"
-        )
+        reason = "the state is not restored or is behind, or Kafka does not answer"
+        return _probe(self._service.ready(), reason)
 
     async def predict(self, request: web.Request) -> web.Response:
         def answer(value: object) -> bytes:
