@@ -65,10 +65,10 @@ def test_a_seed_decides_the_stream():
     assert take("noisy", 200, seed=1) == take("noisy", 200, seed=1) != take("noisy", 200, seed=2)
 
 
-@pytest.mark.parametrize("request", [{"noise": 2}, {"bend": "yes"}, {"nois": 0.1}])
-def test_a_wrong_control_is_named(request):
-    with pytest.raises(UserError, match=next(iter(request))):
-        DemoControls(SCENARIOS[DEFAULT]).change(request)
+@pytest.mark.parametrize("body", [{"noise": 2}, {"bend": "yes"}, {"nois": 0.1}])
+def test_a_wrong_control_is_named(body):
+    with pytest.raises(UserError, match=next(iter(body))):
+        DemoControls(SCENARIOS[DEFAULT]).change(body)
 
 
 def test_the_command_offers_every_scenario():
