@@ -20,7 +20,7 @@ _NEGLIGIBLE = -50.0
 def descend(sample: FileSample) -> Iterator[tuple[int, Floats]]:
     """The weights after 1, 2, … passes, at steps that grow in proportion.
 
-    The gradient is −Σ p·z, where p is the probability that the model gives to z's rival, and the curvature is at
+    The gradient is −Σ p·z, where p is the model's probability for z's rival, and the curvature is at
     most R²·Σ p. So a step of 1/(R²·Σ p) is safe, and it grows as the loss falls; with a fixed step, the
     direction would settle only as 1/log(passes). A longer one is taken if the loss still falls at its end.
     """
