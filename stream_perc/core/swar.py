@@ -9,8 +9,8 @@ import numba
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
-from stream_perc.core.arrays import Bytes
-from stream_perc.core.jit import inline_subroutine
+from stream_perc.core.arrays import Bytes, Flags, Longs
+from stream_perc.core.jit import inline_subroutine, noalloc_kernel
 
 PADDING = 32
 
@@ -67,3 +67,25 @@ def digest(code: int, text: Bytes, start: int, end: int) -> int:
     while end - start > 8:
         code, start = mix(code, load_word(text, start)), start + 8
     return mix(code, _first_bytes(load_word(text, start), end - start))
+
+
+def cuts(marked: Flags) -> Longs:
+    """-1, and then the marked positions, so that the text's parts lie between neighbours.
+
+    `np.flatnonzero` takes several times as long.
+    """
+    packed = np.packbits(marked, bitorder="little")
+    words = np.append(packed, np.zeros(-len(packed) % 8, np.uint8)).view("<u8")
+    found = np.empty(1 + int(np.bitwise_count(words).sum()), np.int64)
+    _list_bits(words, found)
+    return found
+
+
+@noalloc_kernel
+def _list_bits(words: Any, found: Longs) -> None:
+    found[0], count = -1, 1
+    for k in range(len(words)):
+        bits = words[k]
+        while bits:
+            found[unsigned(count)] = 64 * k + lowest_bit(bits)
+            bits, count = bits & bits - unsigned(1), count + 1

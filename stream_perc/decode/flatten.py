@@ -94,6 +94,12 @@ def flatten(tape: Tape, buffers: DecodeBuffers, root: int, features: bool, cells
             continue
         prefix = SEED if parent < 0 else hash_byte(names.hashes[parent], _DOT)
         prefix_length = 0 if parent < 0 else names.bounds[parent + 1] - names.bounds[parent] + 1
+        if position < 0 and features and words[at + 2] & 7 == NUMERIC:
+            stop, key_bytes = _run_of_numbers(tape, buffers, at, end, prefix)
+            name_bytes += key_bytes + prefix_length * (stop - at) // 4
+            at = stop
+            if at == end:
+                continue
         field, is_tag = parent, position >= 0 and _is_tag(words[at] & 7, buffers.fields[parent]["role"])
         if position < 0:
             key = string(tape, at)
@@ -128,6 +134,8 @@ def flatten(tape: Tape, buffers: DecodeBuffers, root: int, features: bool, cells
         elif features and not role & NO_FEATURE:
             _other_cell(tape, buffers, field, at, is_tag)
         at += 2
+    if name_bytes > MAX_NAMES:
+        return Fault.LONG_NAMES
     return Fault.TOO_WIDE if cell_count(buffers) > last_cell else Fault.NONE
 
 
@@ -155,6 +163,35 @@ def _visit(buffers: DecodeBuffers, words: Longs, field: int, at: int) -> bool:
         if count == 0 or at >= skip(words, buffers.fields[buffers.copies[count - 1]]["position"]):
             buffers.copies[count], cursor["copies"] = field, count + 1
     return True
+
+
+@inline_kernel
+def _run_of_numbers(tape: Tape, buffers: DecodeBuffers, at: int, end: int, prefix: int) -> tuple[int, int]:
+    """The commonest members: numbers under names that are known and have no role.
+
+    Returns where they stop, and the bytes in their keys.
+    """
+    words, text, numbers = tape.words, tape.text, buffers.numbers
+    count, visit, key_bytes = buffers.cursor["numbers"], buffers.cursor["visit"], 0
+    field, known = -1, buffers.names.used[0]
+    while at < end and words[unsigned(at + 2)] & 7 == NUMERIC and count < len(numbers.value):
+        (start, stop), code = string_span(tape, at), prefix
+        for k in range(start, stop):
+            code = hash_byte(code, text[unsigned(k)])
+        # Keys tend to come in the order in which they were first met.
+        field, value = field + 1, number(words, at + 2)
+        if field >= known or buffers.names.hashes[unsigned(field)] != code:
+            field = find(buffers.names, code)
+        if field < 0 or not math.isfinite(value):
+            break
+        entry = buffers.fields[unsigned(field)]
+        if entry["role"] != 0 or entry["visit"] == visit:
+            break
+        entry["visit"] = visit
+        numbers.field[unsigned(count)], numbers.value[unsigned(count)] = field, value
+        at, count, key_bytes = at + 4, count + 1, key_bytes + stop - start
+    buffers.cursor["numbers"] = count
+    return at, key_bytes
 
 
 @subroutine

@@ -19,6 +19,8 @@ SEED = 0x243F6A8885A308D3
 """The hash of no bytes."""
 _ODD = np.uint64(0x5851F42D4C957F2D)
 _SALT = secrets.randbits(63)
+_SPARSE_SLOTS = 1 << 17
+"""Up to this size a table is kept sparse, so that a search seldom has to take a second step."""
 
 
 class NameTable(NamedTuple):
@@ -34,7 +36,7 @@ class NameTable(NamedTuple):
     def empty(cls, count: int = 64, size: int = 2048) -> Self:
         """With room for at least `count` names, of `size` bytes in all."""
         count = 1 << count.bit_length()
-        slots = np.zeros(2 * count, np.int32)
+        slots = np.zeros(max(2 * count, min(8 * count, _SPARSE_SLOTS)), np.int32)
         hashes, bounds = np.empty(count, np.int64), np.zeros(count + 1, np.int64)
         return cls(slots, hashes, bounds, np.empty(size, np.uint8), np.array([0, _SALT], np.int64))
 

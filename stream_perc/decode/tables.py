@@ -16,7 +16,7 @@ class Grid(NamedTuple):
     names: list[str]
     text: Bytes
     edges: Longs
-    """The cells lie between these places, row after row."""
+    """The cells lie between these positions, row after row."""
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ class Table:
     rejections: dict[int, Rejection] = field(default_factory=dict)
     """The rows that the reader could not read, by position. Their cells are not looked at."""
     typed: bool = False
-    """The file declares its types, so a string that spells a number is passed on as a string."""
+    """The file declares its types, so a string that reads as a number is passed on as a string."""
 
     @property
     def size(self) -> int:

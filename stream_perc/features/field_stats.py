@@ -65,7 +65,7 @@ def count_presence(stats: Any, label: int) -> None:
 def count_presences(stats: Any, labels: Ints, memo: Any) -> None:
     """`count_presence` for each label. Fields that come together have the same vote, so it is counted once.
 
-    `memo` holds the facts that the vote last began from, and then what these labels added to them.
+    `memo` holds the statistics that the vote last began from, and then what these labels added to them.
     """
     before, after = memo[0], memo[1]
     if before["vote_lead"] != stats["vote_lead"] or before["vote_label"] != stats["vote_label"]:

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from stream_perc.core.arrays import Bytes, Ints, Longs, Rows
+from stream_perc.core.arrays import Ints, Longs, Rows
 from stream_perc.core.examples import HASHED, LEVEL, NUMBER, WORD
 from stream_perc.core.jit import inline_kernel, inline_subroutine, noalloc_kernel, subroutine
 from stream_perc.core.swar import unsigned
@@ -36,7 +36,7 @@ from stream_perc.features.field_stats import (
 )
 from stream_perc.features.runs import encode_run
 from stream_perc.features.sparse_accumulator import SparseAccumulator, accumulate, flush
-from stream_perc.features.tokenizer import Tokenizer, split
+from stream_perc.features.tokenizer import split
 from stream_perc.features.vocabulary_arrays import (
     SEEN_ONCE_SLOTS,
     UNRESOLVED,
@@ -56,15 +56,7 @@ _INDEX_BITS = 22
 
 
 @noalloc_kernel
-def encode(
-    vocab: VocabularyArrays,
-    cells: Cells,
-    batch: VectorizerInput,
-    tokenizer: Tokenizer,
-    row: SparseAccumulator,
-    rows: Rows,
-    first: int,
-) -> int:
+def encode(vocab: VocabularyArrays, cells: Cells, batch: VectorizerInput, rows: Rows, first: int) -> int:
     """Make the rows from `first` on. Returns the one that there might be no room for, or their count."""
     features, fields, limits, i = vocab.features, vocab.fields, batch.fill_limits, first
     while i < len(batch.which):
@@ -73,11 +65,11 @@ def encode(
         if i == len(batch.which) or is_full:
             break
         _find_fields(vocab, cells, batch, batch.which[i])
-        count = _encode_numbers(vocab, cells, batch, row, i)
-        count = _encode_strings(vocab, cells, batch, tokenizer, row, i, count)
+        count = _encode_numbers(vocab, cells, batch, i)
+        count = _encode_strings(vocab, cells, batch, i, count)
         if count:
-            _add_features(vocab, cells.fields, batch, tokenizer.text, row, count)
-        rows.indptr[i + 1] = flush(row, features.used[0], rows, rows.indptr[i])
+            _add_features(vocab, cells.fields, batch, count)
+        rows.indptr[i + 1] = flush(batch.row, features.used[0], rows, rows.indptr[i])
         i += 1
     return i
 
@@ -114,9 +106,7 @@ def _find_field(fields: NameTable, hashes: Longs, batch: VectorizerInput, field:
 
 
 @inline_subroutine
-def _encode_numbers(
-    vocab: VocabularyArrays, cells: Cells, batch: VectorizerInput, row: SparseAccumulator, i: int
-) -> int:
+def _encode_numbers(vocab: VocabularyArrays, cells: Cells, batch: VectorizerInput, i: int) -> int:
     """Put an event's numbers in the row, and queue those with new names. Returns how many are queued."""
     numbers, event, label, count = cells.numbers, batch.which[i], batch.labels[i], 0
     # In a loop of its own, the cache misses for rare fields' statistics overlap.
@@ -137,44 +127,39 @@ def _encode_numbers(
             feature = find(vocab.features, cells.fields.hashes[field])
             stats["feature"] = feature + 1 if update else 0
         if feature >= 0:
-            accumulate(row, feature, value)
+            accumulate(batch.row, feature, value)
         else:
             count = _queue(batch, count, cells.fields.hashes[field], field, NUMBER, value)
     return count
 
 
 @inline_kernel
-def _encode_strings(
-    vocab: VocabularyArrays,
-    cells: Cells,
-    batch: VectorizerInput,
-    tokenizer: Tokenizer,
-    row: SparseAccumulator,
-    i: int,
-    count: int,
-) -> int:
+def _encode_strings(vocab: VocabularyArrays, cells: Cells, batch: VectorizerInput, i: int, count: int) -> int:
     """The same for its levels and words, after `count` that are queued already."""
     event, text_end, previous = batch.which[i], 0, -1
     for k in range(cells.bounds[event], cells.bounds[event + 1]):
         cell = cells.strings[unsigned(k)]
-        string_kind, index = cell["kind"], batch.stats_index[unsigned(cell["field"])]
+        kind, index = cell["kind"], batch.stats_index[unsigned(cell["field"])]
         stats, update = vocab.stats[unsigned(index)], batch.grow and index > 0
-        if (string_kind == MISSING_MARKER) & (stats["flags"] & NUMERIC != 0):
+        if (kind == MISSING_MARKER) & (stats["flags"] & NUMERIC != 0):
             continue
-        is_text = (string_kind == SENTENCE) | ((string_kind != CATEGORY) & (stats["flags"] & TEXT != 0))
+        is_text = _is_text(kind, stats)
         if update:
             if cell["field"] != previous:
                 count_presence(stats, batch.labels[i])
-            stats["flags"] |= DATES if string_kind == DATE else TEXT if is_text else LEVELS
+            stats["flags"] |= DATES if kind == DATE else TEXT if is_text else LEVELS
             stats["strings"] += 1
         previous, level = cell["field"], batch.levels[unsigned(cell["first"])]
         if level != UNRESOLVED and not is_text:
-            _accumulate_string(row, level, stats, update)
-        elif string_kind != DATE:
-            count, text_end = _encode_string(
-                vocab, cells, batch, tokenizer, row, cell, is_text, count, text_end
-            )
+            _accumulate_string(batch.row, level, stats, update)
+        elif kind != DATE:
+            count, text_end = _encode_string(vocab, cells, batch, cell, count, text_end)
     return count
+
+
+@inline_subroutine
+def _is_text(kind: int, stats: Any) -> bool:
+    return bool((kind == SENTENCE) | ((kind != CATEGORY) & (stats["flags"] & TEXT != 0)))
 
 
 @inline_subroutine
@@ -186,24 +171,17 @@ def _accumulate_string(row: SparseAccumulator, feature: int, stats: Any, update:
 
 @inline_subroutine
 def _encode_string(
-    vocab: VocabularyArrays,
-    cells: Cells,
-    batch: VectorizerInput,
-    tokenizer: Tokenizer,
-    row: SparseAccumulator,
-    cell: Any,
-    is_text: bool,
-    count: int,
-    text_end: int,
+    vocab: VocabularyArrays, cells: Cells, batch: VectorizerInput, cell: Any, count: int, at: int
 ) -> tuple[int, int]:
-    """One string's level or words. Returns the new `count`, and the new end of `tokenizer.text`."""
-    string_kind, index = cell["kind"], batch.stats_index[cell["field"]]
+    """One string's level or words, put in the tokenizer's text at `at`. Returns `count` and `at`, updated."""
+    tokenizer, kind, index = batch.tokenizer, cell["kind"], batch.stats_index[cell["field"]]
     stats, update = vocab.stats[index], batch.grow and index > 0
+    is_text = _is_text(kind, stats)
     text, parts = cells.text[cell["start"] : np.int64(cell["start"]) + cell["length"]], 1
-    if is_text or string_kind == PERSONAL:
-        parts = split(tokenizer, text, text_end, not is_text)
+    if is_text or kind == PERSONAL:
+        parts = split(tokenizer, text, at, not is_text)
     else:
-        tokenizer.ends[0], tokenizer.ends[1] = text_end, copy_bytes(text, tokenizer.text, text_end)
+        tokenizer.ends[0], tokenizer.ends[1] = at, copy_bytes(text, tokenizer.text, at)
     prefix = hash_byte(cells.fields.hashes[cell["field"]], _COLON if is_text else _EQUALS)
     for part in range(parts):
         start, end = tokenizer.ends[part], tokenizer.ends[part + 1]
@@ -214,16 +192,14 @@ def _encode_string(
         code = hash_bytes(prefix, tokenizer.text[start:end])
         feature = find(vocab.features, code)
         if feature >= 0:
-            _accumulate_string(row, feature, stats, update)
+            _accumulate_string(batch.row, feature, stats, update)
             if parts == 1 and not is_text:
                 batch.levels[cell["first"]] = feature
         else:
             new = batch.new[count]
             count = _queue(batch, count, code, cell["field"], WORD if is_text else LEVEL, 1.0)
-            new["start"], new["end"], new["may_be_id"] = start, end, not is_text and string_kind != CATEGORY
-            new["needs_repeat"] = new["may_be_id"] and (
-                string_kind == UUID or stats["flags"] & NEEDS_REPEAT != 0
-            )
+            new["start"], new["end"], new["may_be_id"] = start, end, not is_text and kind != CATEGORY
+            new["needs_repeat"] = new["may_be_id"] and (kind == UUID or stats["flags"] & NEEDS_REPEAT != 0)
     return count, tokenizer.ends[parts]
 
 
@@ -238,16 +214,9 @@ def _queue(batch: VectorizerInput, count: int, code: int, field: int, kind: int,
 
 
 @subroutine
-def _add_features(
-    vocab: VocabularyArrays,
-    fields: NameTable,
-    batch: VectorizerInput,
-    text: Bytes,
-    row: SparseAccumulator,
-    count: int,
-) -> None:
+def _add_features(vocab: VocabularyArrays, fields: NameTable, batch: VectorizerInput, count: int) -> None:
     """Number or hash the queued names, and put them in the row. A possible id waits until it repeats."""
-    features, previous = vocab.features, SEED
+    features, text, previous = vocab.features, batch.tokenizer.text, SEED
     _sort(batch.order, count)
     for k in range(count):
         new = batch.new[batch.order[k] & (1 << _INDEX_BITS) - 1]
@@ -274,7 +243,7 @@ def _add_features(
             feature = add(features, code, head, separator, tail)
             vocab.kinds[feature] = kind
         if feature >= 0:
-            accumulate(row, feature, new["value"])
+            accumulate(batch.row, feature, new["value"])
 
 
 @inline_subroutine

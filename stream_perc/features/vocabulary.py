@@ -164,16 +164,17 @@ class Vocabulary(Stateful):
         tokenizer = Tokenizer.for_events(widest, ascii_only=bool(cells.text.max(initial=0) < 128))
         stats_index = np.full(cells.fields.size, UNRESOLVED, np.int32)
         levels = np.full(len(cells.strings), UNRESOLVED, np.int32)
-        scratch = np.empty(widest, NEW_NAME), np.empty(widest + 2, np.int64), np.empty(2, FIELD_STATS)
+        new, order = np.empty(widest, NEW_NAME), np.empty(widest + 2, np.int64)
+        scratch = stats_index, levels, tokenizer, new, order, np.empty(2, FIELD_STATS)
         which, labels = np.ascontiguousarray(which, np.int64), np.ascontiguousarray(labels, np.int32)
         done, most_new = 0, widest if grow else 0
         while done < len(which):
             fill_limits = self._make_room(most_new, min(most_new, cells.fields.size))
             stop = done + self._rows_under_cap(labels[done:]) if grow else len(which)
             limits = self._cap >> self._halvings, CAP_BYTES, BUCKETS >> self._halvings, fill_limits
-            batch = VectorizerInput(which[:stop], labels, bool(grow), *limits, stats_index, levels, *scratch)
+            batch = VectorizerInput(which[:stop], labels, bool(grow), *limits, *scratch, self._row)
             arrays = VocabularyArrays(self._features, self._kinds, self._fields, self._stats, self._seen_once)
-            done = encode(arrays, cells, batch, tokenizer, self._row, rows, done)
+            done = encode(arrays, cells, batch, rows, done)
             while grow and done == stop and labels[stop - 1] >= FULL_CAP_CLASSES << self._halvings:
                 self._halvings += 1
         if grow:

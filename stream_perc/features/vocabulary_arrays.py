@@ -7,6 +7,8 @@ from numpy.typing import NDArray
 
 from stream_perc.core.arrays import Bytes, Ints, Longs
 from stream_perc.decode.name_table import NameTable
+from stream_perc.features.sparse_accumulator import SparseAccumulator
+from stream_perc.features.tokenizer import Tokenizer
 
 SEEN_ONCE_SLOTS = 1 << 18
 UNRESOLVED = -1
@@ -51,8 +53,10 @@ class VectorizerInput(NamedTuple):
     """The index in `stats` of each of the batch's fields, or UNRESOLVED."""
     levels: Ints
     """By a string's `first`, its feature as a level, or UNRESOLVED until it has been found."""
+    tokenizer: Tokenizer
     new: NDArray[np.void]
     order: Longs
     """Room for one event's new names and their order, or for the positions of its numbers in its row."""
     votes: NDArray[np.void]
     """Room for `count_presences`."""
+    row: SparseAccumulator

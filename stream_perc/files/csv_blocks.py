@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, TypeAlias
 import numpy as np
 
 from stream_perc.core.arrays import Bytes, Flags, Longs, Spans
+from stream_perc.core.swar import cuts
 from stream_perc.decode.arrow_columns import unpack_strings
 from stream_perc.decode.events import Rejection
 from stream_perc.decode.rejections import MAX_BYTES
@@ -21,7 +22,7 @@ from stream_perc.files import numerals
 from stream_perc.files.chunk import Chunk
 from stream_perc.files.column_roles import ColumnRoles
 from stream_perc.files.csv_rows import CsvDialect, CsvRow, as_bytes, as_text
-from stream_perc.files.lines import cuts, split
+from stream_perc.files.lines import split
 from stream_perc.files.settings import FileSettings
 from stream_perc.files.sniffer import find_layout
 from stream_perc.files.stream import blocks

@@ -8,7 +8,7 @@ import numpy as np
 
 from stream_perc.core.arrays import Bytes, Floats, Longs, Spans
 from stream_perc.core.jit import inline_subroutine, noalloc_kernel
-from stream_perc.core.swar import PADDING, unsigned
+from stream_perc.core.swar import PADDING, cuts, unsigned
 from stream_perc.decode.events import Rejection
 from stream_perc.decode.rejections import MAX_BYTES, Fault, rejection
 from stream_perc.decode.scalars import NO_SCALAR, digits, read_scalar
@@ -16,7 +16,6 @@ from stream_perc.decode.short_decimals import short_decimals
 from stream_perc.decode.tables import SparseTable
 from stream_perc.decode.tape import NULL, NUMERIC, copy_bytes, number
 from stream_perc.files.chunk import Chunk
-from stream_perc.files.lines import cuts
 from stream_perc.files.stream import blocks
 
 _SPACE, _FEED, _HASH, _COLON, _Q, _I, _D = b" \n#:qid"

@@ -5,19 +5,15 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from stream_perc.core.arrays import Flags, Longs, Spans
+from stream_perc.core.arrays import Longs, Spans
 from stream_perc.core.records import Records
+from stream_perc.core.swar import cuts
 from stream_perc.decode.rejections import MAX_BYTES
 from stream_perc.decode.rewritten_records import replaced
 from stream_perc.files.chunk import Chunk
 from stream_perc.files.stream import blocks
 
 _DECODER = json.JSONDecoder()
-
-
-def cuts(marked: Flags) -> Longs:
-    """-1, and then the marked positions, so that the text's parts lie between neighbours."""
-    return np.append(-1, np.flatnonzero(marked))
 
 
 def split(block: bytearray) -> Spans:

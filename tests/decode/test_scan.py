@@ -1,13 +1,14 @@
-"""Decimals, beside Python's reading of them."""
+"""Decimals and delimiters, beside Python's and numpy's reading of them."""
 
 import math
 import random
 import re
 
+import numpy as np
 import pytest
 
 from stream_perc.core.arrays import Spans
-from stream_perc.core.swar import padded
+from stream_perc.core.swar import cuts, padded
 from stream_perc.decode.short_decimals import short_decimals
 from tests.decode.reading import features
 
@@ -39,3 +40,10 @@ def test_a_string_that_spells_a_decimal_is_the_number_that_python_reads(seed):
     rng = random.Random(seed)
     texts = [text.decode() for _ in range(2000) if re.fullmatch(rb"-?\d+\.?\d*", text := numeral(rng))]
     assert features(*({"x": text} for text in ["0", "0", *texts]))[2:] == [{"x": float(t)} for t in texts]
+
+
+@pytest.mark.parametrize("size", [0, 1, 63, 64, 65, 1000])
+@pytest.mark.parametrize("share", [0, 0.1, 1])
+def test_cuts_are_the_marked_places(size, share):
+    marked = np.random.default_rng(size).random(size) < share
+    assert cuts(marked).tolist() == [-1, *np.flatnonzero(marked)]
