@@ -174,7 +174,7 @@ def _read_long_number(text: Bytes, body: Bytes, scratch: Bytes, words: Longs, at
     while first + 1 < len(body) and body[first] == _ZERO and _is_digit(body[first + 1]):
         first += 1
     scratch[0] = _MINUS
-    size, itoa = np.int64(len(body) < len(text) and text[0] != _PLUS), False
+    size, decimal = np.int64(len(body) < len(text) and text[0] != _PLUS), False
     for k in range(first, len(body)):
         if body[k] == _POINT and k == 0:
             scratch[size] = _ZERO
@@ -184,11 +184,12 @@ def _read_long_number(text: Bytes, body: Bytes, scratch: Bytes, words: Longs, at
         if body[k] == _POINT and (k + 1 == len(body) or body[k + 1] | 32 == _E):
             scratch[size] = _ZERO
             size += 1
-        itoa |= body[k] == _POINT or body[k] == _MINUS or body[k] == _PLUS
+        decimal |= body[k] == _POINT or body[k] == _MINUS or body[k] == _PLUS
     scratch[size] = 0
     if parse_number(scratch, words, at) != size:
         return NO_SCALAR
-    lossy = first > 0 or (text[0] == _PLUS and not itoa and len(text) > 3) or (words[at] == REAL and not itoa)
+    is_phone_number = text[0] == _PLUS and not decimal and len(text) > 3
+    lossy = first > 0 or is_phone_number or (words[at] == REAL and not decimal)
     return LOSSY_SCALAR if lossy else PLAIN_SCALAR
 
 

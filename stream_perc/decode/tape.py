@@ -106,10 +106,9 @@ def serialize(tape: Tape, words: Longs, at: int) -> Bytes:
 @inline_subroutine
 def _serialize(tape: Tape, words: Longs, at: int) -> int:
     workspace, scratch = address(tape.workspace), address(tape.scratch)
-    _pool_init(workspace + 8 * _ALLOCATOR, scratch, len(tape.scratch))
-    text: int = _write(
-        address(words) + 8 * at, _NAN_AS_NULL, workspace + 8 * _ALLOCATOR, workspace + 8 * _LENGTH, 0
-    )
+    allocator = workspace + 8 * _ALLOCATOR
+    _pool_init(allocator, scratch, len(tape.scratch))
+    text: int = _write(address(words) + 8 * at, _NAN_AS_NULL, allocator, workspace + 8 * _LENGTH, 0)
     if text == 0:
         raise ValueError("no room to write a value as JSON")
     return text - scratch

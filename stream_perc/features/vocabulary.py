@@ -169,10 +169,12 @@ class Vocabulary(Stateful):
         which, labels = np.ascontiguousarray(which, np.int64), np.ascontiguousarray(labels, np.int32)
         done, most_new = 0, widest if grow else 0
         while done < len(which):
-            fill_limits = self._make_room(most_new, min(most_new, cells.fields.size))
+            limits = self._make_room(most_new, min(most_new, cells.fields.size))
             stop = done + self._rows_under_cap(labels[done:]) if grow else len(which)
-            limits = self._cap >> self._halvings, CAP_BYTES, BUCKETS >> self._halvings, fill_limits
-            batch = VectorizerInput(which[:stop], labels, bool(grow), *limits, *scratch, self._row)
+            caps = self._cap >> self._halvings, CAP_BYTES, BUCKETS >> self._halvings
+            batch = VectorizerInput._make(
+                [which[:stop], labels, bool(grow), *caps, limits, *scratch, self._row]
+            )
             arrays = VocabularyArrays(self._features, self._kinds, self._fields, self._stats, self._seen_once)
             done = encode(arrays, cells, batch, rows, done)
             while grow and done == stop and labels[stop - 1] >= FULL_CAP_CLASSES << self._halvings:

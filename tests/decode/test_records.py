@@ -193,3 +193,16 @@ def test_connect_decimals_are_numbers():
     found = features(change("BOI="), {"x": 1}, change(None), change(12.5))
     assert found == [{"amount": 12.5} | rest, {"x": 1}, rest, {"amount": 12.5} | rest]
     assert "amount=?!" in features(change("?!"))[0]
+
+
+@pytest.mark.parametrize(
+    ("record", "cause"),
+    [
+        ('{"é":NaN,"b" 1}'.encode(), ": expecting ':' delimiter, at character 14"),
+        (b'{"a":"b', ": unterminated string, at character 6"),
+        (b"[" * 100_000, ""),
+    ],
+    ids=["after NaN", "unterminated", "deep"],
+)
+def test_broken_json_is_rejected_with_its_cause(record, cause):
+    assert decode(record).rejections == {0: ("malformed", f"the record is not valid JSON{cause}")}
