@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import lzma
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,7 +12,7 @@ from stream_perc.decode.settings import EventSettings
 from stream_perc.persistence import snapshot
 from stream_perc.pipeline import Pipeline
 from stream_perc.settings import LEARNERS
-from tests.streams import messy, pipeline_for, predictions
+from tests.streams import as_records, messy, pipeline_for, predictions
 
 STORED = Path(__file__).parent / "stored"
 
@@ -34,6 +35,17 @@ def test_a_model_of_format_1_opens_whole_and_learns_on(learner):
     assert [answer["score"] for answer in answers] == pytest.approx(wanted["scores"])
     predictions(pipeline, messy(1, 300))
     assert pipeline.version > wanted["report"]["version"]
+
+
+@pytest.mark.parametrize("learner", LEARNERS)
+def test_a_model_of_format_1_goes_on_exactly(learner):
+    """The predictions are those that release 0.2.0 made from each file. The records' bytes are as Latin-1."""
+    expected = json.loads(lzma.decompress((STORED / "format-1-continued.json.xz").read_bytes()))
+    model = snapshot.load(gzip.decompress((STORED / f"format-1-{learner}.gz").read_bytes()))
+    pipeline = Pipeline(snapshot.load(snapshot.dump(model)), baselines="none")
+    records = as_records([None if text is None else text.encode("latin-1") for text in expected["records"]])
+    published = pipeline.step(pipeline.decode(records)).predictions.tolist()
+    assert [text.decode() for text in published] == expected["predictions"][learner]
 
 
 def test_saving_changes_nothing(saved):
