@@ -8,6 +8,7 @@ from stream_perc.core.arrays import Floats, Longs, Rows
 from stream_perc.core.examples import NUMBER, Examples
 from stream_perc.core.state import Stateful
 from stream_perc.decode.events import LATE_LABEL, Events
+from stream_perc.features.label_validation import LARGEST_UNSCALED
 from stream_perc.features.vocabulary import Vocabulary
 from stream_perc.settings import ModelSettings
 
@@ -25,8 +26,9 @@ class Stage(Stateful, ABC):
     def transform(self, examples: Examples, events: Events, which: Longs, update: bool) -> Examples:
         """The examples of the records at the positions `which`, with this stage's features in their rows.
 
-        Their labels are codes. Unless `update`, as for `/predict`, the stage must not change. A row may
-        depend on the records before it, but not on later ones, nor on where the batch begins.
+        With `update`, a row may depend on the records before it, but not on later ones, nor on where the
+        batch begins. Without it, as for `/predict` and `--freeze`, the stage must not change, and a row may
+        not depend on the others in its batch. `examples.labels` are codes: a row must not use its own.
         """
 
 
@@ -44,7 +46,12 @@ class DerivedStage(Stage):
 
     @abstractmethod
     def derive(self, examples: Examples, events: Events, which: Longs, update: bool) -> Floats:
-        """A row for each example, and a column for each name. NaN is a missing value."""
+        """A row for each example, and a column for each name. NaN is a missing value.
+
+        The rules of `Stage.transform` hold. `examples` has only the records at `which`, and `events` has the
+        whole batch: their times are `events.time[which]`, in milliseconds or NO_TIME. Those whose
+        `record_kind` is LATE_LABEL are no events, and their values are dropped.
+        """
 
     def number_features(self) -> None:
         self._features = self.vocabulary.lookup(self.names, np.full(len(self.names), NUMBER, np.uint8), True)
@@ -52,7 +59,8 @@ class DerivedStage(Stage):
     def transform(self, examples: Examples, events: Events, which: Longs, update: bool) -> Examples:
         own, values = examples.rows.take(np.arange(len(which))), self.derive(examples, events, which, update)
         is_event = events.record_kind[which] != LATE_LABEL
-        row, column = np.nonzero(np.isfinite(values) & is_event[:, None] & (self._features >= 0))
+        usable = np.abs(values) <= LARGEST_UNSCALED if self.settings.scale == "none" else np.isfinite(values)
+        row, column = np.nonzero(usable & is_event[:, None] & (self._features >= 0))
         rows = np.append(row, np.repeat(np.arange(own.size), np.diff(own.indptr)))
         indices, data = (
             np.append(self._features[column], own.indices),

@@ -45,6 +45,14 @@ def test_its_features_are_learned_alike_in_any_batches_and_through_a_restart(par
     assert whole.report()["top_features"][0]["feature"] == "parity"
 
 
+def test_a_value_that_would_overflow_unscaled_is_missing(parity, monkeypatch):
+    monkeypatch.setattr(Parity, "derive", lambda self, examples, *_: np.full((examples.size, 1), 1e200))
+    pipeline = pipeline_for(learner="perceptron", scale="none")
+    predictions(pipeline, EVENTS)
+    assert [top["feature"] for top in pipeline.report()["top_features"]] in ([], ["x"])
+    assert pipeline.report()["certificate"]["radius"] < 5
+
+
 def test_the_classifier_takes_no_path_around_it(parity):
     pipeline, classifier = pipeline_for(learner="perceptron"), Classifier("perceptron")
     predictions(pipeline, EVENTS)
