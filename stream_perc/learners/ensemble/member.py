@@ -1,7 +1,7 @@
 """What a member of the ensemble declares, and what it is given.
 
 A member is a subclass of `EnsembleMember`, in a file of its own, listed in `members/registry.py`.
-`members/additive.py` is a short example.
+`members/additive.py` is a short example on sparse terms, and `members/gaussian_nb.py` one on dense columns.
 """
 
 from abc import ABC, abstractmethod
@@ -44,11 +44,13 @@ class MemberRow(NamedTuple):
     position: int
     """In the latest block."""
     scaled: SparseVector
+    """Every feature, standardised. One that has not yet come with a label has the index ~j."""
     terms: SparseVector
+    """See `terms.py`. `shared.terms.reserve` makes room in a table by term."""
     n_terms: int
     """How many terms have been numbered."""
     dense: Floats
-    """1 for the bias, then the window's columns, scaled."""
+    """1 for the bias, then the window's columns: scaled as of the latest review, and 0 where absent."""
     class_frequencies: Floats
     work: Floats
     """Two rows of scratch space, by class."""
@@ -77,15 +79,19 @@ class MemberReview(NamedTuple):
 
 
 class EnsembleMember(Stateful, ABC):
-    """Its schema may use the dimensions "classes" and "columns" (the window's)."""
+    """Its schema may use the dimensions "classes" and "columns" (the window's, without the bias).
+
+    An array that uses one must have that size after every `add_classes` and `review`, even while the member
+    is disabled, or the saved model will not load. It is made with 2 classes and no columns.
+    """
 
     name: ClassVar[str]
     """Its key in a saved model, in the report and on the sync topic."""
     priors: ClassVar[Mapping[str, Prior]]
     """Its inputs to the stacker: each is a score for every class, on the scale of log-probabilities."""
     cost: ClassVar[int | None] = None
-    """Members that add nothing are disabled, those of higher cost first. With None it never is, and so the
-    report counts the mistakes of its first input."""
+    """A rank with no unit, from 10 (newton) to 60 (neighbours). Members that add nothing are disabled, the
+    higher first, and `step` is then not called. With None it never is, and the report counts its mistakes."""
     short_trial: ClassVar[Literal["quick", "slow", "exempt"]] = "quick"
     """How it is judged soon after a drift: see `schedule.disable_weak_members`."""
     needs_columns: ClassVar[bool] = False
@@ -103,14 +109,14 @@ class EnsembleMember(Stateful, ABC):
 
     @abstractmethod
     def arrays(self, examples: LabelledRows, budget: float) -> Any:
-        """What `step` works on, with room for these rows: an array or a named tuple, always of one type."""
+        """What `step` works on, with room for these rows: an array or a tuple, always of one type."""
 
     @staticmethod
     @abstractmethod
     def step(arrays: Any, row: MemberRow, scores: Floats) -> None:
-        """Compiled. Score the row, then learn from it if it has a label; one without must change nothing.
+        """An `inline_subroutine`, which cannot allocate. Score the row, then learn from it if it has a label.
 
-        `scores` comes as zeros, by input and class.
+        A row without one must change nothing. `scores` comes as zeros, by input and class.
         """
 
     @staticmethod
@@ -122,10 +128,13 @@ class EnsembleMember(Stateful, ABC):
         """
 
     def add_classes(self) -> None:
-        """`shared.classes` has risen."""
+        """`shared.classes` has risen, or the member is joining a saved model, which may have columns."""
 
     def review(self, review: MemberReview) -> None:
-        """Called first before any row, then at most REVIEW_INTERVAL labels apart. The columns may be new."""
+        """Called before any row, then at most REVIEW_INTERVAL labels apart, even if the member is disabled.
+
+        Only now may `shared.window.width` have risen. Columns keep their places, but their scale changes.
+        """
 
     def on_drift(self) -> None:
         """The rule has changed, and the window holds only the examples since. A review follows."""
