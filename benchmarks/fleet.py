@@ -14,7 +14,7 @@ from pathlib import Path
 
 import numpy as np
 import psutil
-from confluent_kafka import OFFSET_END, Consumer, KafkaError, Producer, TopicPartition
+from confluent_kafka import OFFSET_END, Consumer, KafkaError, KafkaException, Producer, TopicPartition
 from confluent_kafka.admin import AdminClient, NewTopic
 
 from scripts.broker import Broker, free_port
@@ -119,7 +119,11 @@ class Fleet(contextlib.AbstractContextManager):
         until(lambda: self.committed() > before, pause=0.02)
 
     def drain(self):
-        until(lambda: self.committed() == self.ends(self.topic, self.partitions), 900)
+        def drained():
+            with contextlib.suppress(KafkaException):  # The coordinator or a leader may have just moved.
+                return self.committed() == self.ends(self.topic, self.partitions)
+
+        until(drained, 900)
 
     def consumer(self, topic, latest=False):
         options = {"group.id": "audit", "enable.auto.commit": False, "isolation.level": "read_committed"}
