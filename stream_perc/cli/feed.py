@@ -35,7 +35,7 @@ def feed(options: Options, path: Path) -> None:
         rate, spread, partitions = options.get("rate"), "key" in options, options.get("partitions")
         sent = send(kafka, topic, prefetched(feeder.batches()), rate, spread=spread, partitions=partitions)
     left_out = f" Left out {feeder.left_out:,} that could not be read." if feeder.left_out else ""
-    tell(f"Sent {sent:,} events to {topic}.{left_out}")
+    tell(f"Sent {sent:,} event{'s' * (sent != 1)} to {topic}.{left_out}")
 
 
 class _Feeder:

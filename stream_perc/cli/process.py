@@ -20,7 +20,7 @@ GRACE = 4.0
 """Seconds from a signal to the end of the process, however the work stands."""
 
 _SIGNALS = (signal.SIGINT, signal.SIGTERM)
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
 _log = logging.getLogger(__name__)
 
 
@@ -38,9 +38,18 @@ def tune_runtime() -> None:
     sys.setswitchinterval(0.0005)
     # Left alone, malloc returns each batch's arrays to the system, and faulting them in again doubles the
     # cost of a fetch.
+    _mallopt(_M_MMAP_THRESHOLD, 32 << 20)
+    _mallopt(_M_TRIM_THRESHOLD, 64 << 20)
+
+
+def use_one_heap() -> None:
+    """The service passes batches from thread to thread, and a heap for each would keep spare room."""
+    _mallopt(_M_ARENA_MAX, 1)
+
+
+def _mallopt(option: int, value: int) -> None:
     if platform.libc_ver()[0] == "glibc":
-        ctypes.CDLL(None).mallopt(_M_MMAP_THRESHOLD, 32 << 20)
-        ctypes.CDLL(None).mallopt(_M_TRIM_THRESHOLD, 64 << 20)
+        ctypes.CDLL(None).mallopt(option, value)
 
 
 def start_logging() -> None:

@@ -5,7 +5,7 @@ import contextlib
 from stream_perc.cli.models import read_saved, settings_over_saved
 from stream_perc.cli.option_sources import Options, secret
 from stream_perc.cli.options import LISTEN, SCENARIOS
-from stream_perc.cli.process import on_signals
+from stream_perc.cli.process import on_signals, use_one_heap
 from stream_perc.cli.settings import kafka_settings, registry, service_settings
 from stream_perc.kafka.registry import LookupCancelled
 
@@ -20,6 +20,7 @@ def run(options: Options) -> None:
     settings, kafka = service_settings(options), kafka_settings(options)
     model = settings_over_saved(options, read_saved(options))
     schemas = registry(options)
+    use_one_heap()
 
     # Imported after the checks, so that a wrong option is refused at once.
     from stream_perc.cli.compiling import load_kernels

@@ -33,8 +33,10 @@ def grown(array: A, *shape: int) -> A:
 
 def trimmed(array: A) -> A:
     """A view without the zeros at the end of the first axis, which `grown` puts back."""
-    used = np.flatnonzero(array.any(axis=tuple(range(1, array.ndim))))
-    return array[: used[-1] + 1 if len(used) else 0]  # type: ignore[return-value]
+    # `any` along a short axis is several times slower than this search.
+    last = array.astype(bool).tobytes().rfind(1)
+    rows = last // (array.size // len(array)) + 1 if last >= 0 else 0
+    return array[:rows]  # type: ignore[return-value]
 
 
 def ragged(starts: Longs, lengths: Longs) -> tuple[Longs, Longs]:

@@ -103,7 +103,7 @@ class Classes(Stateful):
         return (key := identity(label)) in self._codes or key == self._positive
 
     def lookup(self, label: Label) -> int:
-        """The code of the class with this label or name, whether or not it was admitted; else STRANGER."""
+        """The code of the class with this label or name, whether or not it was admitted; else UNKNOWN."""
         if self._positive is not None:
             return _POSITIVE if identity(label) == self._positive else _REST
         return self._codes.get(identity(label), UNKNOWN)

@@ -30,7 +30,8 @@ class FeaturePipeline(Stateful):
 
     def transform(self, events: Events, which: Longs, codes: Ints, update: bool) -> Examples:
         """The examples of the records at these rising positions, with these label codes."""
-        examples = events.examples.take(which)._replace(labels=codes)
+        examples = events.examples if len(which) == events.size else events.examples.take(which)
+        examples = examples._replace(labels=codes)
         for stage in self._stages.values():
             examples = stage.transform(examples, events, which, update)
         return examples._replace(kinds=self.vocabulary.kinds)

@@ -1,14 +1,14 @@
 """A model update as bytes, for the sync topic."""
 
 from collections import ChainMap
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from stream_perc.averaging.model_update import ModelUpdate
 from stream_perc.core.examples import StoredOrigins
 from stream_perc.core.packing import pack, unpack
-from stream_perc.core.state import Array, Csr, Field, Group, Sizes, Value
+from stream_perc.core.state import Array, Csr, Field, Group, SchemaError, Sizes, Value
 from stream_perc.errors import UserError
 from stream_perc.learners.base import Linear
 from stream_perc.persistence import format_1
@@ -53,7 +53,8 @@ def load(data: bytes) -> ModelUpdate:
     state = unpack(data)
     if (version := state.pop("format")) > FORMAT:
         raise UserError("another member of this group runs a newer stream-perc: upgrade this one too")
-    update: ModelUpdate = _UPDATE.load(
-        format_1.model_update(state) if version == 1 else state, None, ChainMap()
-    )
-    return update
+    state = format_1.model_update(state) if version == 1 else state
+    try:
+        return cast(ModelUpdate, _UPDATE.load(state, None, ChainMap()))
+    except SchemaError as error:
+        raise UserError(f"a model update from another member does not fit its format: {error}") from None

@@ -51,9 +51,9 @@ class _OutputTopic:
         self.name, self.limit = name, context.broker.size_limit(name)
         self._partitions = context.broker.describe(name).partitions
 
-    def partitions(self, records: Records) -> Ints:
+    def partitions(self, records: Records) -> int | Ints:
         """Each input partition goes to one output partition, which keeps the order of every key."""
-        return records.partition % np.int32(self._partitions)
+        return 0 if self._partitions == 1 else records.partition % np.int32(self._partitions)
 
 
 class Publisher:

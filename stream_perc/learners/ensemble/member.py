@@ -4,6 +4,7 @@ A member is a subclass of `EnsembleMember`, in a file of its own, listed in `mem
 `members/additive.py` is a short example on sparse terms, and `members/gaussian_nb.py` one on dense columns.
 """
 
+import functools
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from typing import Any, ClassVar, Literal, NamedTuple
@@ -103,6 +104,7 @@ class EnsembleMember(Stateful, ABC):
         self.shared = shared
 
     @classmethod
+    @functools.cache
     def inputs(cls) -> dict[str, Prior]:
         """The priors, under the names that the stacker knows them by."""
         return {f"{cls.name}.{name}": prior for name, prior in cls.priors.items()}

@@ -72,19 +72,15 @@ def _run(
     scores: Floats,
     probabilities: Floats,
 ) -> None:
-    inputs, (last_label, last_score, last_error, recent_errors, bias, recent_labels) = (
-        stacker.inputs,
-        residuals,
-    )
+    inputs = stacker.inputs
+    last_label, last_score, last_error, recent_errors, bias, recent_labels = residuals
     for i in range(len(labels)):
         label = np.int64(labels[i])
         for c in range(len(probabilities)):
             for k in range(len(residuals)):
                 inputs[RESIDUALS + k, c] = residuals[k][c]
-            inputs[CURRENT, c], inputs[PRE_DRIFT, c] = (
-                current[i, c],
-                pre_drift[i, c] if len(pre_drift) else 0.0,
-            )
+            inputs[CURRENT, c] = current[i, c]
+            inputs[PRE_DRIFT, c] = pre_drift[i, c] if len(pre_drift) else 0.0
         stack(stacker, label, scores, i, probabilities)
         if label < 0:
             continue
