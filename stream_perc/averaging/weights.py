@@ -55,7 +55,7 @@ class WeightAveraging(Stateful):
             {name: _centred(rule, size, known) for name, rule in rules.items() if rule and known},
             self._settings.bias,
             *(support.rows, support.labels, support.origins),
-            *(self._serving.recent_examples() or (Rows.dense(np.zeros((0, 0))), np.zeros(0, np.int32))),
+            *(self._serving.recent_examples() or (Rows.empty(), np.zeros(0, np.int32))),
         )
 
     def average(

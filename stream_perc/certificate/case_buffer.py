@@ -67,5 +67,5 @@ class CaseBuffer(RowBuffer[Cases]):
     schema = {"cases": Group(Cases, _STORED, at="held")}
 
     def __init__(self) -> None:
-        rows, none = Rows.dense(np.zeros((0, 0))), np.zeros(0, np.int32)
+        rows, none = Rows.empty(), np.zeros(0, np.int32)
         super().__init__(Cases(rows, rows, Origins.numbered(0), none, none, np.zeros(0), np.arange(0)))

@@ -85,7 +85,7 @@ class HingeWindows(Stateful):
     }
 
     def __init__(self, length: int) -> None:
-        buffer = _StepBuffer(_Steps(Rows.dense(np.zeros((0, 0))), *np.zeros((2, 0), np.int32)))
+        buffer = _StepBuffer(_Steps(Rows.empty(), *np.zeros((2, 0), np.int32)))
         self._window = SlidingWindow(buffer, min(length, MAX_ENTRIES), MAX_ENTRIES)
         self._last_classes = self.classes = 2
         self._start = np.zeros((1, 1))

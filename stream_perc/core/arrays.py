@@ -106,6 +106,11 @@ class Rows(NamedTuple):
     data: Floats
 
     @classmethod
+    def empty(cls, size: int = 0) -> Self:
+        """This many rows, with no entries."""
+        return cls(np.zeros(size + 1, np.int64), np.zeros(0, np.int32), np.zeros(0))
+
+    @classmethod
     def dense(cls, matrix: Floats, columns: Ints | None = None) -> Self:
         count, width = matrix.shape
         indices = np.tile(np.arange(width, dtype=np.int32) if columns is None else columns, count)

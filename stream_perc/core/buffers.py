@@ -94,4 +94,4 @@ class ExampleBuffer(RowBuffer[Examples]):
     schema = {"examples": Group(Examples.of, STORED_COLUMNS, at="held")}
 
     def __init__(self) -> None:
-        super().__init__(Examples.of(Rows.dense(np.zeros((0, 0))), np.zeros(0, np.int32)))
+        super().__init__(Examples.of(Rows.empty(), np.zeros(0, np.int32)))

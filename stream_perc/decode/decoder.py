@@ -29,7 +29,7 @@ from stream_perc.decode.table_tape import ParsedTable, to_tape
 from stream_perc.decode.times import read_times
 
 _Rejections: TypeAlias = dict[int, Rejection]
-_NO_ENTRIES, _NO_KINDS = (np.zeros(0, np.int32), np.zeros(0)), np.zeros(0, np.uint8)
+_NO_KINDS = np.zeros(0, np.uint8)
 
 
 class Decoder:
@@ -84,8 +84,7 @@ class Decoder:
             meta.kind[list(rejections)], label[list(rejections)] = REJECTED, -1
         copied = Spans(buffers.text, meta.copy_start, meta.copy_length) if self._settings.copy else None
         origins = Origins(ids, literal, records.partition, records.offset)
-        rows = Rows(np.zeros(records.size + 1, np.int64), *_NO_ENTRIES)
-        examples = Examples(rows, label, max(len(labels), 2), _NO_KINDS, origins)
+        examples = Examples(Rows.empty(records.size), label, max(len(labels), 2), _NO_KINDS, origins)
         times, cells = (time, records.timestamp), to_nfc(parsed.cells())
         return Events(meta.kind, rejections, examples, labels, label_before, *times, copied, cells)
 

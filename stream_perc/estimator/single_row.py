@@ -190,7 +190,7 @@ class SingleRowPredictor:
 
     def _bind(self) -> None:
         """Set what takes the current event. The classic perceptron does so in one call of a kernel."""
-        self._batch = batch = self._model.unlabelled(Rows.dense(np.zeros((1, 0))))
+        self._batch = batch = self._model.unlabelled(Rows.empty(1))
         self._run: Callable[[int, int, int, int], int] = self._any_learner
         if self._perceptron_serves:
             perceptron, classes = self._serving.perceptron, batch.classes

@@ -36,7 +36,8 @@ class Explanation:
 
 def explain(open_batches: Callable[[], Iterator[Source]], settings: ModelSettings, title: str) -> Explanation:
     sample = read(open_batches(), settings)
-    certificate = sample.model.report(ended=True)["certificate"]
+    report = sample.model.report(ended=True)
+    certificate = report["certificate"]
     separation = separate(sample, certificate)
     widest, results, descent = separation.direction, run_learners(sample), dict(descend(sample))
 
@@ -50,7 +51,7 @@ def explain(open_batches: Callable[[], Iterator[Source]], settings: ModelSetting
     runs = run_orders(sample, best, once=widest is None)
 
     numbers = {
-        **_about(sample),
+        **_about(sample, report["rejected"]),
         "certificate": certificate,
         **_geometry(sample, separation),
         "best": {"name": best_name, "found_by": found_by, "error": sample.error(best)},
@@ -75,11 +76,11 @@ def explain(open_batches: Callable[[], Iterator[Source]], settings: ModelSetting
     return Explanation(title, numbers, sample, {best_name: best, "perceptron": runs["given"].weights})
 
 
-def _about(sample: FileSample) -> dict[str, Any]:
+def _about(sample: FileSample, rejected: int) -> dict[str, Any]:
     model, runs = sample.model, 1 + int(np.count_nonzero(np.diff(sample.raw.labels)))
     return {
         "labelled": model.version,
-        "rejected": model.report()["rejected"],
+        "rejected": rejected,
         "records": sample.size,
         "sampled": sample.size < model.version,
         "sorted_by_class": runs == sample.raw.classes and sample.size >= 10 * runs,

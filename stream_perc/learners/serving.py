@@ -73,7 +73,7 @@ class Serving(Stateful):
     def prepare_to_mix(self, kinds: Bytes, classes: int) -> None:
         """Make room for others' features and classes. The certified perceptron itself is never mixed."""
         self._detach_learner()
-        nothing = Rows.dense(np.zeros((0, 0))), np.zeros(0, np.int32)
+        nothing = Rows.empty(), np.zeros(0, np.int32)
         self.run(Examples.of(*nothing, classes=max(classes, 2), kinds=kinds))
         self.calibrator.admit(classes)
 

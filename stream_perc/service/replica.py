@@ -9,6 +9,7 @@ from stream_perc.persistence import snapshot
 from stream_perc.pipeline import Pipeline
 from stream_perc.service.context import Context
 from stream_perc.service.state_records import Offsets
+from stream_perc.settings import ModelSettings
 
 _LARGE_BYTES = 20 << 20
 """Beyond this size, a snapshot is worth storing or loading only to save more replay in proportion."""
@@ -64,10 +65,11 @@ def new_pipeline(context: Context, model: Model) -> Pipeline:
     return Pipeline(model, baselines=context.settings.baselines, schemas=context.schemas)
 
 
-def check_settings(context: Context, data: bytes | bytearray) -> None:
-    """Refuse a stored model that cannot go on under the settings of this process."""
+def check_settings(context: Context, data: bytes | bytearray) -> ModelSettings:
+    """A stored model's settings. Refuses one that cannot go on under those of this process."""
     stored = snapshot.stored_settings(data)
     try:
         snapshot.check_settings(stored, context.model_settings or stored)
     except snapshot.SettingsDiffer as error:
         raise UserError(f"{error}: go back to those settings, {context.settings.reset_advice}") from error
+    return stored

@@ -124,12 +124,12 @@ class Restorer:
                 f"the stored model has learned from --topic {manifest.topic}, not {settings.topic}: "
                 f"go back to that topic, {settings.reset_advice}"
             )
-        check_settings(self._context, data)
+        stored = check_settings(self._context, data)
         offsets, publish_from = dict(manifest.offsets), dict(manifest.publish_from)
         position = Position(
             manifest.generation, offsets, manifest.topic_ids, publish_from, key.epoch, key.sequence
         )
-        self._replace_replica(data, replace(snapshot.stored_settings(data), freeze=manifest.frozen), position)
+        self._replace_replica(data, replace(stored, freeze=manifest.frozen), position)
         self.inexact, self.lost_entries = None, False
         self._loaded_sequence, self.replay_seconds = key.sequence, 0.0
         self._reader.drop()
