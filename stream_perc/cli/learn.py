@@ -9,7 +9,6 @@ from stream_perc.cli.models import naming_file, opened, read_saved, settings_ove
 from stream_perc.cli.option_sources import Options, paths_of
 from stream_perc.cli.reading import prefetched, where
 from stream_perc.cli.terminal import print_json, progress
-from stream_perc.core.arrays import Spans
 from stream_perc.decode.events import Events, Rejection
 from stream_perc.decode.rejections import quoted
 from stream_perc.errors import UserError
@@ -101,7 +100,8 @@ class _FileLearner:
             for chunk, events in prefetched(decoded):
                 outcome = self._pipeline.step(events, publish=self._predictions is not None)
                 if self._predictions:
-                    _write(self._predictions, outcome.predictions)
+                    self._predictions.write(outcome.predictions.data.data)
+                    self._predictions.flush()
                 if first:
                     self._keep_rejections(chunk, events, outcome.rejections)
                 rows, rejected = rows + events.size, rejected + len(outcome.rejections)
@@ -131,11 +131,3 @@ def _stray_labels(report: dict[str, Any], passes: int) -> list[str]:
     return [
         f"Only one row each has the label {names}. If that is a slip, mend it, or name the true --classes."
     ]
-
-
-def _write(file: BinaryIO, predictions: Spans) -> None:
-    """They lie end to end, each with a line feed after it."""
-    if predictions.size:
-        end = predictions.start[-1] + predictions.length[-1] + 1
-        file.write(predictions.data[predictions.start[0] : end].data)
-        file.flush()

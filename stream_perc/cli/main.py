@@ -1,11 +1,13 @@
 """The commands and their help. Each imports its work only when it runs, so that `--help` is quick."""
 
+import importlib
 import logging
 import os
 import signal
 import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from types import ModuleType
 from typing import Any, NoReturn
 
 import click
@@ -40,7 +42,7 @@ class _Command(click.Command):
 
 def _help_row(option: o.Option) -> tuple[str, str]:
     choices = "" if callable(option.read) else f" One of {', '.join(option.read)}."
-    default = "" if option.default is None else f" [{option.default}]"
+    default = f" [{option.shown_default}]" if option.shown_default else ""
     return f"--{option.name} {option.metavar or ''}".strip(), option.help + choices + default
 
 
@@ -85,10 +87,7 @@ _FILE = click.Argument(["file"], type=Path)
 def demo(options: Options) -> None:
     """Run the whole service with no broker, feeding itself."""
     exit_on_signals()
-    announce_compiling()
-    from stream_perc.cli import serve
-
-    serve.demo(options)
+    _load("serve").demo(options)
 
 
 @_command(
@@ -98,10 +97,7 @@ def run(options: Options) -> None:
     """Learn from a topic, and publish a prediction for each event."""
     exit_on_signals()
     _start_river(options)
-    announce_compiling()
-    from stream_perc.cli import serve
-
-    serve.run(options)
+    _load("serve").run(options)
 
 
 @_command(_FILE, Learn=(*o.LEARN, o.JSON), Events=o.EVENTS, File=o.FILES, Labels=o.LABELS, Model=o.MODEL)
@@ -111,10 +107,7 @@ def learn(options: Options, file: Path) -> None:
     FILE is CSV, TSV, JSON Lines, JSON, Parquet or LIBSVM, compressed or not; - is standard input.
     """
     _start_river(options)
-    announce_compiling()
-    from stream_perc.cli import learn
-
-    learn.learn(options, file)
+    _load("learn").learn(options, file)
 
 
 @_command(_FILE, Feed=o.FEED, Events=o.FIELDS, File=o.FILES, Kafka=o.KAFKA)
@@ -123,10 +116,7 @@ def feed(options: Options, file: Path) -> None:
 
     They go in order to one partition, unless --key spreads them. A missing topic is made.
     """
-    announce_compiling()
-    from stream_perc.cli import feed
-
-    feed.feed(options, file)
+    _load("feed").feed(options, file)
 
 
 @_command(click.Argument(["url"], default=f"http://{o.LISTEN}"), General=(o.JSON,))
@@ -154,19 +144,13 @@ def export(options: Options, model: str) -> None:
 @_command(_FILE, Service=(o.NAME, o.TOPIC, *o.REGISTRY), Kafka=o.KAFKA)
 def save(options: Options, file: Path) -> None:
     """Write a service's stored model to a file, for --model."""
-    announce_compiling()
-    from stream_perc.cli import admin
-
-    admin.save(options, file)
+    _load("admin").save(options, file)
 
 
 @_command(None, Service=(o.NAME, o.TOPIC, o.SAVED, o.FROM, o.YES), Kafka=o.KAFKA)
 def reset(options: Options) -> None:
     """Start a stopped service over, or roll it back to a saved model."""
-    announce_compiling()
-    from stream_perc.cli import admin
-
-    admin.reset(options)
+    _load("admin").reset(options)
 
 
 @_command(_FILE, Explain=(o.OUTPUT, o.JSON), Events=o.EVENTS, File=o.FILES, Labels=o.LABELS, Model=o.MODEL)
@@ -175,10 +159,7 @@ def explain(options: Options, file: Path) -> None:
 
     With --json it prints the numbers, and writes the page only if --output is given.
     """
-    announce_compiling()
-    from stream_perc.cli import explain
-
-    explain.explain(options, file)
+    _load("explain").explain(options, file)
 
 
 def execute(arguments: Sequence[str]) -> int:
@@ -201,6 +182,12 @@ def execute(arguments: Sequence[str]) -> int:
         cause = f"{error.filename}: {error.strerror}" if error.filename else str(error)
         return _failed(cause, 2 if isinstance(error, _PATH_ERRORS) else 1)
     return 0
+
+
+def _load(module: str) -> ModuleType:
+    """Import the work of a command that needs kernels."""
+    announce_compiling()
+    return importlib.import_module(f"stream_perc.cli.{module}")
 
 
 def _start_river(options: Options) -> None:

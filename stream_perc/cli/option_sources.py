@@ -67,9 +67,9 @@ def _environment(declared: Iterable[Option]) -> dict[str, _Entry]:
         if name not in known and (close := _near(name, known)):
             _log.warning("%s is not a setting; did you mean %s?", PREFIX + name, PREFIX + close[0])
     return {
-        option.name: _Entry(values.items(text) if option.many else [text], option.variable)
+        option.name: _Entry(values.items(text) if option.many else [text], variable(option.name))
         for option in declared
-        if (text := os.environ.get(option.variable))
+        if (text := os.environ.get(variable(option.name)))
     }
 
 

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from stream_perc.cli import values
+from stream_perc.decode.settings import EventSettings
 from stream_perc.files.settings import FORMATS
 from stream_perc.kafka.settings import SASL_MECHANISMS, SECURITY_PROTOCOLS, KafkaSettings
-from stream_perc.service.settings import DELIVERIES
+from stream_perc.service.settings import DELIVERIES, ServiceSettings
 from stream_perc.settings import KERNELS, LEARNERS, SCALES, ModelSettings
 
 PREFIX = "STREAM_PERC_"
@@ -23,6 +24,7 @@ SECRETS = (
     "token",
 )
 """These are never options, since a command line is there for every user of the machine to see."""
+_SETTINGS = EventSettings, KafkaSettings, ModelSettings, ServiceSettings
 
 
 @dataclass(frozen=True)
@@ -34,7 +36,7 @@ class Option:
     read: Callable[[str], Any] | tuple[str, ...] = values.text
     """Turns text into the value, or lists the choices."""
     default: object = None
-    """As `--help` shows it. An option not given has no value, so that a saved model's can stand in."""
+    """Only for `--help`. An option not given has no value, so that a saved model's can stand in."""
     many: bool = False
 
     @property
@@ -42,8 +44,10 @@ class Option:
         return self.name.replace("-", "_")
 
     @property
-    def variable(self) -> str:
-        return variable(self.name)
+    def shown_default(self) -> str:
+        """Its own, or else that of the setting which it is named after."""
+        found = self.default or next(filter(None, (getattr(kind, self.key, None) for kind in _SETTINGS)), "")
+        return ",".join(found) if isinstance(found, tuple) else str(found)
 
 
 def variable(name: str) -> str:
@@ -63,9 +67,8 @@ FIELDS = (
         "label",
         "F",
         "The field with the label, dotted when nested; in a table, also a column's number from 1.",
-        default="label",
     ),
-    Option("id", "F", "The field or fields that identify an event.", default="id", many=True),
+    Option("id", "F", "The field or fields that identify an event.", many=True),
     Option("ignore", "F", "Drop this field.", many=True),
     Option("copy", "F", "Pass this field on in the prediction, without learning from it.", many=True),
     Option("categorical", "F", "Read this field's numbers as levels.", many=True),
@@ -104,43 +107,19 @@ LABELS = (
     ),
     Option("default-label", "L", "The label of an event that got none within the wait."),
     Option("time", "F", "The field with an event's time.", default="Kafka's timestamp"),
-    Option(
-        "max-waiting",
-        "N",
-        "The most events that may wait for a label.",
-        values.whole(1),
-        ModelSettings.max_waiting,
-    ),
-    Option(
-        "max-waiting-bytes",
-        "N",
-        "The most memory that they may take.",
-        values.whole(1),
-        ModelSettings.max_waiting_bytes,
-    ),
+    Option("max-waiting", "N", "The most events that may wait for a label.", values.whole(1)),
+    Option("max-waiting-bytes", "N", "The most memory that they may take.", values.whole(1)),
 )
 LABEL_TOPIC = Option("label-topic", "T", "A topic whose records are all late labels.", values.topic)
 SAVED = _file("model", "Start from this saved model. Its settings stand in for options not given.")
 MODEL = (
+    Option("learner", "NAME", "The learner whose predictions are published.", LEARNERS),
+    Option("kernel", "NAME", "The kernel learner's kernel.", KERNELS),
     Option(
-        "learner", "NAME", "The learner whose predictions are published.", LEARNERS, ModelSettings.learner
-    ),
-    Option("kernel", "NAME", "The kernel learner's kernel.", KERNELS, ModelSettings.kernel),
-    Option(
-        "scale",
-        "NAME",
-        "How the perceptron and its pocket, averaged and voted forms scale features.",
-        SCALES,
-        ModelSettings.scale,
+        "scale", "NAME", "How the perceptron and its pocket, averaged and voted forms scale features.", SCALES
     ),
     Option("no-bias", None, "Hold their hyperplane to the origin."),
-    Option(
-        "window",
-        "N",
-        "Labelled events in a certificate window.",
-        values.whole(1, 1_000_000),
-        ModelSettings.window,
-    ),
+    Option("window", "N", "Labelled events in a certificate window.", values.whole(1, 1_000_000)),
     Option(
         "expect-margin",
         "G",
@@ -153,7 +132,6 @@ MODEL = (
         "MODE",
         "Run river's learners beside ours, on a sample under auto.",
         ("auto", "all", "none"),
-        "auto",
     ),
     SAVED,
     Option("freeze", None, "Predict and score without learning."),
@@ -186,7 +164,7 @@ SERVICE = (
     NAME,
     FROM,
     Option("no-backfill", None, "At the first start, learn from what the topic holds without publishing it."),
-    Option("delivery", "NAME", "What a crash may do to the predictions.", DELIVERIES, DELIVERIES[0]),
+    Option("delivery", "NAME", "What a crash may do to the predictions.", DELIVERIES),
     Option("parallel", None, "Give each partition its own learner, and mix their weights."),
     ADDRESS,
     Option("allow-host", "NAME", "Also answer requests that name this Host.", many=True),
@@ -198,11 +176,9 @@ FEED = (
     Option("partitions", "N", "Partitions of the topic, if it has to be made.", values.whole(1, 10_000)),
 )
 KAFKA = (
-    Option("bootstrap", "HOST:PORT", "Kafka's brokers.", default=KafkaSettings.bootstrap[0], many=True),
-    Option(
-        "security-protocol", "NAME", "How to reach them.", SECURITY_PROTOCOLS, KafkaSettings.security_protocol
-    ),
-    Option("sasl-mechanism", "NAME", "How to log in.", SASL_MECHANISMS, KafkaSettings.sasl_mechanism),
+    Option("bootstrap", "HOST:PORT", "Kafka's brokers.", many=True),
+    Option("security-protocol", "NAME", "How to reach them.", SECURITY_PROTOCOLS),
+    Option("sasl-mechanism", "NAME", "How to log in.", SASL_MECHANISMS),
     Option("sasl-username", "USER", "Whom to log in as."),
     _secret_file("sasl-password", "the password"),
     Option("sasl-oauthbearer-token-endpoint-url", "URL", "Where OAUTHBEARER gets its tokens."),
@@ -222,20 +198,8 @@ KAFKA = (
     _file("ssl-keyfile", "Its private key, as PEM."),
     _secret_file("ssl-password", "the key's password"),
     Option("no-ssl-check-hostname", None, "Accept a broker's certificate that is for another name."),
-    Option(
-        "session-timeout",
-        "SECONDS",
-        "How long a silent process keeps its partitions.",
-        values.positive,
-        KafkaSettings.session_timeout,
-    ),
-    Option(
-        "transaction-timeout",
-        "SECONDS",
-        "When the broker aborts an open transaction.",
-        values.positive,
-        KafkaSettings.transaction_timeout,
-    ),
+    Option("session-timeout", "SECONDS", "How long a silent process keeps its partitions.", values.positive),
+    Option("transaction-timeout", "SECONDS", "When the broker aborts an open transaction.", values.positive),
 )
 SCENARIO = Option("scenario", "NAME", "The stream to learn.", SCENARIOS, SCENARIOS[0])
 JSON = Option("json", None, "Print JSON, and nothing else, on standard output.")

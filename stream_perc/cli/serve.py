@@ -11,9 +11,16 @@ from stream_perc.kafka.registry import LookupCancelled
 
 
 def demo(options: Options) -> None:
-    from stream_perc.demo.run import run_demo
+    from stream_perc.demo import scenarios
+    from stream_perc.demo.run import Demo
+    from stream_perc.web.server import serve
 
-    run_demo(options.get("scenario", SCENARIOS[0]), options.get("listen", LISTEN), secret("token", options))
+    scenario, token = scenarios.SCENARIOS[options.get("scenario", SCENARIOS[0])], secret("token", options)
+    demo = Demo(scenario)
+    on_signals(demo.service.stop)
+    with serve(demo.service, options.get("listen", LISTEN), token, demo.controls) as url:
+        print(f"{scenario.summary}\nWatch it learn at {url}/ and stop it with Ctrl-C.", flush=True)
+        demo.run()
 
 
 def run(options: Options) -> None:

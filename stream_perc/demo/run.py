@@ -2,17 +2,15 @@
 
 import contextlib
 import itertools
-import signal
 import threading
 import time
 
 from stream_perc.demo.controls import DemoControls
-from stream_perc.demo.scenarios import BLOCK, SCENARIOS, Scenario
+from stream_perc.demo.scenarios import BLOCK, Scenario
 from stream_perc.kafka.memory import MemoryBroker
 from stream_perc.service.errors import ServiceUnavailable
 from stream_perc.service.service import Service
 from stream_perc.service.settings import ServiceSettings
-from stream_perc.web.server import serve
 
 TOPIC = "demo"
 RATE = 500
@@ -47,13 +45,3 @@ class Demo:
             if self.service.ready():
                 with contextlib.suppress(ServiceUnavailable):
                     self.service.append(list(itertools.islice(self._events, BLOCK)))
-
-
-def run_demo(scenario: str, listen: str, token: str | None = None) -> None:
-    """Until SIGINT or SIGTERM."""
-    demo = Demo(SCENARIOS[scenario])
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, lambda *_: demo.service.stop())
-    with serve(demo.service, listen, token, demo.controls) as url:
-        print(f"{SCENARIOS[scenario].summary}\nWatch it learn at {url}/ and stop it with Ctrl-C.", flush=True)
-        demo.run()
