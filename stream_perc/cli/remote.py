@@ -10,7 +10,7 @@ from stream_perc.cli.option_sources import Options, secret
 from stream_perc.cli.process import announce_compiling
 from stream_perc.cli.terminal import print_json
 from stream_perc.errors import UserError
-from stream_perc.kafka.http import Unreachable, get, split_url
+from stream_perc.kafka.http import Unreachable, request, split_url
 
 _TIMEOUT = 30.0
 _ADDRESS = re.compile(r"\w+://.*|[\w.\[\]:-]+:\d+/?")
@@ -46,7 +46,7 @@ def _fetch(url: str, path: str, key: str, options: Options) -> dict[str, Any]:
     if not (token.isascii() and token.isprintable()):
         raise UserError("STREAM_PERC_TOKEN must be printable ASCII")
     try:
-        code, body = get(base + path, token and f"Bearer {token}", _TIMEOUT)
+        code, body = request(base + path, token and f"Bearer {token}", _TIMEOUT)
         answer = json.loads(body)
     except Unreachable as error:
         raise UserError(f"no service answers at {base}: {error}") from None

@@ -4,11 +4,11 @@ import base64
 import http.client
 import re
 import ssl
-import urllib.error
-import urllib.parse
-import urllib.request
 from pathlib import Path
 from typing import TypeVar
+from urllib.error import HTTPError, URLError
+from urllib.parse import unquote, urlencode, urlsplit
+from urllib.request import HTTPRedirectHandler, HTTPSHandler, ProxyHandler, Request, build_opener
 
 import msgspec
 
@@ -27,7 +27,7 @@ class BadTls(Unreachable):
     """No answer can come until a certificate or the URL is changed. The message lacks only its subject."""
 
 
-class _NoRedirects(urllib.request.HTTPRedirectHandler):
+class _NoRedirects(HTTPRedirectHandler):
     def redirect_request(self, *_: object, **__: object) -> None:
         return None
 
@@ -35,7 +35,7 @@ class _NoRedirects(urllib.request.HTTPRedirectHandler):
 def split_url(url: str, what: str) -> tuple[str, str | None]:
     """The URL with a scheme and no final slash, and apart from it the `user:password` that it held."""
     try:
-        parts = urllib.parse.urlsplit(url if "://" in url else f"http://{url}")
+        parts = urlsplit(url if "://" in url else f"http://{url}")
         valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
     except ValueError:
         valid = False
@@ -45,7 +45,7 @@ def split_url(url: str, what: str) -> tuple[str, str | None]:
             f"{what} must be an http or https URL, with any odd letter of a password percent-encoded"
         )
     user, _, host = parts.netloc.rpartition("@")
-    return f"{parts.scheme}://{host}{parts.path.rstrip('/')}", urllib.parse.unquote(user) or None
+    return f"{parts.scheme}://{host}{parts.path.rstrip('/')}", unquote(user) or None
 
 
 def basic(credentials: str) -> str:
@@ -76,29 +76,6 @@ def tls_context(
     return context
 
 
-def get(
-    url: str,
-    authorization: str | None,
-    timeout: float,
-    tls: ssl.SSLContext | None = None,
-    limit: int | None = None,
-) -> tuple[int, bytes]:
-    """The status and the body, cut at `limit` bytes. A redirect is followed without the credentials."""
-    request = urllib.request.Request(url, headers={"Cache-Control": "no-cache"})
-    return _send(request, authorization, timeout, limit, urllib.request.HTTPSHandler(context=tls))
-
-
-def post(
-    url: str, form: dict[str, str], authorization: str, timeout: float, tls: ssl.SSLContext, limit: int
-) -> tuple[int, bytes]:
-    """As `get`, but a redirect is not followed."""
-    request = urllib.request.Request(
-        url, urllib.parse.urlencode(form).encode(), {"Accept": "application/json"}
-    )
-    handlers = urllib.request.HTTPSHandler(context=tls), _NoRedirects()
-    return _send(request, authorization, timeout, limit, *handlers)
-
-
 def parsed(body: bytes, kind: type[T]) -> T | None:
     """None unless the body is JSON of that shape. A number may come as a string."""
     try:
@@ -107,21 +84,31 @@ def parsed(body: bytes, kind: type[T]) -> T | None:
         return None
 
 
-def _send(
-    request: urllib.request.Request,
+def request(
+    url: str,
     authorization: str | None,
     timeout: float,
-    limit: int | None,
-    *handlers: urllib.request.BaseHandler,
+    tls: ssl.SSLContext | None = None,
+    limit: int | None = None,
+    form: dict[str, str] | None = None,
 ) -> tuple[int, bytes]:
+    """The status and the body, cut at `limit` bytes.
+
+    A GET follows a redirect, without the credentials. With a `form` it is a POST, which follows none.
+    """
+    local = urlsplit(url).hostname in _LOOPBACK
+    handlers = [ProxyHandler({} if local else None), HTTPSHandler(context=tls)]
+    if form:
+        sent = Request(url, urlencode(form).encode(), {"Accept": "application/json"})
+        handlers.append(_NoRedirects())
+    else:
+        sent = Request(url, headers={"Cache-Control": "no-cache"})
     if authorization:
-        request.add_unredirected_header("Authorization", authorization)
-    local = urllib.parse.urlsplit(request.full_url).hostname in _LOOPBACK
-    opener = urllib.request.build_opener(urllib.request.ProxyHandler({} if local else None), *handlers)
+        sent.add_unredirected_header("Authorization", authorization)
     try:
         try:
-            response = opener.open(request, timeout=timeout)
-        except urllib.error.HTTPError as refusal:
+            response = build_opener(*handlers).open(sent, timeout=timeout)
+        except HTTPError as refusal:
             response = refusal
         with response:
             body = response.read(limit)
@@ -130,7 +117,7 @@ def _send(
                 raise http.client.IncompleteRead(body, response.length)
             return response.status, body
     except (OSError, http.client.HTTPException) as error:
-        raise _failure(error.reason if isinstance(error, urllib.error.URLError) else error) from None
+        raise _failure(error.reason if isinstance(error, URLError) else error) from None
 
 
 def _failure(cause: object) -> Unreachable:

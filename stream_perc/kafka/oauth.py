@@ -10,7 +10,7 @@ from typing import Annotated
 import msgspec
 
 from stream_perc.errors import UserError
-from stream_perc.kafka.http import BadTls, Unreachable, basic, parsed, post, split_url, tls_context
+from stream_perc.kafka.http import BadTls, Unreachable, basic, parsed, request, split_url, tls_context
 
 _URL_OPTION = "--sasl-oauthbearer-token-endpoint-url"
 _TIMEOUT, _RETRY_SECONDS, _MOST_BYTES = 10.0, 1.0, 1 << 20
@@ -58,10 +58,10 @@ class ClientCredentials:
                 self._asked = time.monotonic()
                 self._request = threading.Thread(target=self._refresh, name="oauth", daemon=True)
                 self._request.start()
-            request, asked = self._request, self._asked
-        if request:
+            thread, asked = self._request, self._asked
+        if thread:
             wait = _WAIT_WITH_TOKEN if time.monotonic() < self._usable_until else _WAIT_WITHOUT
-            request.join(asked + wait - time.monotonic())
+            thread.join(asked + wait - time.monotonic())
         with self._lock:
             if time.monotonic() < self._usable_until:
                 return self._token
@@ -93,7 +93,9 @@ class ClientCredentials:
 
     def _ask(self) -> _TokenResponse:
         try:
-            status, body = post(self._url, self._form, self._authorization, _TIMEOUT, self._tls, _MOST_BYTES)
+            status, body = request(
+                self._url, self._authorization, _TIMEOUT, self._tls, _MOST_BYTES, self._form
+            )
         except BadTls as error:
             raise UserError(f"{self._name} {error}: check its URL and --sasl-oauthbearer-cafile") from None
         except Unreachable as error:

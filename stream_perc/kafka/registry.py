@@ -15,7 +15,7 @@ import msgspec
 
 from stream_perc.decode.schemas import Schema, UnusableSchema
 from stream_perc.errors import UserError
-from stream_perc.kafka.http import BadTls, Unreachable, basic, get, parsed, split_url, tls_context
+from stream_perc.kafka.http import BadTls, Unreachable, basic, parsed, request, split_url, tls_context
 
 T = TypeVar("T")
 
@@ -254,7 +254,7 @@ class Registry:
 
     def _get(self, path: str) -> tuple[int, bytes]:
         try:
-            status, body = get(
+            status, body = request(
                 self._url + path, self._authorization(), _TIMEOUT, self._tls, MAX_SCHEMA_BYTES + 1
             )
         except BadTls as error:
