@@ -1,1 +1,1 @@
-"""The broker, its in-process stand-in, and the schema registry."""
+"""The broker, the demo's in-process one, and the schema registry."""

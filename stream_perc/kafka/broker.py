@@ -9,7 +9,7 @@ from typing import Concatenate, ParamSpec, TypeVar
 import numpy as np
 
 from stream_perc.core.arrays import Spans
-from stream_perc.kafka.interface import BrokerUnavailable, MissingTopic, Partition, Topic
+from stream_perc.kafka.interface import Broker, BrokerUnavailable, MissingTopic, Partition, Topic
 from stream_perc.kafka.outgoing import Outgoing
 from stream_perc.kafka.partitioner import partitions_of
 from stream_perc.kafka.settings import KafkaSettings
@@ -45,12 +45,11 @@ def _retried(attempt: Callable[Concatenate[Client, P], T]) -> Callable[Concatena
     return method
 
 
-class KafkaBroker:
+class KafkaBroker(Broker):
     """It connects on first use. Closing it, from any thread, ends every call that is waiting."""
 
     describe = _retried(admin.describe)
     config = _retried(admin.config)
-    size_limit = _retried(admin.size_limit)
     offsets = _retried(admin.offsets)
     committed = _retried(admin.committed)
     leader_epochs = _retried(admin.leader_epochs)

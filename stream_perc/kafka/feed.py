@@ -2,7 +2,6 @@
 
 import contextlib
 import logging
-import math
 import time
 from collections.abc import Iterable, Iterator
 from typing import TypeAlias
@@ -37,8 +36,6 @@ def feed(
 
     They go to partition 0, or with `spread` to their key's. A missing topic is made with `partitions`.
     """
-    if rate is not None and not 0 < rate < math.inf:
-        raise UserError("--rate must be a number above zero")
     sent = stored = 0
     with contextlib.closing(KafkaBroker(settings)) as broker:
         try:

@@ -13,7 +13,7 @@ from stream_perc.core.arrays import Ints, Longs, Spans
 from stream_perc.core.records import Records
 from stream_perc.errors import UserError
 from stream_perc.kafka.congestion import Throttle
-from stream_perc.kafka.outgoing import Outgoing
+from stream_perc.kafka.outgoing import Outgoing, size_limit
 
 
 class Partition(NamedTuple):
@@ -22,6 +22,11 @@ class Partition(NamedTuple):
 
     def __str__(self) -> str:
         return f"{self.topic}[{self.number}]"
+
+
+Offsets = Mapping[Partition, int]
+Epochs = Mapping[Partition, int]
+"""Leader epochs."""
 
 
 class Topic(NamedTuple):
@@ -123,9 +128,7 @@ class Unreadable(UserError):
 class Reader(Protocol):
     """Reads committed records from any partitions, outside any group, holding a bounded number of bytes."""
 
-    def seek(
-        self, positions: Mapping[Partition, int], leader_epochs: Mapping[Partition, int] | None = None
-    ) -> None:
+    def seek(self, positions: Offsets, leader_epochs: Epochs | None = None) -> None:
         """Read these partitions from these offsets, beside those already being read, and unpause them.
 
         Given the leader epochs of the records before, it notices a truncation from its first fetch on.
@@ -153,6 +156,8 @@ class GroupMember(Protocol):
     Rebalances are cooperative, so a partition that stays is not disturbed. One that moves goes at once:
     work on it that was not committed is lost, and the next owner does it again.
     """
+
+    group: str
 
     def assignment(self) -> Mapping[Partition, int]:
         """The partitions assigned now, each with a number that changes if it was revoked and assigned again.
@@ -207,10 +212,7 @@ class Writer(ABC):
 
     @abstractmethod
     def commit(
-        self,
-        offsets: Mapping[Partition, int] | None = None,
-        member: GroupMember | None = None,
-        leader_epochs: Mapping[Partition, int] | None = None,
+        self, offsets: Offsets | None = None, member: GroupMember | None = None, epochs: Epochs | None = None
     ) -> None:
         """Wait until all that was sent is stored, and commit it with the group's offsets.
 
@@ -248,6 +250,7 @@ class Broker(Protocol):
 
     def size_limit(self, topic: str) -> int:
         """The most bytes that one record's key, value and headers (names and values) may add up to."""
+        return size_limit(self.config(topic))
 
     def offsets(self, partitions: Collection[Partition], at: Offset | int) -> dict[Partition, int]:
         """The offsets at an edge, or of the first records from a time in milliseconds on, else the end."""
@@ -255,7 +258,7 @@ class Broker(Protocol):
     def committed(self, group: str, partitions: Collection[Partition]) -> dict[Partition, int]:
         """The group's offsets, for those of the partitions that have one."""
 
-    def leader_epochs(self, group: str, positions: Mapping[Partition, int]) -> dict[Partition, LeaderEpoch]:
+    def leader_epochs(self, group: str, positions: Offsets) -> dict[Partition, LeaderEpoch]:
         """The epochs that the group committed with these very offsets, where it did.
 
         One that now ends before its offset was truncated, as an unclean leader election does.

@@ -4,7 +4,7 @@ import dataclasses
 import pytest
 
 from stream_perc.kafka.broker import KafkaBroker
-from stream_perc.kafka.memory import MemoryBroker
+from tests.simulated_broker import SimulatedBroker
 
 
 @pytest.fixture
@@ -17,10 +17,10 @@ def kafka(kafka_settings, topic):
 
 @pytest.fixture(params=["memory", "kafka"])
 def broker(request):
-    return MemoryBroker() if request.param == "memory" else request.getfixturevalue("kafka")
+    return SimulatedBroker() if request.param == "memory" else request.getfixturevalue("kafka")
 
 
 @pytest.fixture
 def name(broker, request):
     """A topic name that is free in `broker`."""
-    return "events" if isinstance(broker, MemoryBroker) else request.getfixturevalue("topic")
+    return "events" if isinstance(broker, SimulatedBroker) else request.getfixturevalue("topic")

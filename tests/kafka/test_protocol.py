@@ -1,4 +1,4 @@
-"""One suite for the in-process broker and for Kafka."""
+"""One suite for the simulated broker and for Kafka."""
 
 import time
 

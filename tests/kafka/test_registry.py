@@ -14,11 +14,11 @@ from stream_perc.decode.events import EVENT, REJECTED
 from stream_perc.decode.settings import EventSettings
 from stream_perc.errors import UserError
 from stream_perc.kafka import registry as client
-from stream_perc.kafka.memory import MemoryBroker
 from stream_perc.kafka.registry import LookupCancelled, Registry
 from tests.kafka.helpers import until
 from tests.kafka.registry_server import StandIn
 from tests.service.harness import PERCEPTRON, Running, Stage, events
+from tests.simulated_broker import SimulatedBroker
 
 PLACE = {"type": "record", "name": "Place", "fields": [{"name": "country", "type": "string"}]}
 PAYMENT = {
@@ -235,7 +235,7 @@ def test_references_that_meet_again_and_again_are_followed_once(server):
 
 
 def test_the_service_names_an_outage_and_a_standby_replays_its_rejections(server):
-    stage, good = Stage(MemoryBroker(), "events"), server.register("good", {}, "JSON")
+    stage, good = Stage(SimulatedBroker(), "events"), server.register("good", {}, "JSON")
     values = [b"\0" + good.to_bytes(4) + json.dumps(event).encode() for event in events(50)]
     stage.send([b"\0\0\0\0\7{}", *values, b"\0\x80junk"], 1)
     server.overrides = {".*": (503, b""), "/schemas/ids/7": (403, b"")}

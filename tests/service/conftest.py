@@ -3,14 +3,14 @@ import contextlib
 import pytest
 
 from stream_perc.kafka.broker import KafkaBroker
-from stream_perc.kafka.memory import MemoryBroker
 from stream_perc.service import active_task
 from tests.service.harness import Stage
+from tests.simulated_broker import SimulatedBroker
 
 
 @pytest.fixture
 def stage():
-    return Stage(MemoryBroker(), "events")
+    return Stage(SimulatedBroker(), "events")
 
 
 @pytest.fixture

@@ -9,10 +9,9 @@ import numpy as np
 
 from stream_perc.core.arrays import Spans
 from stream_perc.kafka.interface import Partition
-from stream_perc.kafka.memory import MemoryBroker
-from stream_perc.kafka.memory_partition import Transaction
 from stream_perc.kafka.outgoing import Outgoing
 from tests.service.harness import Stage
+from tests.simulated_broker import SimulatedBroker
 
 FOLDER = Path(__file__).parent / "format-1"
 
@@ -27,7 +26,7 @@ def recorded(name):
 
 def stopped_service(name):
     """An in-process broker with the topics, ids and offsets that a service left on Kafka."""
-    stage, dump = Stage(MemoryBroker(), name), recorded(f"{name}.topics")
+    stage, dump = Stage(SimulatedBroker(), name), recorded(f"{name}.topics")
     for topic, content in dump["topics"].items():
         stage.broker.create(topic, len(content["partitions"]), content["config"])
         stage.broker._topics[topic] = stage.broker._topics[topic]._replace(id=content["id"])
@@ -39,8 +38,8 @@ def stopped_service(name):
 
 def _fill(partition, records, end):
     for offset, timestamp, key, value in records:
-        partition._end = offset
+        partition.end = offset
         values, keys = Spans.of([base64.b64decode(value)]), Spans.of([key.encode()])
         outgoing = Outgoing.of(values, keys, None, np.array([timestamp]))
-        partition.append(outgoing, np.arange(1), Transaction(committed=True))
-    partition._end = end
+        partition.append(outgoing, np.arange(1))
+    partition.end = end

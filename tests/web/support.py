@@ -15,11 +15,11 @@ from prometheus_client.parser import text_string_to_metric_families
 from stream_perc.core.arrays import Spans
 from stream_perc.demo.run import Demo
 from stream_perc.demo.scenarios import SCENARIOS
-from stream_perc.kafka.memory import MemoryBroker
 from stream_perc.service.service import Service
 from stream_perc.service.settings import ServiceSettings
 from stream_perc.settings import ModelSettings
 from stream_perc.web.server import serve
+from tests.simulated_broker import SimulatedBroker
 
 TOPIC = "events"
 PERCEPTRON = ModelSettings(learner="perceptron")
@@ -87,7 +87,7 @@ class Client:
 
 
 def make_broker(partitions=1):
-    broker = MemoryBroker()
+    broker = SimulatedBroker()
     broker.create(TOPIC, partitions)
     return broker
 

@@ -3,7 +3,7 @@
 import contextlib
 import threading
 from collections import deque
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 
 from kafka.errors import KafkaError
@@ -12,13 +12,15 @@ from stream_perc.core.arrays import Ints, Longs
 from stream_perc.kafka.interface import (
     BrokerError,
     BrokerUnavailable,
+    Epochs,
     GroupMember,
+    Offsets,
     Partition,
     Refused,
     WriteFailed,
     Writer,
 )
-from stream_perc.kafka.outgoing import FRAMING, Outgoing
+from stream_perc.kafka.outgoing import FRAMING, Outgoing, size_limit
 from stream_perc.kafka.wire import admin
 from stream_perc.kafka.wire.batch_encoder import RecordBatch, Unframed
 from stream_perc.kafka.wire.client import Client
@@ -66,15 +68,12 @@ class KafkaWriter(Writer):
             self._deliver(self._delivery, self._drain())
 
     def commit(
-        self,
-        offsets: Mapping[Partition, int] | None = None,
-        member: GroupMember | None = None,
-        leader_epochs: Mapping[Partition, int] | None = None,
+        self, offsets: Offsets | None = None, member: GroupMember | None = None, epochs: Epochs | None = None
     ) -> None:
         assert member is None or isinstance(member, KafkaMember)
         with self._guarded():
             self._deliver(self._delivery, self._drain())
-            self._producer.commit(offsets or {}, member, leader_epochs or {})
+            self._producer.commit(offsets or {}, member, epochs or {})
 
     def close(self) -> None:
         """An open transaction would hold up every reader of its partitions until it timed out."""
@@ -100,7 +99,7 @@ class KafkaWriter(Writer):
         return self._limits[topic]
 
     def _ask_limit(self, topic: str) -> int:
-        return self._client.retry(lambda: admin.size_limit(self._client, topic), RETRY_SECONDS)
+        return size_limit(self._client.retry(lambda: admin.config(self._client, topic), RETRY_SECONDS))
 
     def _queue(self, partition: Partition, records: Unframed, which: Longs, limit: int) -> None:
         queue = self._queues.setdefault(partition, deque([RecordBatch(limit)]))

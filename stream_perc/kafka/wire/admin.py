@@ -13,8 +13,7 @@ from kafka.protocol.consumer import (
     OffsetSpec,
 )
 
-from stream_perc.kafka import outgoing
-from stream_perc.kafka.interface import LeaderEpoch, MissingTopic, Offset, Partition, Topic
+from stream_perc.kafka.interface import LeaderEpoch, MissingTopic, Offset, Offsets, Partition, Topic
 from stream_perc.kafka.wire.client import Client, by_topic
 from stream_perc.kafka.wire.errors import check
 
@@ -67,10 +66,6 @@ def config(client: Client, topic: str) -> dict[str, str]:
     return {entry.name: entry.value for entry in answer.configs if entry.value is not None}
 
 
-def size_limit(client: Client, topic: str) -> int:
-    return outgoing.size_limit(config(client, topic))
-
-
 def offsets(client: Client, partitions: Collection[Partition], at: Offset | int) -> dict[Partition, int]:
     isolation = (
         IsolationLevel.READ_UNCOMMITTED if at is Offset.HIGH_WATERMARK else IsolationLevel.READ_COMMITTED
@@ -103,9 +98,7 @@ def committed(client: Client, group: str, partitions: Collection[Partition]) -> 
     return {p: answer.committed_offset for p, answer in _commits(client, group, partitions).items()}
 
 
-def leader_epochs(
-    client: Client, group: str, positions: Mapping[Partition, int]
-) -> dict[Partition, LeaderEpoch]:
+def leader_epochs(client: Client, group: str, positions: Offsets) -> dict[Partition, LeaderEpoch]:
     read = {
         p: answer.committed_leader_epoch
         for p, answer in _commits(client, group, positions).items()

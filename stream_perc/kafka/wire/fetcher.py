@@ -12,8 +12,10 @@ from kafka.protocol.consumer import FetchRequest, IsolationLevel
 from stream_perc.kafka.congestion import CongestionWindow
 from stream_perc.kafka.interface import (
     BrokerUnavailable,
+    Epochs,
     Fetched,
     MissingTopic,
+    Offsets,
     OutOfRange,
     Partition,
     Unreadable,
@@ -66,9 +68,7 @@ class KafkaReader:
         self._changed = self._retry_at = 0.0
         self._failing_since: float | None = None
 
-    def seek(
-        self, positions: Mapping[Partition, int], leader_epochs: Mapping[Partition, int] | None = None
-    ) -> None:
+    def seek(self, positions: Offsets, leader_epochs: Epochs | None = None) -> None:
         epochs = leader_epochs or {}
         self._cursors.update({p: _Cursor(int(offset), epochs.get(p, -1)) for p, offset in positions.items()})
         self._changed = time.monotonic()
@@ -197,9 +197,7 @@ class KafkaReader:
         return fetched
 
 
-def _fetch_request(
-    cursors: Mapping[Partition, _Cursor], epochs: Mapping[Partition, int], size: int, wait_ms: int
-) -> Any:
+def _fetch_request(cursors: Mapping[Partition, _Cursor], epochs: Epochs, size: int, wait_ms: int) -> Any:
     partition_bytes = max(size // len(cursors), _LEAST_PARTITION_BYTES)
     entries = {
         partition: FetchRequest.FetchTopic.FetchPartition(

@@ -7,7 +7,7 @@ transaction that timed out as committed, and gives up a transaction whenever ano
 import logging
 import time
 from collections import deque
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection
 from typing import Any, TypeAlias, TypeVar
 
 from kafka import errors
@@ -21,7 +21,7 @@ from kafka.protocol.producer import (
     TxnOffsetCommitRequest,
 )
 
-from stream_perc.kafka.interface import Partition
+from stream_perc.kafka.interface import Epochs, Offsets, Partition
 from stream_perc.kafka.wire.batch_encoder import ProducerIdentity, RecordBatch
 from stream_perc.kafka.wire.client import Client, by_topic
 from stream_perc.kafka.wire.errors import FENCED, check
@@ -73,9 +73,7 @@ class Producer:
             self._retry(self._send_rounds, rounds)
             self.sending_seconds += time.monotonic() - began
 
-    def commit(
-        self, offsets: Mapping[Partition, int], member: KafkaMember | None, epochs: Mapping[Partition, int]
-    ) -> None:
+    def commit(self, offsets: Offsets, member: KafkaMember | None, epochs: Epochs) -> None:
         if offsets:
             assert member is not None
             if self._id is not None:
@@ -165,9 +163,7 @@ class Producer:
                         self._check(answer, topic.name, answer.error_code)
                     del sealed[Partition(topic.name, answer.index)]
 
-    def _commit_offsets(
-        self, offsets: Mapping[Partition, int], member: KafkaMember, epochs: Mapping[Partition, int]
-    ) -> None:
+    def _commit_offsets(self, offsets: Offsets, member: KafkaMember, epochs: Epochs) -> None:
         generation, member_id = member.group_metadata(offsets.keys())
         if self._id is None:
             entry = OffsetCommitRequest.OffsetCommitRequestTopic.OffsetCommitRequestPartition
