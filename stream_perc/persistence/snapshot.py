@@ -48,11 +48,11 @@ def dump(model: Model) -> bytes:
     return b"".join([_HEAD.pack(_MAGIC, checksum.digest()), *parts])
 
 
-def load(data: bytes | bytearray, settings: ModelSettings | None = None) -> Model:
-    """The stored model, to go on under these settings, or else under its own, unfrozen."""
+def load(data: bytes | bytearray, settings: ModelSettings | None = None, freeze: bool = False) -> Model:
+    """The stored model, to go on under these settings, or else under its own and `freeze`."""
     stored, version, packed = _open(data)
     check_settings(stored, settings or stored)
-    model = Model(settings or stored)
+    model = Model(settings or replace(stored, freeze=freeze))
     state = unpack(packed)
     try:
         model.restore(format_1.model(state, stored) if version == 1 else state)

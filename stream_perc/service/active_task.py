@@ -39,13 +39,13 @@ class ActiveTask:
         self._committer, self._averager = committer, averager
         self._threads = ThreadGroup()
         self._writes: queue.Queue[Callable[[], None]] = queue.Queue(4)
-        self._fetcher = Fetcher(context, recovered.replica, recovered.leader_epochs)
+        self._fetcher = Fetcher(context, self._threads, recovered)
         self._replay_seconds, self._snapshot_time = recovered.replay_seconds, time.monotonic()
 
     def run(self, wanted: Callable[[], bool]) -> None:
         """Work for as long as it is wanted. If this returns, the replica is committed and in a snapshot."""
         threads, fetcher, name = self._threads, self._fetcher, f"fetch-{self._task_id}"
-        threads.start(name, partial(fetcher.run, threads, name))
+        threads.start(name, partial(fetcher.run, name))
         threads.start(f"commit-{self._task_id}", self._commit_loop)
         try:
             while wanted() and not (fetcher.needs_recovery and fetcher.batches.empty()):

@@ -7,7 +7,6 @@ from contextlib import closing, contextmanager, suppress
 
 from stream_perc.errors import UserError
 from stream_perc.kafka.interface import Broker, BrokerError, MissingTopic, Offset, Partition
-from stream_perc.persistence import snapshot
 from stream_perc.service import state_records
 from stream_perc.service.checkpoint_reader import CheckpointReader
 from stream_perc.service.checkpoint_writer import CheckpointWriter
@@ -47,9 +46,8 @@ def reset(broker: Broker, name: str, model: bytes | None = None, start: Start | 
     """Replace the state of a stopped service with a seed, from which its next start begins.
 
     With a model and no start, it goes on where it stopped. With neither, the next start is like a first one.
+    The caller must have checked that the model loads.
     """
-    if model is not None:
-        snapshot.load(model)
     with _errors_for_users(name):
         partitions = partitions_in(broker.describe(Topics.of(name).state))
         _await_stop(broker, name)

@@ -2,9 +2,7 @@
 
 import queue
 import time
-from collections.abc import Callable
 from contextlib import closing
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +15,7 @@ from stream_perc.kafka.interface import (
     Fetched,
     MissingTopic,
     Offset,
+    Offsets,
     OutOfRange,
     Partition,
     Reader,
@@ -27,8 +26,7 @@ from stream_perc.service.context import Context
 from stream_perc.service.journal import mark_labels, offsets_after
 from stream_perc.service.ordering import TimeMerger
 from stream_perc.service.record_buffers import NO_RECORDS, concat
-from stream_perc.service.replica import Replica
-from stream_perc.service.state_records import Offsets
+from stream_perc.service.recovery import Recovered
 from stream_perc.service.thread_group import ThreadGroup
 
 _HOUR = 3_600_000
@@ -61,31 +59,31 @@ class InputBatch(NamedTuple):
 
 
 class Fetcher:
-    def __init__(self, context: Context, replica: Replica, leader_epochs: dict[Partition, int]) -> None:
-        pipeline, offsets = replica.pipeline, replica.position.offsets
+    def __init__(self, context: Context, threads: ThreadGroup, recovered: Recovered) -> None:
+        pipeline, position = recovered.replica.pipeline, recovered.replica.position
         self.batches: queue.Queue[InputBatch] = queue.Queue(1)
         self.batch_size = 64
         """The most records in a batch. The learning thread sets it."""
         self.needs_recovery = False
         """An offset is no longer in the log, or its topic is gone."""
-        self._context, self._pipeline, self._leader_epochs = context, pipeline, leader_epochs
+        self._context, self._threads, self._pipeline = context, threads, pipeline
         self._pause = _PARALLEL_PAUSE_SECONDS if context.settings.parallel else _PAUSE_SECONDS
         self._unchecked: list[Fetched] = []
         self._broker, self._topic = context.broker, context.settings.topic
-        self._offsets, self._topic_ids = offsets, replica.position.topic_ids
-        self._last_fetched, self._backlog = 0.0, 0
+        self._offsets, self._topic_ids = position.offsets, position.topic_ids
+        self._leader_epochs, self._last_fetched, self._backlog = recovered.leader_epochs, 0.0, 0
         self._merger: TimeMerger | None = None
-        if len(offsets) > 1 and (context.settings.label_topic or pipeline.settings.label_wait):
+        if len(self._offsets) > 1 and (context.settings.label_topic or pipeline.settings.label_wait):
             self._merger = self._new_merger()
 
-    def run(self, threads: ThreadGroup, name: str) -> None:
-        metrics, emit = self._context.metrics, partial(threads.put, self.batches)
+    def run(self, name: str) -> None:
+        metrics, threads = self._context.metrics, self._threads
         with closing(self._broker.reader()) as reader:
             reader.seek(self._offsets, self._leader_epochs)
             try:
                 while not threads.stopping.is_set():
                     try:
-                        threads.stopping.wait(self._fetch_once(reader, emit))
+                        threads.stopping.wait(self._fetch_once(reader))
                         metrics.set_problem(name, None)
                     except BrokerUnavailable as error:
                         metrics.set_problem(name, str(error))
@@ -95,18 +93,18 @@ class Fetcher:
             finally:
                 metrics.set_problem(name, None)
 
-    def _fetch_once(self, reader: Reader, emit: Callable[[InputBatch], None]) -> float:
+    def _fetch_once(self, reader: Reader) -> float:
         """Returns the seconds to pause before the next."""
         parts = self._poll(reader, 0.02 if self._merger and self._merger.holding else 0.5)
         self._leader_epochs = self._leader_epochs | {part.partition: part.leader_epoch for part in parts}
         began, self._backlog = time.monotonic(), sum(max(part.end - part.position, 0) for part in parts)
         if parts and not self._merger:
             offsets = {part.partition: part.position for part in parts}
-            self._decode(concat([part.records for part in parts]), offsets, emit)
+            self._decode(concat([part.records for part in parts]), offsets)
             if self._merger:
                 parts = [self._not_emitted(part) for part in parts]
         if self._merger and (parts or self._merger.holding):
-            self._merge(self._merger, reader, parts, emit)
+            self._merge(self._merger, reader, parts)
         if not parts or self._backlog:
             return 0
         pause = _THROTTLED_PAUSE_SECONDS if self._broker.throttle.request_quota else self._pause
@@ -130,9 +128,7 @@ class Fetcher:
         if any(ids_differ(self._broker.describe(topic).id, self._topic_ids[topic]) for topic in topics):
             raise _TopicRecreated
 
-    def _merge(
-        self, merger: TimeMerger, reader: Reader, parts: list[Fetched], emit: Callable[[InputBatch], None]
-    ) -> None:
+    def _merge(self, merger: TimeMerger, reader: Reader, parts: list[Fetched]) -> None:
         for part in parts:
             merger.add(part)
         records, offsets = merger.release(self._broker.offsets(self._offsets, Offset.LAST_STABLE))
@@ -140,9 +136,9 @@ class Fetcher:
         reader.pause(full)
         reader.resume(self._offsets.keys() - full)
         if offsets != self._offsets:
-            self._decode(records, offsets, emit)
+            self._decode(records, offsets)
 
-    def _decode(self, records: Records, final: Offsets, emit: Callable[[InputBatch], None]) -> None:
+    def _decode(self, records: Records, final: Offsets) -> None:
         """Emit records in batches. At the first late label it stops, for the rest to be merged by time."""
         at = 0
         while True:
@@ -157,7 +153,7 @@ class Fetcher:
             reached = final if at == records.size else offsets_after(self._offsets, part, self._topic)
             self._offsets = {**self._offsets, **reached}
             progress = FetchProgress(self._offsets, self._leader_epochs, self._backlog)
-            emit(InputBatch(part, events, progress, time.thread_time() - began))
+            self._threads.put(self.batches, InputBatch(part, events, progress, time.thread_time() - began))
             if at == records.size:
                 return
 

@@ -8,9 +8,9 @@ import zstandard
 
 from stream_perc.core.arrays import Longs, Spans
 from stream_perc.core.records import Records
-from stream_perc.kafka.interface import Partition
+from stream_perc.kafka.interface import Offsets, Partition
 from stream_perc.service.record_buffers import concat, memory_bytes
-from stream_perc.service.state_records import JournalEntry, OffsetRange, Offsets
+from stream_perc.service.state_records import JournalEntry, OffsetRange
 
 
 def source_ids(records: Records) -> Longs:

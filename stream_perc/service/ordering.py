@@ -8,9 +8,8 @@ import numpy as np
 from stream_perc.core.arrays import Longs
 from stream_perc.core.records import NO_TIME, Records
 from stream_perc.join.clock import MAX_TIME, MAX_WAIT
-from stream_perc.kafka.interface import Fetched, Partition
+from stream_perc.kafka.interface import Fetched, Offsets, Partition
 from stream_perc.service.record_buffers import PartitionBuffer, concat
-from stream_perc.service.state_records import Offsets
 
 _LOOKAHEAD = 31
 """A record's date is judged against this many after it, so half as many odd ones in a row do no harm."""

@@ -14,7 +14,7 @@ from stream_perc.persistence import snapshot
 from stream_perc.service.context import Check, Context
 from stream_perc.service.errors import DamagedRecord
 from stream_perc.service.metrics import logger
-from stream_perc.service.replica import Position, Replica, check_settings, new_pipeline
+from stream_perc.service.replica import Position, Replica, load_model, new_pipeline
 from stream_perc.service.restorer import Restorer
 from stream_perc.service.state_records import MANIFEST, SEED, SINGLE, Manifest
 from stream_perc.settings import ModelSettings
@@ -95,8 +95,7 @@ class Recovery:
             ) from error
         has_run = any(key.task_id == self._task_id and key.sequence > 1 for key in self._checkpoints.records)
         if data := seed_model or (context.read_model_file and context.read_model_file()):
-            check_settings(context, data)
-            model = snapshot.load(data, context.model_settings)
+            model = load_model(context, data, context.model_settings)
             model.reset_metrics()
         elif has_run or (not seed and self._broker.committed(settings.name, self._partitions)):
             raise UserError(

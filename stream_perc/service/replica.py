@@ -4,11 +4,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
 from stream_perc.errors import UserError
+from stream_perc.kafka.interface import Offsets
 from stream_perc.model.model import Model
 from stream_perc.persistence import snapshot
 from stream_perc.pipeline import Pipeline
 from stream_perc.service.context import Context
-from stream_perc.service.state_records import Offsets
 from stream_perc.settings import ModelSettings
 
 _LARGE_BYTES = 20 << 20
@@ -65,11 +65,13 @@ def new_pipeline(context: Context, model: Model) -> Pipeline:
     return Pipeline(model, baselines=context.settings.baselines, schemas=context.schemas)
 
 
-def check_settings(context: Context, data: bytes | bytearray) -> ModelSettings:
-    """A stored model's settings. Refuses one that cannot go on under those of this process."""
-    stored = snapshot.stored_settings(data)
+def load_model(
+    context: Context, data: bytes | bytearray, settings: ModelSettings | None, freeze: bool = False
+) -> Model:
+    """As `snapshot.load`, but it also refuses a model that cannot go on under this process's settings."""
     try:
-        snapshot.check_settings(stored, context.model_settings or stored)
+        model = snapshot.load(data, settings, freeze)
+        snapshot.check_settings(model.settings, context.model_settings or model.settings)
     except snapshot.SettingsDiffer as error:
         raise UserError(f"{error}: go back to those settings, {context.settings.reset_advice}") from error
-    return stored
+    return model

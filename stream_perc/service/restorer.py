@@ -4,7 +4,6 @@ import gc
 import math
 import time
 from collections.abc import Callable
-from dataclasses import replace
 
 from stream_perc.errors import UserError
 from stream_perc.kafka.interface import MissingTopic, Offset, ids_differ
@@ -14,7 +13,7 @@ from stream_perc.service.context import Check, Context
 from stream_perc.service.errors import DamagedRecord
 from stream_perc.service.journal import Checksums, replay_order
 from stream_perc.service.record_buffers import NO_RECORDS, RangeReader
-from stream_perc.service.replica import Position, Replica, check_settings, new_pipeline
+from stream_perc.service.replica import Position, Replica, load_model, new_pipeline
 from stream_perc.service.state_records import JOURNAL, MANIFEST, JournalEntry, OffsetRange, StateKey, decode
 from stream_perc.service.sync_topic import model_update_in
 from stream_perc.settings import ModelSettings
@@ -82,7 +81,7 @@ class Restorer:
         if not self.replica or self.replica.pipeline.settings == self._context.model_settings:
             return False
         data, position = self.replica.snapshot(), self.replica.position
-        self._replace_replica(data, self._context.model_settings, position)
+        self._replace_replica(data, position, self._context.model_settings, freeze=False)
         return True
 
     def last_manifest(self) -> StateKey | None:
@@ -124,24 +123,23 @@ class Restorer:
                 f"the stored model has learned from --topic {manifest.topic}, not {settings.topic}: "
                 f"go back to that topic, {settings.reset_advice}"
             )
-        stored = check_settings(self._context, data)
         offsets, publish_from = dict(manifest.offsets), dict(manifest.publish_from)
         position = Position(
             manifest.generation, offsets, manifest.topic_ids, publish_from, key.epoch, key.sequence
         )
-        self._replace_replica(data, replace(stored, freeze=manifest.frozen), position)
+        self._replace_replica(data, position, settings=None, freeze=manifest.frozen)
         self.inexact, self.lost_entries = None, False
         self._loaded_sequence, self.replay_seconds = key.sequence, 0.0
         self._reader.drop()
 
     def _replace_replica(
-        self, data: bytes | bytearray, settings: ModelSettings | None, position: Position
+        self, data: bytes | bytearray, position: Position, settings: ModelSettings | None, freeze: bool
     ) -> None:
         if len(data) > _UNLOAD_BYTES:
             self.replica = None
             self._on_unload()
             gc.collect()
-        pipeline = new_pipeline(self._context, snapshot.load(data, settings))
+        pipeline = new_pipeline(self._context, load_model(self._context, data, settings, freeze))
         self.replica = Replica(pipeline, position, len(data))
 
     def _apply(self, replica: Replica, key: StateKey, check: Check) -> None:

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
-from stream_perc.kafka.interface import Broker, BrokerError, GroupMember, Offset, Partition
+from stream_perc.kafka.interface import Broker, BrokerError, GroupMember, Offset, Offsets, Partition
 from stream_perc.pipeline import warm
 from stream_perc.service.appender import Appender
 from stream_perc.service.context import Context, Schemas
@@ -19,7 +19,7 @@ from stream_perc.service.metrics import logger
 from stream_perc.service.recovery import open_model_file
 from stream_perc.service.replica import Replica
 from stream_perc.service.settings import ServiceSettings
-from stream_perc.service.state_records import SINGLE, Offsets
+from stream_perc.service.state_records import SINGLE
 from stream_perc.service.sync_topic import SyncTopic
 from stream_perc.service.task import Assignment, Role, Task
 from stream_perc.service.thread_group import ThreadGroup

@@ -1,6 +1,5 @@
 """The records of the state topic. docs/formats.md describes them."""
 
-from collections.abc import Mapping
 from typing import NamedTuple, Self, TypeVar
 
 import msgspec
@@ -18,8 +17,6 @@ FORMAT = 2
 JOURNAL, MANIFEST, CHUNK = "journal", "manifest", "chunk"
 SINGLE, SEED = "all", "seed"
 """The task id of a service without --parallel, and the one that `reset` writes. Others are partitions."""
-
-Offsets = Mapping[Partition, int]
 
 
 class StateKey(NamedTuple):

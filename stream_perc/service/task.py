@@ -12,6 +12,7 @@ from stream_perc.kafka.interface import (
     Fenced,
     GroupMember,
     Offset,
+    Offsets,
     Partition,
     WriteFailed,
     Writer,
@@ -26,7 +27,7 @@ from stream_perc.service.metrics import logger
 from stream_perc.service.recovery import Recovered, Recovery
 from stream_perc.service.replica import Replica
 from stream_perc.service.restorer import Restorer
-from stream_perc.service.state_records import Offsets, transactional_id
+from stream_perc.service.state_records import transactional_id
 from stream_perc.service.sync_topic import SyncTopic
 from stream_perc.service.topics import create_topics
 
