@@ -131,14 +131,12 @@ class Classifier(base.Classifier):
             return self._engine.flushed().snapshot()
 
     def __setstate__(self, data: bytes) -> None:
-        settings = snapshot.stored_settings(data)
+        model = snapshot.load(data)
         for name in ("learner", "kernel", "scale", "bias", "positive", "threshold", "window"):
-            setattr(self, name, getattr(settings, name))
-        self.ignore, self.categorical = (
-            list(settings.events.ignore) or None,
-            list(settings.events.categorical) or None,
-        )
-        self._serve(snapshot.load(data))
+            setattr(self, name, getattr(model.settings, name))
+        self.ignore = list(model.settings.events.ignore) or None
+        self.categorical = list(model.settings.events.categorical) or None
+        self._serve(model)
 
     def _serve(self, model: Model) -> None:
         self._engine, self._lock = Engine(model), threading.RLock()

@@ -3,8 +3,8 @@
 import json
 from typing import NamedTuple
 
-from stream_perc.core.arrays import Bytes, Ints, Rows
-from stream_perc.core.examples import Origins
+from stream_perc.core.arrays import Bytes
+from stream_perc.core.examples import Examples
 from stream_perc.decode.events import Label
 from stream_perc.learners.base import Linear
 
@@ -19,12 +19,9 @@ class ModelUpdate(NamedTuple):
     """A JSON list, since a label may be a whole number of any size."""
     rules: dict[str, Linear]
     bias: bool
-    support_rows: Rows
-    support_labels: Ints
-    support_origins: Origins
+    support: Examples
     """Some of the certificate's working set, in which to look for a witness across partitions."""
-    recent_rows: Rows
-    recent_labels: Ints
+    recent: Examples
     """The latest examples, from a learner that also learns from its peers' examples."""
 
     @property

@@ -54,8 +54,8 @@ class WeightAveraging(Stateful):
             json.dumps(self._classes.names),
             {name: _centred(rule, size, known) for name, rule in rules.items() if rule and known},
             self._settings.bias,
-            *(support.rows, support.labels, support.origins),
-            *(self._serving.recent_examples() or (Rows.empty(), np.zeros(0, np.int32))),
+            support,
+            self._serving.recent_examples() or Examples.of(Rows.empty(), np.zeros(0, np.int32)),
         )
 
     def average(
@@ -83,27 +83,25 @@ class WeightAveraging(Stateful):
                 with np.errstate(over="ignore", invalid="ignore"):  # Learners leave out what overflows.
                     learner.adopt(_mean(parts))
         if recent := self._serving.recent_examples():
-            samples = [_fresh(*recent, own, *(np.arange(size, dtype=np.int32) for size in shape))]
-            samples += [_fresh(u.recent_rows, u.recent_labels, fresh, *at) for fresh, u, at in numbered]
+            samples = [_fresh(recent, own, *(np.arange(size, dtype=np.int32) for size in shape))]
+            samples += [_fresh(update.recent, fresh, *numbering) for fresh, update, numbering in numbered]
             rows, labels, progress = zip(*samples, strict=True)
             order = np.argsort(np.concatenate(progress), kind="stable")
-            examples = unlabelled(Rows.concat(rows).take(order))._replace(
-                labels=np.concatenate(labels)[order]
-            )
-            self._serving.learn_from_peers(examples, order < rows[0].size)
+            examples = unlabelled(Rows.concat(rows))._replace(labels=np.concatenate(labels))
+            self._serving.learn_from_peers(examples.take(order), order < rows[0].size)
 
     def _numbering(self, update: ModelUpdate) -> tuple[Ints, Ints]:
         """This model's numbers for a peer's features and classes, which are added if new; else -1."""
-        features = self._vocabulary.lookup(update.features, update.kinds, add=True)
+        features = self._vocabulary.add(update.features, update.kinds)
         classes = self._classes.adopt(update.class_names)
         return features, np.array([-1 if c is None else c for c in classes], np.int32)
 
 
-def _fresh(rows: Rows, labels: Ints, count: int, features: Ints, classes: Ints) -> tuple[Rows, Ints, Floats]:
+def _fresh(recent: Examples, count: int, features: Ints, classes: Ints) -> tuple[Rows, Ints, Floats]:
     """The last `count` examples, renumbered, with a key from 0 to 1 by which to interleave them."""
-    labels = classes[labels]
+    labels = classes[recent.labels]
     chosen = np.flatnonzero((labels >= 0) & (np.arange(len(labels)) >= len(labels) - count))
-    return rows.take(chosen).mapped(features), labels[chosen], np.linspace(0, 1, len(chosen))
+    return recent.rows.take(chosen).mapped(features), labels[chosen], np.linspace(0, 1, len(chosen))
 
 
 def _centred(rule: Linear, size: int, known: int) -> Linear:

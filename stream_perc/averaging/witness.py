@@ -26,16 +26,14 @@ def pooled_witness(updates: Iterable[ModelUpdate]) -> list[dict[str, Any]]:
     names: dict[int, Label] = {}
     batches, hashed = [], []
     for update in updates:
-        own, bias = update.class_names, update.bias
-        used, indices = np.unique(update.support_rows.indices, return_inverse=True)
+        own, bias, support = update.class_names, update.bias, update.support
+        used, indices = np.unique(support.rows.indices, return_inverse=True)
         pooled = np.array([features.setdefault(update.features[j], len(features)) for j in used], np.int32)
         hashed.append(pooled[update.kinds[used] == HASHED])
         numbers = np.array([classes.setdefault(identity(name), len(classes)) for name in own], np.int32)
         names = dict(zip(numbers.tolist(), own, strict=True)) | names
-        rows = update.support_rows._replace(indices=indices.astype(np.int32)).mapped(pooled)
-        batches.append(
-            Examples(rows, numbers[update.support_labels], 2, update.kinds, update.support_origins)
-        )
+        rows = support.rows._replace(indices=indices.astype(np.int32)).mapped(pooled)
+        batches.append(support._replace(rows=rows, labels=numbers[support.labels]))
     if len(classes) < 2:
         return []
     kinds = np.zeros(len(features), np.uint8)

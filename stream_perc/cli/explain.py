@@ -1,7 +1,6 @@
 """`stream-perc explain`."""
 
 import contextlib
-from collections.abc import Iterator
 from pathlib import Path
 
 from stream_perc.cli.models import opened, read_saved, settings_over_saved
@@ -9,7 +8,6 @@ from stream_perc.cli.option_sources import Options, paths_of
 from stream_perc.cli.terminal import print_json, tell
 from stream_perc.errors import UserError
 from stream_perc.explain.explanation import explain as explained
-from stream_perc.files.chunk import Source
 from stream_perc.files.output import STDIO, check_no_overwrite, replacing
 
 _PACKED = (".gz", ".bz2", ".xz")
@@ -31,10 +29,7 @@ def explain(options: Options, path: Path) -> None:
         for warning in file.warnings:
             tell(warning)
 
-        def batches() -> Iterator[Source]:
-            return (chunk.rows for chunk in file.chunks())
-
-        explanation = explained(batches, settings, title)
+        explanation = explained((chunk.rows for chunk in file.chunks()), settings, title)
         if output:
             output.write(explanation.html().encode())
     if page and page != STDIO:

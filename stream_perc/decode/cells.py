@@ -57,15 +57,13 @@ class Cells(NamedTuple):
     width: Longs
     """The most features that each event can make: one for each cell, and one for each byte of its strings."""
 
-    @classmethod
-    def without_values(cls, width: Longs) -> "Cells":
-        """Events of these widths, with none of their values."""
-        bounds, strings, text = np.zeros(len(width) + 1, np.int64), np.empty(0, CELL), np.empty(0, np.uint8)
-        return cls(Numbers.blank(len(width), 0), bounds, strings, text, NameTable.empty(0, 0), width)
-
     @property
     def nbytes(self) -> int:
         """About the memory that is in use, with what a part costs however small it is."""
         numbers = int(self.numbers.end.max(initial=0)) * (self.numbers.field.itemsize + 8)
         names = sum(array.nbytes for array in self.fields)
         return numbers + names + self.strings.nbytes + self.text.nbytes + 128 * len(self.width) + 8192
+
+
+_NONE, _NO_TEXT = np.zeros(0, np.int64), np.empty(0, np.uint8)
+NO_CELLS = Cells(Numbers.blank(0, 0), _NONE, np.empty(0, CELL), _NO_TEXT, NameTable.empty(), _NONE)

@@ -1,6 +1,5 @@
 """Confluent's wire format: a zero byte, a schema's id in four bytes, and then JSON, Avro or Protobuf."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -11,7 +10,7 @@ from stream_perc.decode.avro import AvroReader, avro_reader
 from stream_perc.decode.events import Rejection
 from stream_perc.decode.rejections import MAX_BYTES
 from stream_perc.decode.rewritten_records import overlaid
-from stream_perc.decode.schemas import Schema, UnusableSchema
+from stream_perc.decode.schemas import Schemas, UnusableSchema
 
 PREFIX = 5
 _LARGEST_ID = 2**31 - 1
@@ -31,49 +30,46 @@ def framed_positions(values: Spans) -> Longs:
     return fitting[np.flatnonzero(values.data[values.start[fitting]] == 0)]
 
 
-class Unframer:
-    def __init__(self, schemas: Callable[[int], Schema | None] | None) -> None:
-        self._schemas = schemas
+def unframe(values: Spans, framed: Longs, schemas: Schemas | None) -> tuple[Spans, dict[int, Rejection]]:
+    """The same values with those at `framed` as plain JSON, or null if they are rejected."""
+    ids = sliding_window_view(values.data, PREFIX - 1)[values.start[framed] + 1].view(">u4").ravel()
+    start, length = values.start.copy(), values.length.copy()
+    start[framed] += PREFIX
+    length[framed] -= PREFIX
+    bodies = Spans(values.data, start, length)
+    rejections: dict[int, Rejection] = {}
+    runs: list[tuple[Longs, Spans]] = []
+    for schema_id, which in _by_id(ids, framed):
+        reader = schemas and _reader(schemas, schema_id)
+        if isinstance(reader, AvroReader):
+            texts, rejected = reader.read(bodies.take(which))
+            runs.append((which, texts))
+            rejections |= {int(which[i]): why for i, why in rejected.items()}
+        elif isinstance(reader, Rejection):
+            rejections |= dict.fromkeys(which.tolist(), reader)
+        else:
+            rejections |= dict.fromkeys(_not_objects(bodies, which), _NOT_JSON if schemas else _NO_REGISTRY)
+    length[list(rejections)] = -1
+    return overlaid(bodies, runs), rejections
 
-    def unframe(self, values: Spans, framed: Longs) -> tuple[Spans, dict[int, Rejection]]:
-        """The same values with those at `framed` as plain JSON, or null if they are rejected."""
-        ids = sliding_window_view(values.data, PREFIX - 1)[values.start[framed] + 1].view(">u4").ravel()
-        start, length = values.start.copy(), values.length.copy()
-        start[framed] += PREFIX
-        length[framed] -= PREFIX
-        bodies = Spans(values.data, start, length)
-        rejections: dict[int, Rejection] = {}
-        runs: list[tuple[Longs, Spans]] = []
-        for schema_id, which in _by_id(ids, framed):
-            reader = self._reader(schema_id)
-            if isinstance(reader, AvroReader):
-                texts, rejected = reader.read(bodies.take(which))
-                runs.append((which, texts))
-                rejections |= {int(which[k]): why for k, why in rejected.items()}
-            elif reader is None:
-                why = _NO_REGISTRY if self._schemas is None else _NOT_JSON
-                rejections |= dict.fromkeys(_not_objects(bodies, which), why)
-            else:
-                rejections |= dict.fromkeys(which.tolist(), reader)
-        length[list(rejections)] = -1
-        return overlaid(bodies, runs), rejections
 
-    def _reader(self, schema_id: int) -> AvroReader | Rejection | None:
-        """None if the body is JSON as it stands."""
-        if self._schemas is None:
-            return None
-        try:
-            schema = self._schemas(schema_id) if schema_id <= _LARGEST_ID else None
-        except UnusableSchema as error:
-            return Rejection("schema", f"the schema with the id {schema_id} cannot be used: {error}")
-        if schema is None:
-            return Rejection("schema", f"the schema registry has no schema with the id {schema_id}")
-        if schema.kind == "PROTOBUF":
-            return _PROTOBUF
-        if schema.kind == "JSON":
-            return None
-        invalid = Rejection("schema", f"the schema with the id {schema_id} is not valid Avro")
-        return avro_reader(schema_id, schema) or invalid
+def _reader(schemas: Schemas, schema_id: int) -> AvroReader | Rejection | None:
+    """None if the body is JSON as it stands."""
+    try:
+        schema = schemas(schema_id) if schema_id <= _LARGEST_ID else None
+    except UnusableSchema as error:
+        return Rejection("schema", f"the schema with the id {schema_id} cannot be used: {error}")
+    except Exception as error:
+        vars(error)["from_registry"] = True  # for `is_caused_by_record`
+        raise
+    if schema is None:
+        return Rejection("schema", f"the schema registry has no schema with the id {schema_id}")
+    if schema.kind == "PROTOBUF":
+        return _PROTOBUF
+    if schema.kind == "JSON":
+        return None
+    invalid = Rejection("schema", f"the schema with the id {schema_id} is not valid Avro")
+    return avro_reader(schema_id, schema) or invalid
 
 
 def _by_id(ids: Any, framed: Longs) -> list[tuple[int, Longs]]:

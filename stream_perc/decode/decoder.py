@@ -2,9 +2,8 @@
 
 import json
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
 from typing import TypeAlias
 
 import numpy as np
@@ -13,7 +12,7 @@ from stream_perc.core.arrays import Flags, Floats, Ints, Rows, Spans
 from stream_perc.core.examples import Examples, Origins
 from stream_perc.core.records import Records
 from stream_perc.decode.batch_parser import BatchParser, ParsedBatch
-from stream_perc.decode.confluent import PREFIX, Unframer, framed_positions
+from stream_perc.decode.confluent import PREFIX, framed_positions, unframe
 from stream_perc.decode.connect_decimals import with_plain_decimals
 from stream_perc.decode.events import CHANGE, LATE_LABEL, REJECTED, SKIPPED, Events, Label, Rejection
 from stream_perc.decode.ids import Id, composite, id_in_key
@@ -23,7 +22,7 @@ from stream_perc.decode.python_objects import from_objects
 from stream_perc.decode.rejections import MAX_BYTES, MAX_NAME, Fault, rejection
 from stream_perc.decode.rewritten_records import overlaid, to_list
 from stream_perc.decode.roles import LABEL_VALUE
-from stream_perc.decode.schemas import Schema
+from stream_perc.decode.schemas import Schemas
 from stream_perc.decode.settings import EventSettings
 from stream_perc.decode.table_tape import ParsedTable, to_tape
 from stream_perc.decode.times import read_times
@@ -39,12 +38,8 @@ class Decoder:
     passes through, and nothing is rejected for it. Any other exception that a record causes rejects it.
     """
 
-    def __init__(
-        self, settings: EventSettings, schemas: Callable[[int], Schema | None] | None = None
-    ) -> None:
-        self._settings = settings
-        self._parser = BatchParser(settings)
-        self._unframer = Unframer(schemas and partial(_ask_registry, schemas))
+    def __init__(self, settings: EventSettings, schemas: Schemas | None = None) -> None:
+        self._settings, self._schemas, self._parser = settings, schemas, BatchParser(settings)
         self._id_fields = ",".join(settings.id)
 
     def decode(self, source: Source) -> Events:
@@ -92,7 +87,7 @@ class Decoder:
         values = records.values
         framed = framed_positions(values) if table is None else np.zeros(0, np.int64)
         if len(framed):
-            values, rejected = self._unframer.unframe(values, framed)
+            values, rejected = unframe(values, framed, self._schemas)
             rejections |= rejected
         parsed = self._parser.read(values, records.is_label, table)
         if table is None and parsed.meta.has_schema.any():
@@ -155,7 +150,7 @@ class Decoder:
         plain = keys.tolist()
         framed = np.flatnonzero([bool(key and key[0] == 0 and len(key) > PREFIX) for key in plain])
         if len(framed):
-            unframed = self._unframer.unframe(keys, framed)[0].tolist()
+            unframed = unframe(keys, framed, self._schemas)[0].tolist()
             plain = [inside or key for inside, key in zip(unframed, plain, strict=True)]
         return _as_arrays([id_in_key(key, self._settings.id) for key in plain])
 
@@ -163,14 +158,6 @@ class Decoder:
 def largest(events: Events) -> Floats:
     """Each event's largest number, without its sign; 0 if it has none."""
     return np.concatenate([part.cells.numbers.largest() for _, part in events.split()])
-
-
-def _ask_registry(schemas: Callable[[int], Schema | None], schema_id: int) -> Schema | None:
-    try:
-        return schemas(schema_id)
-    except Exception as error:
-        vars(error)["from_registry"] = True
-        raise
 
 
 def _as_list(texts: Spans, literal: Flags) -> list[Id]:
@@ -184,11 +171,9 @@ def _as_arrays(ids: list[Id]) -> tuple[Spans, Flags]:
 def _json_error(record: bytes) -> Rejection:
     try:
         json.loads(record.decode("utf-8-sig"), parse_int=str)
-    except UnicodeError as error:
-        place = f" at byte {error.start + 1}" if isinstance(error, UnicodeDecodeError) else ""
-        return Rejection(
-            "encoding", f"the record is not UTF-8{place}; bare Avro and Protobuf are not supported"
-        )
+    except UnicodeDecodeError as error:
+        fault = f"the record is not UTF-8 at byte {error.start + 1}"
+        return Rejection("encoding", f"{fault}; bare Avro and Protobuf are not supported")
     except json.JSONDecodeError as error:
         cause = error.msg.removesuffix(" at").removesuffix(" starting").lower()
         return Rejection("malformed", f"the record is not valid JSON: {cause}, at character {error.pos + 1}")

@@ -1,7 +1,7 @@
 """A batch of decoded events."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 from stream_perc.core.arrays import Bytes, Ints, Longs, Spans
@@ -58,8 +58,8 @@ class Events:
     copied: Spans | None
     """The copied fields as members of a JSON object, each with a comma before it."""
     cells: "Cells"
-    """The values of all other fields. A batch that is in parts has only their `width`: see `split`."""
-    parts: Mapping[range, Callable[[], Iterable["Events"]]] = field(default_factory=dict)
+    """The values of all other fields. A batch that is in parts has none: features are made of each part."""
+    parts: Sequence[Callable[[], Iterable["Events"]]] = ()
     """For a batch that is too large to hold at once, how to get each run of its records with their cells."""
 
     @property
@@ -74,13 +74,9 @@ class Events:
     def label(self) -> Ints:
         return self.examples.labels
 
-    def split(self, first: int = 0, last: int | None = None) -> Iterator[tuple[int, "Events"]]:
-        """The parts that hold these positions, each with its own first position."""
-        if not self.parts:
-            yield 0, self
-        for span, read in self.parts.items():
-            if first < span.stop and (last is None or span.start <= last):
-                start = span.start
-                for part in read():
-                    yield start, part
-                    start += part.size
+    def split(self) -> Iterator[tuple[int, "Events"]]:
+        """The parts, or else the whole, each with its own first position."""
+        start = 0
+        for part in (part for read in self.parts for part in read()) if self.parts else [self]:
+            yield start, part
+            start += part.size

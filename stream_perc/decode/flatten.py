@@ -10,16 +10,7 @@ from stream_perc.core.arrays import Bytes, Ints, Longs
 from stream_perc.core.jit import inline_kernel, inline_subroutine, subroutine
 from stream_perc.core.swar import digest, unsigned
 from stream_perc.decode.cells import CATEGORY, Numbers
-from stream_perc.decode.name_table import (
-    SEED,
-    NameTable,
-    add,
-    find,
-    hash_byte,
-    hash_bytes,
-    itoa,
-    name_of,
-)
+from stream_perc.decode.name_table import SEED, NameTable, add, find, hash_byte, hash_bytes, itoa, name_of
 from stream_perc.decode.rejections import MAX_DEPTH, MAX_FEATURES, MAX_NAME, MAX_NAMES, Fault
 from stream_perc.decode.roles import CATEGORICAL, COPIED, IGNORED, INHERITED, METADATA, NO_FEATURE
 from stream_perc.decode.scalars import classify, read_scalar, trim

@@ -3,7 +3,7 @@
 import numpy as np
 
 from stream_perc.core.arrays import Bytes
-from stream_perc.core.jit import subroutine
+from stream_perc.core.jit import inline_subroutine, subroutine
 
 _MONTHS = "january february march april may june july august september october november december"
 _DAYS = "monday tuesday wednesday thursday friday saturday sunday"
@@ -32,9 +32,9 @@ def is_month_name_date(text: Bytes) -> bool:
             word = word << 8 | np.int64(text[at] | 32) if at - start < 7 else word
             at += 1
         if at > start:
-            if _contains(_MONTH, word):
+            if contains(_MONTH, word):
                 months += 1
-            elif not _contains(_FILLER, word):
+            elif not contains(_FILLER, word):
                 zones += 1  # or am or pm
                 if not timed or zones > 2 or at - start > 4:
                     return False
@@ -51,8 +51,8 @@ def is_month_name_date(text: Bytes) -> bool:
     return months == 1 and years > 0 and (numbers == 2 or (timed and numbers > 2))
 
 
-@subroutine
-def _contains(words: np.ndarray, word: np.int64) -> bool:
+@inline_subroutine
+def contains(words: np.ndarray, word: int | np.int64) -> bool:
     for k in range(len(words)):  # noqa: SIM110
         if words[k] == word:
             return True

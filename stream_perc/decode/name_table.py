@@ -147,6 +147,13 @@ def add(names: NameTable, code: int, head: Bytes, separator: int, tail: Bytes) -
     return j
 
 
+@subroutine
+def find_or_add(names: NameTable, name: Bytes) -> int:
+    code = hash_bytes(SEED, name)
+    j = find(names, code)
+    return j if j >= 0 else add(names, code, name, 0, name[:0])
+
+
 @inline_kernel
 def itoa(value: int, room: Bytes) -> Bytes:
     """The digits of a whole number from 0 up, written at the end of `room`."""
@@ -167,10 +174,7 @@ def _write_decimal(value: int, room: Bytes) -> int:
 def _numbers(names: NameTable, wanted: Spans, grow: bool, found: Ints) -> None:
     for k in range(len(found)):
         name = wanted.data[wanted.start[k] : wanted.start[k] + wanted.length[k]]
-        code = hash_bytes(SEED, name)
-        found[k] = find(names, code)
-        if grow and found[k] < 0:
-            found[k] = add(names, code, name, 0, name[:0])
+        found[k] = find_or_add(names, name) if grow else find(names, hash_bytes(SEED, name))
 
 
 @noalloc_kernel

@@ -12,7 +12,7 @@ from numba.core.errors import NumbaError
 from stream_perc.core.arrays import Spans
 from stream_perc.core.examples import Examples
 from stream_perc.core.records import Records
-from stream_perc.decode.cells import Cells
+from stream_perc.decode.cells import NO_CELLS
 from stream_perc.decode.events import Events, Label, Rejection
 from stream_perc.decode.rejections import PART_BYTES
 from stream_perc.decode.tables import SparseTable, Table
@@ -59,13 +59,15 @@ def in_parts(
 
 def _collect(parts: Iterable[Events], again: Callable[[int, int], Iterable[Events]]) -> Events:
     headers: list[Events] = []
-    readers: dict[range, Callable[[], Iterable[Events]]] = {}
+    readers: list[Callable[[], Iterable[Events]]] = []
     start = held = 0
     for part in parts:
-        span, held = range(start, start + part.size), held + part.cells.nbytes
-        readers[span] = [part].copy if held <= KEPT_BYTES else partial(again, span.start, span.stop)
-        headers.append(_without_cells(part))
-        start = span.stop
+        held += part.cells.nbytes
+        readers.append([part].copy if held <= KEPT_BYTES else partial(again, start, start + part.size))
+        # These copies do not keep the cells' buffers alive.
+        examples, copied = Examples.concat([part.examples]), part.copied and part.copied.compact()
+        headers.append(replace(part, examples=examples, copied=copied, cells=NO_CELLS))
+        start += part.size
     return replace(_concat(headers), parts=readers)
 
 
@@ -90,12 +92,6 @@ def _slice(source: Source, start: int, stop: int) -> Source:
     return some
 
 
-def _without_cells(part: Events) -> Events:
-    """A copy that does not keep the cells' buffers alive."""
-    examples, copied = Examples.concat([part.examples]), part.copied and part.copied.compact()
-    return replace(part, examples=examples, copied=copied, cells=Cells.without_values(part.cells.width))
-
-
 def _concat(parts: list[Events]) -> Events:
     rejections: dict[int, Rejection] = {}
     labels: list[Label] = []
@@ -118,5 +114,5 @@ def _concat(parts: list[Events]) -> Events:
         np.concatenate([part.time for part in parts]),
         np.concatenate([part.timestamp for part in parts]),
         Spans.concat(copied) if copied else None,
-        Cells.without_values(np.concatenate([part.cells.width for part in parts])),
+        NO_CELLS,
     )

@@ -9,7 +9,7 @@ from stream_perc.core.arrays import Bytes, Longs
 from stream_perc.core.jit import inline_subroutine, subroutine
 from stream_perc.core.swar import unsigned
 from stream_perc.decode.cells import DATE, MISSING_MARKER, PERSONAL, SENTENCE, SHORT, UUID
-from stream_perc.decode.month_names import is_month_name_date
+from stream_perc.decode.month_names import contains, is_month_name_date
 from stream_perc.decode.tape import BOOLEAN, NULL, REAL, SIGNED, TRUE, copy_bytes, parse_number
 
 NO_SCALAR, LOSSY_SCALAR, PLAIN_SCALAR = range(3)
@@ -197,11 +197,7 @@ def _read_long_number(text: Bytes, body: Bytes, scratch: Bytes, words: Longs, at
 def classify(text: Bytes) -> int:
     """The kind of cell that trimmed text makes, if it is no scalar."""
     if len(text) <= 4:
-        word = pack(text)
-        for k in range(len(_MARKERS)):
-            if word == _MARKERS[k]:
-                return MISSING_MARKER
-        return SHORT
+        return MISSING_MARKER if contains(_MARKERS, pack(text)) else SHORT
     if _is_numeric_date(text):
         return DATE
     words, unspaced, digit_count, hexadecimal, in_word, has_at = 0, 0, 0, 0, False, False

@@ -1,6 +1,7 @@
 """What a schema registry says of an id."""
 
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import NamedTuple, TypeAlias
 
 
 class Schema(NamedTuple):
@@ -8,6 +9,9 @@ class Schema(NamedTuple):
     """The registry's `schemaType`: AVRO, JSON or PROTOBUF."""
     text: str
     references: tuple["Schema", ...] = ()
+
+
+Schemas: TypeAlias = Callable[[int], Schema | None]
 
 
 class UnusableSchema(Exception):

@@ -10,21 +10,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stream_perc.core.arrays import Bytes, Floats, Ints, Longs, Spans
-from stream_perc.core.jit import inline_subroutine, noalloc_kernel, subroutine
+from stream_perc.core.arrays import Floats, Ints, Longs, Spans
+from stream_perc.core.jit import inline_subroutine, noalloc_kernel
 from stream_perc.core.swar import padded, unsigned
 from stream_perc.decode.arrow_columns import is_flat, nested_rows, plain, plain_labels
 from stream_perc.decode.cells import Numbers
 from stream_perc.decode.events import Rejection
-from stream_perc.decode.name_table import (
-    SEED,
-    NameTable,
-    add,
-    find,
-    hash_bytes,
-    itoa,
-    spans_of,
-)
+from stream_perc.decode.name_table import NameTable, find_or_add, itoa, spans_of
 from stream_perc.decode.rejections import MAX_NAME
 from stream_perc.decode.table_values import TableValues, read_cell, values_of
 from stream_perc.decode.tables import SparseTable, Table
@@ -185,7 +177,7 @@ def _write_sparse(pairs: _Pairs, parsed: ParsedTable, rows: Spans, bypass: int) 
             index, value = pairs.indexes[unsigned(k)], pairs.value[unsigned(k)]
             slot = 2 * index & len(cache) - 1
             if cache[unsigned(slot)] != index:
-                cache[slot], cache[slot + 1] = index, _field_of(names, itoa(index, tape.scratch))
+                cache[slot], cache[slot + 1] = index, find_or_add(names, itoa(index, tape.scratch))
             field = cache[unsigned(slot + 1)]
             start, end = names.bounds[unsigned(field)], names.bounds[unsigned(field + 1)]
             if field >= bypass and math.isfinite(value):
@@ -196,10 +188,3 @@ def _write_sparse(pairs: _Pairs, parsed: ParsedTable, rows: Spans, bypass: int) 
                 at, size = at + 4, size + _write_key(tape, at, start, end - start)
         _close_object(words, root, at)
         rows.start[i], rows.length[i], numbers.end[i] = root, size, count
-
-
-@subroutine
-def _field_of(names: NameTable, name: Bytes) -> int:
-    code = hash_bytes(SEED, name)
-    field = find(names, code)
-    return field if field >= 0 else add(names, code, name, 0, name[:0])

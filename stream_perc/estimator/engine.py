@@ -162,9 +162,8 @@ class Engine:
 
     def _plain_rows(self, frame: Any) -> Rows | None:
         keys = self._header.of(frame)
-        features = (
-            self._buffer.features if self._buffer and keys == self._buffer_keys else self._features(keys)
-        )
+        same = self._buffer if keys == self._buffer_keys else None
+        features = same.features if same else self._features(keys)
         if features is None or (matrix := frames.numbers(frame)) is None:
             return None
         rows = Rows.dense(np.empty(matrix.shape), np.sort(features))

@@ -19,7 +19,6 @@ from stream_perc.features.fixed_scaler_kernels import FeatureMap, scale_row
 from stream_perc.features.label_validation import LARGEST_UNSCALED
 from stream_perc.learners.calibration import Fit, calibrate
 from stream_perc.learners.linear.perceptron import step
-from stream_perc.learners.linear.trace import UpdateTrace
 from stream_perc.learners.serving import Serving
 from stream_perc.model.model import Model
 from stream_perc.predictions.decisions import DecisionRule, decide, predicted_by
@@ -30,14 +29,6 @@ WIDEST = 2**15
 """The most features in a row that it takes."""
 _ROWS, _ENTRIES = 8192, 2**17
 """The model catches up when it is this far behind."""
-
-
-class _NoObserver:
-    def observe(self, evidence: UpdateTrace) -> None:
-        pass
-
-    def restart(self) -> None:
-        pass
 
 
 class _PendingRows(NamedTuple):
@@ -177,15 +168,12 @@ class SingleRowPredictor:
             self.flush()
 
     def _copy(self) -> None:
-        self._serving = serving = Serving(self._model.settings, _NoObserver())
+        self._serving = serving = Serving(self._model.settings, None)
         serving.restore(self._model.learners_state())
         self._perceptron_serves = serving.learner is serving.perceptron
         # The perceptron's own kernel cannot fit a scale, so the model does that, and is copied again.
-        self._room = (
-            serving.perceptron.until_refit()
-            if self._perceptron_serves and serving.perceptron.warming
-            else _ROWS
-        )
+        warming = self._perceptron_serves and serving.perceptron.warming
+        self._room = serving.perceptron.until_refit() if warming else _ROWS
         self._bind()
 
     def _bind(self) -> None:

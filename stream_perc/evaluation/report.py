@@ -72,7 +72,7 @@ class Reporter(Stateful):
             self.missing_label(),
             self._mostly_rejected(),
             self._doubtful_classes(version),
-            *self._vocabulary.warnings(),
+            *self._vocabulary.profile().warnings(),
             *self._join.warnings(),
             *self._monitor.warnings(),
             self._missing_positive(version, ended),
@@ -94,7 +94,7 @@ class Reporter(Stateful):
             },
             "certificate": self._monitor.report(ended),
             "join": join,
-            "fields": self._vocabulary.fields(),
+            "fields": self._vocabulary.profile().fields(),
             "warnings": list(filter(None, warnings)),
         }
 
@@ -107,7 +107,7 @@ class Reporter(Stateful):
     def missing_label(self) -> str | None:
         if self._with_label or self._settings.freeze or not self.events:
             return None
-        fields = list(map(repr, self._vocabulary.fields()))
+        fields = list(map(repr, self._vocabulary.profile().fields()))
         listed = ", ".join(fields[:_FIELDS_LISTED]) + (", …" if len(fields) > _FIELDS_LISTED else "")
         return (
             f"No event has the label field {self._settings.events.label!r}: name the right one with --label. "

@@ -1,6 +1,6 @@
 """The convergence theory, worked out on a file."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,14 +9,15 @@ import numpy as np
 from stream_perc.certificate.constraints import norm
 from stream_perc.certificate.hinge import tightest
 from stream_perc.core.arrays import Floats
+from stream_perc.decode.parts import Source
 from stream_perc.explain import page
 from stream_perc.explain.generalization import RISK, future_error
 from stream_perc.explain.gradient_descent import descend
 from stream_perc.explain.kernels import kernel_spaces
 from stream_perc.explain.learners import cycling, run_learners, summarise
 from stream_perc.explain.neural_collapse import collapse
-from stream_perc.explain.orders import run_orders, trace
-from stream_perc.explain.sample import FileSample, Source, read
+from stream_perc.explain.orders import Trace, run_orders, trace
+from stream_perc.explain.sample import FileSample, read
 from stream_perc.explain.separator import Separation, separate
 from stream_perc.learners.export import export
 from stream_perc.settings import ModelSettings
@@ -34,8 +35,8 @@ class Explanation:
         return page.render(self.title, self.numbers, self.sample, self.lines)
 
 
-def explain(open_batches: Callable[[], Iterator[Source]], settings: ModelSettings, title: str) -> Explanation:
-    sample = read(open_batches(), settings)
+def explain(sources: Iterable[Source], settings: ModelSettings, title: str) -> Explanation:
+    sample = read(sources, settings)
     report = sample.model.report(ended=True)
     certificate = report["certificate"]
     separation = separate(sample, certificate)
@@ -48,19 +49,21 @@ def explain(open_batches: Callable[[], Iterator[Source]], settings: ModelSetting
     if best is None:
         best_name, found_by = "the best rule", min(rules, key=lambda name: sample.error(rules[name]))
         best = rules[found_by] / (norm(rules[found_by]) or 1.0)
-    runs = run_orders(sample, best, once=widest is None)
+    runs, given = run_orders(sample, best, once=widest is None), trace(sample, once=widest is None)
+    # The bound on one pass from w = 0 holds in any order, whichever updates the search starts from.
+    hinge = tightest(sample.examples, sample.examples.zeros(), given.updates) if widest is None else None
 
     numbers = {
         **_about(sample, report["rejected"]),
         "certificate": certificate,
         **_geometry(sample, separation),
         "best": {"name": best_name, "found_by": found_by, "error": sample.error(best)},
-        "trace": _trace(sample, widest),
+        "trace": _trace(sample, given, widest),
         "orders": {
             name: run.updates if run.finished and widest is not None else None for name, run in runs.items()
         },
         "runs": {name: {"updates": run.updates, "finished": run.finished} for name, run in runs.items()},
-        "hinge": None if widest is not None else _hinge(sample),
+        "hinge": hinge and hinge._asdict(),
         "learners": {
             name: {"error_rate": result.error_rate, **summarise(sample, result.weights, widest)}
             for name, result in results.items()
@@ -92,13 +95,10 @@ def _about(sample: FileSample, rejected: int) -> dict[str, Any]:
 
 
 def _geometry(sample: FileSample, separation: Separation) -> dict[str, Any]:
-    direction, margin, model = separation.direction, separation.margin, sample.model
-    rule = (
-        None
-        if direction is None
-        else export("w*", sample.to_raw(direction), model.classes, model.features.vocabulary)
-    )
-    names, raw = model.classes.names, sample.raw
+    direction, margin, classes = separation.direction, separation.margin, sample.model.classes
+    vocabulary = sample.model.features.vocabulary
+    rule = None if direction is None else export("w*", sample.to_raw(direction), classes, vocabulary)
+    names, raw = classes.names, sample.raw
     support = [] if separation.support is None else separation.support.tolist()
     return {
         "separable": True if rule else False if separation.witness else None,
@@ -113,14 +113,7 @@ def _geometry(sample: FileSample, separation: Separation) -> dict[str, Any]:
     }
 
 
-def _trace(sample: FileSample, widest: Floats | None) -> list[dict[str, float | None]]:
-    updates = trace(sample, once=widest is None)
+def _trace(sample: FileSample, updates: Trace, widest: Floats | None) -> list[dict[str, float | None]]:
     squares = updates.norm_squared.tolist()
     alignments = [None] * len(squares) if widest is None else updates.alignment(sample, widest).tolist()
     return [{"alignment": a, "norm_squared": s} for a, s in zip(alignments, squares, strict=True)]
-
-
-def _hinge(sample: FileSample) -> dict[str, float]:
-    """The bound on one pass from w = 0. It holds in any order, whichever updates the search starts from."""
-    updates = trace(sample, once=True).updates
-    return tightest(sample.examples, sample.examples.zeros(), updates)._asdict()

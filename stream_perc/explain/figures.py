@@ -14,15 +14,8 @@ from stream_perc.features.classes import text_of
 Figure: TypeAlias = dict[str, Any]
 Numbers: TypeAlias = dict[str, Any]
 
-BLUE, AMBER, GREEN, VIOLET, RED, TEAL, GREY = PALETTE = (
-    "#3b78d8",
-    "#d98a1f",
-    "#2e9e6b",
-    "#8a68d8",
-    "#d1504a",
-    "#2aa0ad",
-    "#858b98",
-)
+PALETTE = "#3b78d8", "#d98a1f", "#2e9e6b", "#8a68d8", "#d1504a", "#2aa0ad", "#858b98"
+BLUE, AMBER, GREEN, VIOLET, RED, TEAL, GREY = PALETTE
 SLATE = "#66707f"
 _MAX_POINTS = 2000
 _MAX_CELLS = 60
@@ -36,10 +29,8 @@ def figures(numbers: Numbers, sample: FileSample, lines: dict[str, Floats]) -> d
     made |= {"leads": _leads(sample, next(iter(lines.values()))), "orders": _orders(numbers)}
     made |= _proof(numbers) | _descent(numbers)
     if cycling := numbers["cycling"]:
-        curves = [
-            _line(name, cycling["passes"], cycling[name], c)
-            for name, c in [("perceptron", AMBER), ("pocket", BLUE)]
-        ]
+        colours = {"perceptron": AMBER, "pocket": BLUE}
+        curves = [_line(name, cycling["passes"], cycling[name], colour) for name, colour in colours.items()]
         made["cycling"] = _figure(curves, "passes", _percent("records wrong"))
     for name in ("means", "weights"):
         if numbers["collapse"] and (cosines := numbers["collapse"][name]["cosines"]):
@@ -65,33 +56,28 @@ def _axis(title: str, **more: Any) -> Figure:
     return {"title": {"text": title}, **more}
 
 
-def _log(title: str) -> Figure:
-    return _axis(title, type="log", exponentformat="power", dtick=1)
+def _log(title: str, **more: Any) -> Figure:
+    return _axis(title, type="log", exponentformat="power", dtick=1, **more)
 
 
 def _percent(title: str) -> Figure:
     return _axis(title, tickformat=".0%", rangemode="tozero")
 
 
-def _line(name: str, x: Any, y: Any, colour: str, dash: str = "solid", **more: Any) -> Figure:
-    points = {"x": np.asarray(x).tolist(), "y": np.asarray(y).tolist()}
-    return {
-        "name": name,
-        "mode": "lines",
-        "line": {"color": colour, "dash": dash, "width": 2},
-        **points,
-        **more,
-    }
+def _series(x: Any, y: Any, **style: Any) -> Figure:
+    return {"x": np.asarray(x).tolist(), "y": np.asarray(y).tolist(), **style}
+
+
+def _line(name: str, x: Any, y: Any, colour: str, dash: str = "solid", mode: str = "lines") -> Figure:
+    return _series(x, y, name=name, mode=mode, line={"color": colour, "dash": dash, "width": 2})
 
 
 def _dots(name: str, points: Floats, **marker: Any) -> Figure:
-    return {
-        "name": name,
-        "mode": "markers",
-        "x": points[:, 0].tolist(),
-        "y": points[:, 1].tolist(),
-        "marker": marker,
-    }
+    return _series(*points.T, name=name, mode="markers", marker=marker)
+
+
+def _bars(x: Any, y: Any, colour: str | list[str], **style: Any) -> Figure:
+    return _series(x, y, type="bar", marker={"color": colour}, **style)
 
 
 def _named(sample: FileSample, records: list[dict[str, Any]]) -> Longs:
@@ -157,8 +143,7 @@ def _leads(sample: FileSample, best: Floats) -> Figure:
     bins, counts = np.unique(np.ceil(leads / width), return_counts=True)
     reach = [(min(bins[0], 1) - 2) * width, (max(bins[-1], 0) + 1) * width]
     bars = [
-        {"type": "bar", "name": name, "x": ((bins[side] - 0.5) * width).tolist(), "y": counts[side].tolist()}
-        | {"marker": {"color": colour}, "width": 0.92 * width}
+        _bars((bins[side] - 0.5) * width, counts[side], colour, name=name, width=0.92 * width)
         for name, side, colour in [("right", bins > 0, BLUE), ("wrong", bins <= 0, RED)]
     ]
     return _figure(bars, _axis("distance from the boundary", range=reach), "records", barmode="overlay")
@@ -210,20 +195,9 @@ def _orders(numbers: Numbers) -> Figure:
     ]
     updates = [*(run["updates"] for run in runs.values()), bound]
     colours = [*(BLUE if run["finished"] else GREY for run in runs.values()), RED]
-    bars = {
-        "type": "bar",
-        "orientation": "h",
-        "y": [*names, "bound"],
-        "x": updates,
-        "marker": {"color": colours},
-    }
-    bars |= {
-        "text": [f"{count:,.0f}" if count >= 1000 else f"{count:.4g}" for count in updates],
-        "textposition": "auto",
-    }
-    x_axis = (
-        _log("updates") | {"range": [-0.3, np.log10(bound) + 0.1]} if numbers["bound"] else _axis("updates")
-    )
+    text = [f"{count:,.0f}" if count >= 1000 else f"{count:.4g}" for count in updates]
+    bars = _bars(updates, [*names, "bound"], colours, orientation="h", text=text, textposition="auto")
+    x_axis = _log("updates", range=[-0.3, np.log10(bound) + 0.1]) if numbers["bound"] else _axis("updates")
     return _figure([bars], x_axis, _axis("", autorange="reversed", ticksuffix=" "), showlegend=False)
 
 

@@ -22,19 +22,15 @@ _RESOLUTION = 1e-12
 def kernel_spaces(sample: FileSample) -> dict[str, Any]:
     """All on the same few records, with the plain features first for comparison."""
     chosen = np.sort(np.random.default_rng(0).permutation(sample.size)[:MAX_RECORDS])
-    rows, labels, classes = (
-        sample.examples.rows.take(chosen),
-        sample.examples.labels[chosen],
-        sample.raw.classes,
-    )
+    few = sample.batch.take(chosen)
     # The kernels bring a bias of their own, and depend on nothing but inner products.
-    x = matrix(rows, len(sample.examples.features))[:, np.flatnonzero(sample.examples.features != 0)]
+    x = matrix(few.rows, len(sample.examples.features))[:, np.flatnonzero(sample.examples.features != 0)]
     products = (x @ x.T).toarray()
     points = _coordinates(products / (products.diagonal().mean() or 1.0))
-    measures = {"linear": _measure(Constraints.of(rows, labels, classes), 0.0)}
+    measures = {"linear": _measure(Constraints.of(few.rows, few.labels, few.classes), 0.0)}
     for name in NAMES:
         images = Rows.dense(_coordinates(gram(name, points, points)))
-        measures[name] = _measure(Constraints.of(images, labels, classes), _RESOLUTION)
+        measures[name] = _measure(Constraints.of(images, few.labels, few.classes), _RESOLUTION)
     return {"records": len(chosen), "spaces": measures}
 
 

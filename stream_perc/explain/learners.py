@@ -14,7 +14,6 @@ from stream_perc.explain.sample import FileSample
 from stream_perc.learners.factory import make_learner
 from stream_perc.learners.linear.perceptron import Perceptron
 from stream_perc.learners.linear.pocket import Pocket
-from stream_perc.learners.linear.scaled import PerceptronVariant
 from stream_perc.settings import LEARNERS
 
 _WORK = 400_000_000
@@ -58,7 +57,7 @@ def cycling(sample: FileSample) -> dict[str, Any]:
     passes = min(max(20_000 // size, 2), 6 + size)
     samples = min(max(_WORK // sample.examples.cost(), 20), 150)
     stops = np.unique(np.linspace(0, passes * size, samples + 1).astype(np.int64))
-    variants: dict[str, PerceptronVariant] = {"perceptron": Perceptron(), "pocket": Pocket()}
+    variants: dict[str, Perceptron] = {"perceptron": Perceptron(), "pocket": Pocket()}
     errors: dict[str, list[float]] = {name: [] for name in variants}
     for start, stop in pairwise(stops):
         stretch = batch.take(np.arange(start, stop) % size)

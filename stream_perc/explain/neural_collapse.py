@@ -27,10 +27,8 @@ def frame(vectors: Floats) -> dict[str, Any]:
     products, ideal = centred @ centred.T, np.eye(count) - 1 / count
     lengths = np.sqrt(products.diagonal())
     if not lengths.any():
-        return {
-            "equiangular": False,
-            **dict.fromkeys(("deviation", "length_spread", "cosine_spread", "cosines")),
-        }
+        unmeasured = dict.fromkeys(("deviation", "length_spread", "cosine_spread", "cosines"))
+        return {"equiangular": False, **unmeasured}
     deviation = float(np.linalg.norm(products / np.linalg.norm(products) - ideal / np.linalg.norm(ideal)))
     cosines = products / np.maximum(np.outer(lengths, lengths), 1e-300)
     return {

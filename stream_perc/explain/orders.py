@@ -108,6 +108,6 @@ def _against_adversary(sample: FileSample, direction: Floats, once: bool) -> Ord
 
 def _weights(sample: FileSample, perceptron: Perceptron) -> Floats:
     """Exactly the perceptron's own, so that a tie here is a tie there."""
-    weights, own = sample.examples.zeros(), perceptron.state()["weights"]
+    weights, own = sample.examples.zeros(), perceptron.table.used()
     weights[: len(own), : own.shape[1]] = own
     return weights

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from typing import TypeAlias
 
 import numpy as np
 
@@ -10,19 +9,15 @@ from stream_perc.certificate.constraints import Constraints, weakest
 from stream_perc.core.arrays import Floats, Rows, grown
 from stream_perc.core.buffers import ExampleBuffer
 from stream_perc.core.examples import Examples, Origins
-from stream_perc.core.records import Records
 from stream_perc.decode.decoder import Decoder
-from stream_perc.decode.tables import SparseTable, Table
+from stream_perc.decode.parts import Source
 from stream_perc.errors import UserError
 from stream_perc.features.classes import text_of
-from stream_perc.features.fixed_scaler import FixedScaler
 from stream_perc.learners.base import Linear
 from stream_perc.learners.export import fitted
 from stream_perc.learners.linear.perceptron import Weights
 from stream_perc.model.model import Model
 from stream_perc.settings import ModelSettings
-
-Source: TypeAlias = Records | Table | SparseTable
 
 MAX_RECORDS = 20_000
 MAX_VALUES = 1_000_000
@@ -65,35 +60,30 @@ class FileSample:
 
     def weights_of(self, columns: Floats) -> Floats:
         """From a column for each class, which may lack the last features."""
-        return Weights.by_class(
-            grown(columns, len(self.examples.features))[: len(self.examples.features)]
-        ).array
+        width = len(self.examples.features)
+        return Weights.by_class(grown(columns, width)[:width]).array
 
     def from_raw(self, rule: Linear) -> Floats:
         whole = fitted(rule, len(self.raw.kinds), self.raw.classes)
-        return self.weights_of(self._scale.from_raw(*whole, self.raw.kinds)[self.examples.features])
+        return self.weights_of(self.model.scaler.from_raw(*whole, self.raw.kinds)[self.examples.features])
 
     def to_raw(self, weights: Floats) -> Linear:
         columns = np.zeros((2 * len(self.raw.kinds) + 1, self.raw.classes))
         columns[self.examples.features, -weights.shape[1] :] = weights
-        return Linear(*self._scale.to_raw(columns))
-
-    @property
-    def _scale(self) -> FixedScaler:
-        return self.model.scaler
+        return Linear(*self.model.scaler.to_raw(columns))
 
 
 def read(sources: Iterable[Source], settings: ModelSettings) -> FileSample:
     model = Model(replace(settings, learner="perceptron", freeze=False))
     decoder, reservoir = Decoder(settings.events), _Reservoir()
     for source in sources:
-        for result in model.step(decoder.decode(source))[1]:
-            for examples, _ in result.scored:
-                reservoir.offer(examples)
+        for _, events in decoder.decode(source).split():
+            for result in model.step(events)[1]:
+                for examples, _wrong in result.scored:
+                    reservoir.offer(examples)
     if model.classes.size < 2:
-        seen = (
-            f"every label is {text_of(model.classes.names[0])!r}" if model.version else "no event met a label"
-        )
+        names = model.classes.names
+        seen = f"every label is {text_of(names[0])!r}" if model.version else "no event met a label"
         raise UserError(model.missing_label() or f"explain needs two classes or more, but {seen}")
     raw = reservoir.trimmed()._replace(classes=model.classes.size, kinds=model.features.vocabulary.kinds)
     scaled, shrink, _ = model.scaler.apply(raw._replace(labels=np.full_like(raw.labels, -1)))

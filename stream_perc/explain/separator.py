@@ -52,9 +52,8 @@ def separate(sample: FileSample, certificate: dict[str, Any]) -> Separation:
     weight = np.bincount(found.support.example, found.support.weight)
     support = np.argsort(-weight, kind="stable")[: np.count_nonzero(weight > 1e-6 * weight.max())]
     margin = float(sample.leads(found.direction).min())
-    return Separation(
-        found.direction, margin, found.distance, found.distance - margin <= 2 * TOLERANCE * margin, support
-    )
+    exact = found.distance - margin <= 2 * TOLERANCE * margin
+    return Separation(found.direction, margin, found.distance, exact, support)
 
 
 def _solved(examples: Constraints, start: Nearest) -> Nearest:
@@ -68,9 +67,8 @@ def _solved(examples: Constraints, start: Nearest) -> Nearest:
         leads, rival = weakest(found.direction, examples.rows, examples.labels)
         worst = np.argsort(leads, kind="stable")[:_ADDED]
         pairs = np.union1d(pairs, worst * examples.classes + rival[worst])
-        terms = Combination(
-            pairs // examples.classes, (pairs % examples.classes).astype(np.int32), np.zeros(0)
-        )
+        example, against = np.divmod(pairs, examples.classes)
+        terms = Combination(example, against.astype(np.int32), np.zeros(0))
         constraints = _vectors(examples, terms)
         used = np.unique(constraints.indices)
         spent += len(pairs) * min(len(pairs), len(used)) ** 2

@@ -46,9 +46,10 @@ class FieldProfile:
     labels: Longs
     """The count of events with no label, and then with each label code."""
     kinds: Bytes
+    buckets: int
 
     def fields(self) -> dict[str, str]:
-        """Past MAX_FIELDS, those that are left out and then the commonest."""
+        """How each is read, or why it is left out. Past MAX_FIELDS, those left out and then the commonest."""
         timestamps, ids = self._timestamps(), self._ids()
         shown = np.arange(len(self.stats))
         if len(shown) > MAX_FIELDS:
@@ -85,6 +86,8 @@ class FieldProfile:
         return warnings
 
     def rules(self) -> dict[str, Any]:
+        """What a program needs, beside the features' names, to make the same features from an event."""
+
         def named(found: Flags) -> list[str]:
             return sorted(map(self.names.at, np.flatnonzero(found).tolist()))
 
@@ -98,6 +101,7 @@ class FieldProfile:
             "mixed": named(self._has(NUMERIC) & self._has(LEVELS | TEXT)),
             "missing_markers": list(MISSING_MARKERS),
             "hashed": bool(HASHED in self.kinds[-1:]),
+            "buckets": self.buckets,
         }
 
     def _has(self, flags: int) -> Flags:
@@ -123,12 +127,8 @@ class FieldProfile:
         share = np.minimum((present - strays) / np.maximum(ours, 1), 1)
         # Among hundreds of sparse fields, some honest ones belong to one class.
         least_share = 0.25 if len(self.stats) <= 100 else 0.9
-        sure = (
-            (present >= _MIN_EVENTS)
-            & (others >= _MIN_EVENTS)
-            & (strays <= 0.02 * np.minimum(present, others))
-        )
-        sure &= share >= least_share
+        sure = (present >= _MIN_EVENTS) & (others >= _MIN_EVENTS) & (share >= least_share)
+        sure &= strays <= 0.02 * np.minimum(present, others)
         sure[sure] = (1 - share[sure]) ** others[sure] < 1e-6
         return sure  # type: ignore[no-any-return]
 

@@ -54,7 +54,7 @@ class DerivedStage(Stage):
         """
 
     def number_features(self) -> None:
-        self._features = self.vocabulary.lookup(self.names, np.full(len(self.names), NUMBER, np.uint8), True)
+        self._features = self.vocabulary.add(self.names, np.full(len(self.names), NUMBER, np.uint8))
 
     def transform(self, examples: Examples, events: Events, which: Longs, update: bool) -> Examples:
         own, values = examples.rows.take(np.arange(len(which))), self.derive(examples, events, which, update)
@@ -62,10 +62,8 @@ class DerivedStage(Stage):
         usable = np.abs(values) <= LARGEST_UNSCALED if self.settings.scale == "none" else np.isfinite(values)
         row, column = np.nonzero(usable & is_event[:, None] & (self._features >= 0))
         rows = np.append(row, np.repeat(np.arange(own.size), np.diff(own.indptr)))
-        indices, data = (
-            np.append(self._features[column], own.indices),
-            np.append(values[row, column], own.data),
-        )
+        indices = np.append(self._features[column], own.indices)
+        data = np.append(values[row, column], own.data)
         # This sorts the entries, and drops that of a field which has the name of a derived feature.
         order = np.unique(rows << 32 | indices, return_index=True)[1]
         indptr = np.searchsorted(rows[order], np.arange(own.size + 1))

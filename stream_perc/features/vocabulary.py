@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stream_perc.core.arrays import Bytes, Ints, Longs, Rows, Spans, grown
-from stream_perc.core.examples import HASHED, LEVEL, NUMBER, WORD
+from stream_perc.core.examples import HASHED
 from stream_perc.core.jit import noalloc_kernel
 from stream_perc.core.state import Array, FieldOptions, Group, Sizes, Stateful, Value, require
 from stream_perc.decode.events import LATE_LABEL, Events
@@ -149,15 +149,6 @@ class Vocabulary(Stateful):
         `labels` has a small stable code for each row's label, or -1. It serves to notice leaks, and to count
         the classes.
         """
-        if not events.parts:
-            return self._encode(events, which, labels, grow)
-        rows = []
-        for start, part in events.split(which[0], which[-1]) if len(which) else events.split(0, 0):
-            own = slice(*np.searchsorted(which, [start, start + part.size]))
-            rows.append(self._encode(part, which[own] - start, labels[own], grow))
-        return Rows.concat(rows)
-
-    def _encode(self, events: Events, which: Longs, labels: Ints, grow: bool) -> Rows:
         cells, widths = events.cells, events.cells.width[which]
         widest, total = int(widths.max(initial=0)), int(widths.sum())
         rows = Rows(np.zeros(len(which) + 1, np.int64), np.empty(total, np.int32), np.empty(total))
@@ -190,25 +181,24 @@ class Vocabulary(Stateful):
         """The same events are about to come again, which does not make their ids levels that repeat."""
         self._seen_once[:] = 0
 
-    def lookup(self, names: Sequence[str], kinds: Bytes | None = None, add: bool = False) -> Ints:
-        """Each feature's number, or -1. If `add`, unknown ones are numbered as far as the cap allows."""
+    def add(self, names: Sequence[str], kinds: Bytes) -> Ints:
+        """Each feature's number. Unknown ones are numbered as far as the cap allows, and are otherwise -1."""
         wanted = spans_of(names)
         found = self._features.numbers(wanted, False)
-        if add:
-            new = np.flatnonzero(found < 0)[: max((self._cap >> self._halvings) - self.size, 0)]
-            new = new[self._features.text_size + np.cumsum(wanted.length[new]) <= CAP_BYTES]
-            self._features = self._features.with_room(len(new), int(wanted.length[new].sum()) + 1)
-            self._fit_arrays()
-            found[new] = self._features.numbers(wanted.take(new), True)
-            given = [_kind_of(names[k]) for k in new] if kinds is None else np.asarray(kinds)[new]
-            self._kinds[found[new]] = given
+        new = np.flatnonzero(found < 0)[: max((self._cap >> self._halvings) - self.size, 0)]
+        new = new[self._features.text_size + np.cumsum(wanted.length[new]) <= CAP_BYTES]
+        self._features = self._features.with_room(len(new), int(wanted.length[new].sum()) + 1)
+        self._fit_arrays()
+        found[new] = self._features.numbers(wanted.take(new), True)
+        self._kinds[found[new]] = kinds[new]
         return found
 
     def plain_numbers(self, names: Sequence[str]) -> Ints:
         """For each field whose numbers now pass into a row as they are, its feature; -1 for any other."""
-        indices = self._fields.numbers(spans_of(names), False) + 1
+        wanted = spans_of(names)
+        indices = self._fields.numbers(wanted, False) + 1
         plain = self._stats["flags"][indices] & (QUANTITY | TIMESTAMP) == QUANTITY
-        features = np.where(plain, self.lookup(names), -1).astype(np.int32)
+        features = np.where(plain, self._features.numbers(wanted, False), -1).astype(np.int32)
         self._stats_index = grown(self._stats_index, self.size)
         self._stats_index[features[features >= 0]] = indices[features >= 0]
         return features
@@ -218,16 +208,9 @@ class Vocabulary(Stateful):
         _count_presences(self._stats, self._stats_index, rows, labels)
         self._count_labels(labels)
 
-    def fields(self) -> dict[str, str]:
-        """How each field is read, or why it is left out."""
-        return self._profile().fields()
-
-    def warnings(self) -> list[str]:
-        return self._profile().warnings()
-
-    def describe(self) -> dict[str, Any]:
-        """What a program needs, beside the features' names, to make the same features from an event."""
-        return {"reading": self._profile().rules() | {"buckets": BUCKETS >> self._halvings}}
+    def profile(self) -> FieldProfile:
+        counts = self._field_stats, self._label_counts
+        return FieldProfile(self._settings, self._fields, *counts, self.kinds, BUCKETS >> self._halvings)
 
     def _count_labels(self, labels: Ints) -> None:
         counts = np.bincount(labels + 1)
@@ -238,9 +221,6 @@ class Vocabulary(Stateful):
         """How many of these rows come under the present cap: up to the first whose label lowers it."""
         beyond = labels >= FULL_CAP_CLASSES << self._halvings
         return int(beyond.argmax()) + 1 if beyond.any() else len(labels)
-
-    def _profile(self) -> FieldProfile:
-        return FieldProfile(self._settings, self._fields, self._field_stats, self._label_counts, self.kinds)
 
     def _fit_arrays(self) -> None:
         """Grow the arrays that go with the name tables to the tables' capacity."""
@@ -274,7 +254,3 @@ def _with_room(names: NameTable, count: int, most: int) -> tuple[NameTable, int,
         names = names.with_room(more, more_bytes)
     room, room_bytes = names.capacity, len(names.text)
     return names, room - (count if room < most else 0), room_bytes - (size if room_bytes < most_bytes else 0)
-
-
-def _kind_of(name: str) -> int:
-    return LEVEL if "=" in name else WORD if ":" in name else NUMBER

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from typing import ClassVar, NamedTuple, Protocol
 
-from stream_perc.core.arrays import Flags, Floats, Ints, Rows
+from stream_perc.core.arrays import Flags, Floats
 from stream_perc.core.examples import Examples
 from stream_perc.core.state import Stateful
 
@@ -59,8 +59,8 @@ class Learner(Stateful, ABC):
     def member_mistakes(self) -> dict[str, int]:
         return {}
 
-    def recent_examples(self) -> tuple[Rows, Ints] | None:
-        """The latest rows and their labels, if this learner also learns from its peers' examples."""
+    def recent_examples(self) -> Examples | None:
+        """The latest labelled examples, if this learner also learns from its peers' examples."""
         return None
 
     def learn_from_peers(self, examples: Examples, own: Flags) -> None:

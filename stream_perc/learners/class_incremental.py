@@ -24,9 +24,8 @@ class ClassIncrementalLearner(Learner):
     def step(self, batch: Examples) -> Floats:
         """As `run`, for labels below `self.classes`, and with that many columns."""
 
-    @abstractmethod
     def add_classes(self, classes: int) -> None:
-        """Make room for more classes."""
+        """Make room for more classes, in any table that is by class."""
 
     def ensure_classes(self, classes: int) -> None:
         if classes > self.classes:

@@ -43,7 +43,7 @@ def export(learner: str, rule: Linear, classes: Classes, vocabulary: Vocabulary)
         "weights": by_name(rule.weights),
         "bias": dict(zip(names, rule.bias.tolist(), strict=False)),
         "missing": by_name(rule.missing),
-        **vocabulary.describe(),
+        "reading": vocabulary.profile().rules(),
     }
 
 

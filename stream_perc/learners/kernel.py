@@ -28,18 +28,13 @@ N_SEEN, N_STORED, MEAN_SQUARE = range(3)
 
 def gram(name: str, a: Floats, b: Floats) -> Floats:
     """The kernel of each row of `a` with each of `b`. Rows should have a mean squared length of about 1."""
-    products = a @ b.T
-    _gram(NAMES.index(name), products, (a * a).sum(axis=1), (b * b).sum(axis=1))
+    products, squares = a @ b.T, (b * b).sum(axis=1)
+    for row, square in zip(products, (a * a).sum(axis=1), strict=True):
+        _similarities(NAMES.index(name), row, square, squares, 1.0)
     return products
 
 
 @noalloc_kernel
-def _gram(kind: int, products: Floats, aa: Floats, bb: Floats) -> None:
-    for i in range(len(aa)):
-        _similarities(kind, products[i], aa[i], bb, 1.0)
-
-
-@subroutine
 def _similarities(kind: int, ab: Floats, aa: float, bb: Floats, unit: float) -> None:
     """Turn a's inner product with each b into their kernel, which is 1 where a = b."""
     if kind == RBF:
@@ -114,9 +109,6 @@ class KernelLearner(ClassIncrementalLearner):
         work = KernelScratch(SparseVector.empty(examples.longest), np.zeros(COLUMNS), np.empty(BUDGET))
         _learn(self.kind, support, self.scaler.arrays(len(batch.kinds)), examples, work, scores)
         return scores
-
-    def add_classes(self, classes: int) -> None:
-        """Support vectors name their classes, so there is nothing to grow."""
 
 
 @noalloc_kernel

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stream_perc.core.arrays import Bytes, Flags, Floats, Ints, Rows
+from stream_perc.core.arrays import Bytes, Flags, Floats, Rows
 from stream_perc.core.elementary import softmax
 from stream_perc.core.examples import Examples
 from stream_perc.core.jit import noalloc_kernel
@@ -32,7 +32,7 @@ def _probabilities(scores: Floats, out: Floats) -> None:
 class Serving(Stateful):
     schema = {"perceptron": Part(), "learner": Part(at="_own_learner"), "calibrator": Part()}
 
-    def __init__(self, settings: ModelSettings, observer: UpdateObserver) -> None:
+    def __init__(self, settings: ModelSettings, observer: UpdateObserver | None) -> None:
         self._settings = settings
         self.perceptron = CertifiedPerceptron(settings.scale, settings.bias, observer)
         self.learner: Learner = (
@@ -64,7 +64,7 @@ class Serving(Stateful):
     def mixable(self) -> dict[str, Mixable]:
         return self.learner.mixable(self._settings.learner)
 
-    def recent_examples(self) -> tuple[Rows, Ints] | None:
+    def recent_examples(self) -> Examples | None:
         return self.learner.recent_examples()
 
     def learn_from_peers(self, examples: Examples, own: Flags) -> None:

@@ -99,7 +99,7 @@ class Model(Stateful):
         return self._serving.perceptron.scale
 
     def step(self, events: Events) -> tuple[dict[int, Rejection], Iterator[SliceResult]]:
-        """The batch's rejections, and an iterator that predicts and learns the rest a slice at a time."""
+        """For one part of a batch: its rejections, and an iterator that learns the rest a slice at a time."""
         valid = validate_labels(events, self.classes, self.settings, 0)
         rejections, done = events.rejections | valid.rejections, list[SliceResult]()
         while valid.stop < events.size:
@@ -126,6 +126,8 @@ class Model(Stateful):
         return Predictions(np.arange(events.size), decisions, versions, self.classes.names)
 
     def vectors(self, events: Events) -> Rows:
+        if events.parts:
+            return Rows.concat([self.vectors(part) for _, part in events.split()])
         no_labels = np.full(events.size, -1, np.int32)
         return self.features.transform(events, np.arange(events.size), no_labels, update=False).rows
 

@@ -6,7 +6,7 @@ from typing import Any, cast
 import numpy as np
 
 from stream_perc.averaging.model_update import ModelUpdate
-from stream_perc.core.examples import StoredOrigins
+from stream_perc.core.examples import Examples, StoredOrigins
 from stream_perc.core.packing import pack, unpack
 from stream_perc.core.state import Array, Csr, Field, Group, SchemaError, Sizes, Value
 from stream_perc.errors import UserError
@@ -27,6 +27,11 @@ class _Rules(Field):
         return {name: _RULE.load(rule, None, sizes) for name, rule in stored.items()}
 
 
+def _examples(size: str, **columns: Field) -> Group:
+    labels = Array(np.int32, size, within=(0, "classes"))
+    return Group(Examples.of, {"rows": Csr(size), "labels": labels, **columns})
+
+
 _UPDATE = Group(
     ModelUpdate,
     {
@@ -36,11 +41,8 @@ _UPDATE = Group(
         "classes": Value(str),
         "rules": _Rules(),
         "bias": Value(bool),
-        "support_rows": Csr("support"),
-        "support_labels": Array(np.int32, "support", within=(0, "classes")),
-        "support_origins": StoredOrigins("support"),
-        "recent_rows": Csr("recent"),
-        "recent_labels": Array(np.int32, "recent", within=(0, "classes")),
+        "support": _examples("support", origins=StoredOrigins("support")),
+        "recent": _examples("recent"),
     },
 )
 

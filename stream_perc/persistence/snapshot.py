@@ -30,19 +30,13 @@ class DamagedSnapshot(UserError):
     pass
 
 
-class NewerSnapshot(UserError):
-    pass
-
-
 class SettingsDiffer(UserError):
     pass
 
 
 def dump(model: Model) -> bytes:
-    description = (
-        msgspec.json.encode({"format": FORMAT, "release": __version__, "settings": model.settings}) + b"\n"
-    )
-    parts, checksum = [description, *pieces(model.state())], xxhash.xxh3_128()
+    description = msgspec.json.encode({"format": FORMAT, "release": __version__, "settings": model.settings})
+    parts, checksum = [description, b"\n", *pieces(model.state())], xxhash.xxh3_128()
     for part in parts:
         checksum.update(part)
     return b"".join([_HEAD.pack(_MAGIC, checksum.digest()), *parts])
@@ -82,15 +76,12 @@ def _open(data: bytes | bytearray) -> tuple[ModelSettings, int, memoryview]:
     length = data.index(b"\n", _HEAD.size) + 1 - _HEAD.size
     description = msgspec.json.decode(body[:length])
     if (version := description["format"]) > FORMAT:
-        raise NewerSnapshot(
+        raise UserError(
             f"the model was saved by stream-perc {description['release']} in format {version}, and this "
             f"release ({__version__}) reads up to format {FORMAT}: upgrade stream-perc"
         )
-    return (
-        replace(msgspec.convert(description["settings"], ModelSettings), freeze=False),
-        version,
-        body[length:],
-    )
+    settings = msgspec.convert(description["settings"], ModelSettings)
+    return replace(settings, freeze=False), version, body[length:]
 
 
 def _differences(stored: ModelSettings, given: ModelSettings) -> list[str]:

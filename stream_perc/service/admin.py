@@ -5,12 +5,13 @@ import uuid
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 
+from stream_perc.decode.schemas import Schemas
 from stream_perc.errors import UserError
 from stream_perc.kafka.interface import Broker, BrokerError, MissingTopic, Offset, Partition
 from stream_perc.service import state_records
 from stream_perc.service.checkpoint_reader import CheckpointReader
 from stream_perc.service.checkpoint_writer import CheckpointWriter
-from stream_perc.service.context import Context, Schemas
+from stream_perc.service.context import Context
 from stream_perc.service.errors import DamagedRecord
 from stream_perc.service.metrics import logger
 from stream_perc.service.restorer import Restorer

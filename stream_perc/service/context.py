@@ -4,14 +4,12 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
-from stream_perc.decode.schemas import Schema
+from stream_perc.decode.schemas import Schemas
 from stream_perc.kafka.interface import Broker, Partition
 from stream_perc.service.metrics import ServiceMetrics
 from stream_perc.service.settings import ServiceSettings
 from stream_perc.service.state_records import SINGLE
 from stream_perc.settings import ModelSettings
-
-Schemas: TypeAlias = Callable[[int], Schema | None]
 
 Check: TypeAlias = Callable[[], None]
 """Called by every loop that waits on the broker. It raises Interrupted once the work is no longer wanted."""

@@ -8,10 +8,11 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
+from stream_perc.decode.schemas import Schemas
 from stream_perc.kafka.interface import Broker, BrokerError, GroupMember, Offset, Offsets, Partition
 from stream_perc.pipeline import warm
 from stream_perc.service.appender import Appender
-from stream_perc.service.context import Context, Schemas
+from stream_perc.service.context import Context
 from stream_perc.service.errors import ServiceUnavailable
 from stream_perc.service.group_report import GroupReporter
 from stream_perc.service.health import STALL_SECONDS, STANDBY_LAG_SECONDS, Watchdog

@@ -38,6 +38,8 @@ def reasons_of(events):
 
 def rows_of(vocabulary, events, grow=True):
     """The accepted events as lists of (feature number, value). A label's code is its text's length."""
+    if events.parts:
+        return [row for _, part in events.split() for row in rows_of(vocabulary, part, grow)]
     which = np.flatnonzero(events.record_kind < SKIPPED)
     codes = np.array([*(len(str(label)) for label in events.labels), -1], np.int32)
     rows = vocabulary.encode(events, which, codes[events.label[which]], grow)

@@ -139,7 +139,10 @@ def assert_same_rows_and_state(events, rng, formats, cap):
     assert rows == expected
     assert all([j for j, _ in row] == sorted({j for j, _ in row}) for row in rows)
     assert comparable(cut.state()) == comparable(whole.state())
-    assert (cut.fields(), cut.warnings()) == (whole.fields(), whole.warnings())
+    assert (cut.profile().fields(), cut.profile().warnings()) == (
+        whole.profile().fields(),
+        whole.profile().warnings(),
+    )
 
 
 @pytest.mark.parametrize("cap", [2**20, 150, 5])

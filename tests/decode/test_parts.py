@@ -63,7 +63,8 @@ def test_parts_give_the_same_predictions_and_model(small_parts, kept):
 
     def outcome():
         pipeline = pipeline_for(learner="perceptron", events=EventSettings(copy=("level",)))
-        return predictions(pipeline, stream), pipeline.report()
+        asked = [{"x00": i / 50 - 3} for i in range(300)]
+        return predictions(pipeline, stream), pipeline.predict(asked), pipeline.report()
 
     whole = outcome()
     small_parts(kept)

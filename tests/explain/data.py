@@ -14,7 +14,6 @@ def table(points, labels):
 
 
 def explained(events, title="data", size=1000, **settings):
-    def batches():
-        return (as_records(events[start : start + size], start + 1) for start in range(0, len(events), size))
+    batches = (as_records(events[start : start + size], start + 1) for start in range(0, len(events), size))
 
     return explain(batches, ModelSettings(**{"scale": "none", **settings}), title)

@@ -29,8 +29,8 @@ def test_an_id_or_a_time_is_left_out_and_named(kind):
     events = [{"x": rng.random(), "f": make(i, rng)} for i in range(1000)]
     vocabulary = vocabulary_of(events)
     assert vocabulary.size <= 1 + MAX_NEW_STREAK
-    assert vocabulary.fields() == {"f": f"left out: looks like {verdict}", "x": "number"}
-    assert ["--ignore f" in warning for warning in vocabulary.warnings()] == [True]
+    assert vocabulary.profile().fields() == {"f": f"left out: looks like {verdict}", "x": "number"}
+    assert ["--ignore f" in warning for warning in vocabulary.profile().warnings()] == [True]
     assert named(decode({"x": 1, "f": make(1000, rng)}), vocabulary) == [{"x": 1}]
 
 
@@ -61,13 +61,13 @@ def test_an_honest_field_is_kept(make):
     rng = random.Random(0)
     events = [{"f": make(i, rng)} for i in range(5000)]
     assert all(features(*events)[5:])
-    assert vocabulary_of(events).warnings() == []
+    assert vocabulary_of(events).profile().warnings() == []
 
 
 def test_an_id_that_comes_again_is_a_level_from_its_second_time():
     customers = [{"c": str(uuid.UUID(int=3**70 * k))} for k in range(1, 101)]
     assert list(map(len, features(*customers * 3))) == [0] * 100 + [1] * 200
-    assert vocabulary_of(customers * 3).fields() == {"c": "level"}
+    assert vocabulary_of(customers * 3).profile().fields() == {"c": "level"}
     assert all(features(*customers, categorical=("c",)))
 
 
@@ -85,8 +85,8 @@ def test_fresh_levels_among_common_ones_stop_filling_the_vocabulary():
 
 def test_a_row_number_is_kept_with_a_warning():
     vocabulary = vocabulary_of([{"n": i} for i in range(200)])
-    assert vocabulary.fields() == {"n": "number"}
-    assert "rises by 1" in vocabulary.warnings()[0]
+    assert vocabulary.profile().fields() == {"n": "number"}
+    assert "rises by 1" in vocabulary.profile().warnings()[0]
 
 
 def leaks(make, share=0.3, labelled=1.0, count=3000, seed=0):
@@ -95,7 +95,7 @@ def leaks(make, share=0.3, labelled=1.0, count=3000, seed=0):
         label = "yes" if rng.random() < share else "no"
         label = label if rng.random() < labelled else None
         events.append({"label": label, "x": rng.random()} | make(label, rng))
-    return vocabulary_of(events).warnings()
+    return vocabulary_of(events).profile().warnings()
 
 
 @pytest.mark.parametrize("share", [0.01, 0.3, 0.9])
@@ -135,7 +135,7 @@ def test_a_hostile_name_stays_one_quoted_word_in_a_warning():
 
 def test_fields_says_how_each_is_read_and_stays_short():
     events = [{"n": 1, "c": "a", "t": "one two three", "m": 1, "j": 1, "k": 1}, {"m": "unknown", "n": "NA"}]
-    assert vocabulary_of(events, ignore=("j",), copy=("k",)).fields() == {
+    assert vocabulary_of(events, ignore=("j",), copy=("k",)).profile().fields() == {
         "c": "level",
         "m": "number and level",
         "n": "number",
@@ -143,5 +143,5 @@ def test_fields_says_how_each_is_read_and_stays_short():
         "j": "left out: --ignore",
         "k": "left out: --copy passes it on",
     }
-    fields = vocabulary_of([{"w": {f"k{i}": 1}, "common": 1} for i in range(1000)]).fields()
+    fields = vocabulary_of([{"w": {f"k{i}": 1}, "common": 1} for i in range(1000)]).profile().fields()
     assert (len(fields), fields["common"], fields["…"]) == (MAX_FIELDS + 1, "number", "701 more fields")

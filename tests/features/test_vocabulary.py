@@ -29,11 +29,11 @@ def test_without_growth_unknown_features_are_dropped_and_nothing_changes():
     assert comparable(vocabulary.state()) == before
 
 
-def test_lookup_adds_features_that_events_then_use():
+def test_added_features_are_those_that_events_then_use():
     vocabulary = Vocabulary(EventSettings(), cap=4)
-    assert vocabulary.lookup(["x"]).tolist() == [-1]
-    assert vocabulary.lookup(["x", "c=red", "x", "t:hi"], add=True).tolist() == [0, 1, 0, 2]
-    assert vocabulary.lookup(["a=b", "z", "x"], np.zeros(3, np.uint8), add=True).tolist() == [3, -1, 0]
+    kinds = np.array([NUMBER, LEVEL, NUMBER, WORD], np.uint8)
+    assert vocabulary.add(["x", "c=red", "x", "t:hi"], kinds).tolist() == [0, 1, 0, 2]
+    assert vocabulary.add(["a=b", "z", "x"], np.zeros(3, np.uint8)).tolist() == [3, -1, 0]
     assert vocabulary.kinds.tolist() == [NUMBER, LEVEL, WORD, NUMBER]
     for grow in False, True:
         assert rows_of(vocabulary, decode({"t": "hi hi hi", "c": "red", "x": 5}), grow) == [
@@ -58,15 +58,15 @@ def test_past_the_cap_new_names_are_hashed_and_old_ones_keep_their_numbers():
     assert rows[99:] == [{bucket(f"k{i}"): i, "x": 1} for i in range(99, 5000)]
     assert named(events, vocabulary, grow=False) == rows
     assert set(vocabulary.kinds[100:]) == {HASHED}
-    assert len(vocabulary.fields()) == 100
-    assert "vocabulary is full" in vocabulary.warnings()[0]
+    assert len(vocabulary.profile().fields()) == 100
+    assert "vocabulary is full" in vocabulary.profile().warnings()[0]
 
 
 def test_long_names_reach_the_cap_on_bytes(monkeypatch):
     monkeypatch.setattr(vocabulary_module, "CAP_BYTES", 50_000)
     vocabulary = vocabulary_of([{f"{i:01000}": 1} for i in range(5000)])
     assert np.count_nonzero(vocabulary.kinds != HASHED) == 51
-    assert len(vocabulary.fields()) == 51
+    assert len(vocabulary.profile().fields()) == 51
 
 
 def test_rows_rise_across_a_wide_vocabulary():
@@ -99,7 +99,7 @@ def test_the_cap_falls_as_the_classes_double_whatever_the_batches():
             state, vocabulary = vocabulary.state(), Vocabulary(EventSettings(), cap=160)
             vocabulary.restore(state)
             vocabulary.encode(events, which, codes[which])
-        return vocabulary.names(), vocabulary.describe()["reading"]["buckets"]
+        return vocabulary.names(), vocabulary.profile().rules()["buckets"]
 
     names, buckets = after(1)
     assert [name.startswith("#") for name in names] == [False] * 40 + [True] * (len(names) - 40)

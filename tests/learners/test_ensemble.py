@@ -159,7 +159,7 @@ def test_peers_teach_classes_that_an_ensemble_has_never_seen(each):
     for first, ensemble in enumerate(ensembles):
         labels = (first + rng.integers(each, size=2000)) % 4
         ensemble.run(as_batch(centres[labels] + rng.normal(size=(2000, 5)), labels))
-    rows, labels = zip(*(ensemble.recent_examples() for ensemble in ensembles), strict=True)
+    rows, labels = zip(*(ensemble.recent_examples()[:2] for ensemble in ensembles), strict=True)
     shared = as_batch(np.zeros((2048, 5)), np.concatenate(labels))._replace(rows=Rows.concat(rows))
     labels = rng.integers(4, size=400)
     for ensemble in ensembles:

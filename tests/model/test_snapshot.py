@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from stream_perc.decode.settings import EventSettings
+from stream_perc.errors import UserError
 from stream_perc.persistence import snapshot
 from stream_perc.pipeline import Pipeline
 from stream_perc.settings import LEARNERS
@@ -69,7 +70,7 @@ def test_a_newer_format_is_refused_with_the_way_out(saved, monkeypatch):
     with monkeypatch.context() as later:
         later.setattr(snapshot, "FORMAT", snapshot.FORMAT + 1)
         data = snapshot.dump(model)
-    with pytest.raises(snapshot.NewerSnapshot, match="upgrade"):
+    with pytest.raises(UserError, match="upgrade"):
         snapshot.load(data)
 
 

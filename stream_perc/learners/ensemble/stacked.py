@@ -4,7 +4,7 @@ from typing import NamedTuple, cast
 
 import numpy as np
 
-from stream_perc.core.arrays import Flags, Floats, Ints, Rows
+from stream_perc.core.arrays import Flags, Floats
 from stream_perc.core.examples import Examples
 from stream_perc.core.kernel_types import LabelledRows
 from stream_perc.core.state import Part, Size, Value, require
@@ -91,9 +91,8 @@ class StackedEnsemble(ClassIncrementalLearner):
     def mixable(self, name: str) -> dict[str, Mixable]:
         return {key: _AveragedMember(self, key) for key, m in self.current.members.items() if m.averaged}
 
-    def recent_examples(self) -> tuple[Rows, Ints]:
-        latest = self.recent.latest
-        return latest.rows, latest.labels
+    def recent_examples(self) -> Examples:
+        return self.recent.latest
 
     def learn_from_peers(self, examples: Examples, own: Flags) -> None:
         """Most members cannot be averaged, so at first they learn from peers that have the same classes."""

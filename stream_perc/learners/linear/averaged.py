@@ -5,8 +5,8 @@ import numpy as np
 from stream_perc.core.arrays import Floats, Ints, Rows, grown
 from stream_perc.core.examples import Examples
 from stream_perc.core.jit import kernel
-from stream_perc.core.state import Stateful, Value
-from stream_perc.learners.linear.perceptron import StoredWeights, Weights, rival_of, score, update
+from stream_perc.core.state import Value
+from stream_perc.learners.linear.perceptron import Perceptron, StoredWeights, Weights, rival_of, score, update
 
 
 @kernel
@@ -25,7 +25,7 @@ def _run(weights: Floats, timed: Floats, seen: int, rows: Rows, labels: Ints, sc
     return seen
 
 
-class Averaged(Stateful):
+class Averaged(Perceptron):
     """Predicts with the mean of all the perceptron's weights so far (Freund and Schapire, 1999).
 
     After n examples the mean is w − Σ (t − 1)·Δₜ / n, where Δₜ is the update made at example t. Keeping that
@@ -37,25 +37,22 @@ class Averaged(Stateful):
     Accuracy: 89.99%
     """
 
-    schema = {
-        "weights": StoredWeights(at="_weights"),
-        "time_weighted": StoredWeights(at="_timed"),
-        "seen": Value(int, at="_seen"),
-    }
+    schema = {**Perceptron.schema, "time_weighted": StoredWeights(at="_timed"), "seen": Value(int)}
 
     def __init__(self) -> None:
-        self._weights, self._timed, self._seen = Weights(), Weights(), 0
+        super().__init__()
+        self._timed, self.seen = Weights(), 0
 
     def run(self, batch: Examples) -> Floats:
         scores = np.empty((batch.rows.size, batch.classes))
-        weights, timed = self._weights.covering(batch), self._timed.covering(batch)
-        self._seen = _run(weights, timed, self._seen, batch.rows, batch.labels, scores)
+        weights, timed = self.table.covering(batch), self._timed.covering(batch)
+        self.seen = _run(weights, timed, self.seen, batch.rows, batch.labels, scores)
         return scores
 
     def weights(self) -> Floats | None:
-        current, timed = self._weights.columns(), self._timed.columns()
+        current, timed = self.table.columns(), self._timed.columns()
         width = max(len(current), len(timed))
-        return grown(current, width)[:width] - grown(timed, width)[:width] / max(self._seen, 1)
+        return grown(current, width)[:width] - grown(timed, width)[:width] / max(self.seen, 1)
 
     def adopt(self, columns: Floats) -> None:
-        self._weights, self._timed = Weights.by_class(columns), Weights.by_class(columns[:0])
+        self.table, self._timed = Weights.by_class(columns), Weights.by_class(columns[:0])

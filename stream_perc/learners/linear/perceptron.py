@@ -5,7 +5,8 @@ there is a column for each class (Kesler's construction): x is added to the labe
 that of the best rival. The two agree, since w for two classes is the pair of columns (−w, w).
 """
 
-from typing import Any, Unpack
+from collections.abc import Mapping
+from typing import Any, ClassVar, Unpack
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from stream_perc.core.arrays import Floats, Ints, Rows, grown, trimmed
 from stream_perc.core.elementary import best_but
 from stream_perc.core.examples import Examples
 from stream_perc.core.jit import inline_kernel, noalloc_kernel
-from stream_perc.core.state import Array, FieldOptions, Sizes, Stateful, require
+from stream_perc.core.state import Array, Field, FieldOptions, Sizes, Stateful, require
 
 
 @inline_kernel
@@ -130,7 +131,8 @@ class StoredWeights(Array):
 class Perceptron(Stateful):
     """The classic perceptron (Rosenblatt, 1958), from w = 0, on vectors that are already scaled.
 
-    On a separable stream it makes at most (radius / margin)² updates (Novikoff, 1962).
+    On a separable stream it makes at most (radius / margin)² updates (Novikoff, 1962). Its variants
+    subclass it: they learn `table` by the same rule, and predict otherwise.
 
     >>> from river import datasets, evaluate, metrics
     >>> from stream_perc import Classifier
@@ -138,12 +140,12 @@ class Perceptron(Stateful):
     Accuracy: 85.43%
     """
 
-    schema = {"weights": StoredWeights(at="table")}
+    schema: ClassVar[Mapping[str, Field]] = {"weights": StoredWeights(at="table")}
 
     def __init__(self) -> None:
         self.table = Weights()
         self.rivals: Ints = np.zeros(0, np.int32)
-        """For each row of the last batch, the class that it was updated against, or -1."""
+        """For each row of the last batch, the class that it was updated against, or -1. Not in variants."""
 
     def run(self, batch: Examples) -> Floats:
         scores = np.empty((batch.rows.size, batch.classes))
@@ -152,6 +154,7 @@ class Perceptron(Stateful):
         return scores
 
     def weights(self) -> Floats | None:
+        """A column for each class, if the predictions are linear."""
         return self.table.columns()
 
     def adopt(self, columns: Floats) -> None:

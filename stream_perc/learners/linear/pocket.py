@@ -7,8 +7,8 @@ import numpy as np
 from stream_perc.core.arrays import Flags, Floats, Ints, Longs, Rows, grown
 from stream_perc.core.examples import Examples
 from stream_perc.core.jit import inline_kernel, kernel, noalloc_kernel
-from stream_perc.core.state import Array, Group, Named, Stateful, require
-from stream_perc.learners.linear.perceptron import StoredWeights, Weights, rival_of, score, update
+from stream_perc.core.state import Array, Group, Named, require
+from stream_perc.learners.linear.perceptron import Perceptron, StoredWeights, Weights, rival_of, score, update
 
 SAMPLE = 2048
 ENTRIES = 2**19
@@ -131,7 +131,7 @@ def _run(
             _swap(pair, sample, counts)
 
 
-class Pocket(Stateful):
+class Pocket(Perceptron):
     """Runs a perceptron, and predicts with the best weights that it has had (Gallant, 1990).
 
     Weights are judged by their errors on a sample of the latest examples. While the sample holds every
@@ -145,7 +145,7 @@ class Pocket(Stateful):
     """
 
     schema = {
-        "current": StoredWeights(at="_current"),
+        "current": StoredWeights(at="table"),
         "pocket": StoredWeights(at="_pocket"),
         "counts": Named("oldest", "seen", "written", "errors", "pocket_errors", "run", "bar", at="_counts"),
         "sample": Group(
@@ -164,6 +164,7 @@ class Pocket(Stateful):
     }
 
     def __init__(self) -> None:
+        super().__init__()
         self._sample = _SampleRing(
             indptr=np.zeros(2 * SAMPLE, np.int64),
             indices=np.zeros(ENTRIES, np.int32),
@@ -173,14 +174,14 @@ class Pocket(Stateful):
             wrong=np.zeros(SAMPLE, np.bool_),
             pocket_wrong=np.zeros(SAMPLE, np.bool_),
         )
-        self._counts, self._current, self._pocket = np.zeros(7, np.int64), Weights(), Weights()
+        self._counts, self._pocket = np.zeros(7, np.int64), Weights()
         self._differs, self._changed = np.zeros(0, np.bool_), np.zeros(0, np.int32)
         self._n_changed = np.zeros(1, np.int64)
 
     def run(self, batch: Examples) -> Floats:
         scores, width = np.empty((batch.size, batch.classes)), len(batch.kinds)
         self._differs, self._changed = grown(self._differs, width), grown(self._changed, width)
-        current, pocket = self._current.covering(batch), self._pocket.covering(batch)
+        current, pocket = self.table.covering(batch), self._pocket.covering(batch)
         pair = _WeightPair(current, pocket, self._differs, self._changed, self._n_changed)
         _run(pair, self._sample, self._counts, batch.rows, batch.labels, scores)
         return scores
@@ -189,21 +190,21 @@ class Pocket(Stateful):
         return self._pocket.columns()
 
     def adopt(self, columns: Floats) -> None:
-        self._current, self._pocket = Weights.by_class(columns), Weights.by_class(columns)
+        self.table, self._pocket = Weights.by_class(columns), Weights.by_class(columns)
         self._find_changes()
-        _count_errors(self._current.array, self._sample, self._counts, np.empty((1, columns.shape[1])))
+        _count_errors(self.table.array, self._sample, self._counts, np.empty((1, columns.shape[1])))
         self._sample.pocket_wrong[:], self._counts[_POCKET_ERRORS] = self._sample.wrong, self._counts[_ERRORS]
 
     def rebuild(self) -> None:
         require(0 <= self._counts[_SEEN] - self._counts[_OLDEST] <= SAMPLE, "counts: do not fit the sample")
-        require(self._current.classes == self._pocket.classes, "pocket: does not have the current classes")
-        require(self._sample.labels.max() < self._current.classes, "sample: has too many classes")
-        self._current.array = grown(self._current.array, self._sample.indices.max() + 1)
+        require(self.table.classes == self._pocket.classes, "pocket: does not have the current classes")
+        require(self._sample.labels.max() < self.table.classes, "sample: has too many classes")
+        self.table.array = grown(self.table.array, self._sample.indices.max() + 1)
         self._find_changes()
 
     def _find_changes(self) -> None:
-        width = max(len(self._current.array), len(self._pocket.array))
-        current, pocket = (grown(weights.array, width)[:width] for weights in (self._current, self._pocket))
+        width = max(len(self.table.array), len(self._pocket.array))
+        current, pocket = (grown(weights.array, width)[:width] for weights in (self.table, self._pocket))
         self._differs = (current != pocket).any(axis=1)
         self._changed = np.flatnonzero(self._differs).astype(np.int32)
         self._n_changed[0] = len(self._changed)

@@ -1,7 +1,6 @@
 """A perceptron, or one of its variants, behind the fixed feature map."""
 
-from collections.abc import Callable
-from typing import Generic, Protocol, TypeVar
+from typing import Protocol
 
 import numpy as np
 
@@ -10,7 +9,6 @@ from stream_perc.core.buffers import ExampleBuffer
 from stream_perc.core.examples import Examples, Origins, StoredOrigins
 from stream_perc.core.state import Part, Value, require
 from stream_perc.features.fixed_scaler import FixedScaler
-from stream_perc.features.fixed_scaler_kernels import ScaledRows
 from stream_perc.learners.base import Learner, Linear
 from stream_perc.learners.linear.perceptron import Perceptron
 from stream_perc.learners.linear.trace import UpdateTrace
@@ -23,27 +21,13 @@ MAX_ADOPTED = 1e100
 """An averaged weight this large comes from a peer's extreme scale. It is dropped, or scores overflow."""
 
 
-class PerceptronVariant(Protocol):
-    """A learner on scaled vectors."""
-
-    def run(self, batch: Examples) -> Floats: ...
-
-    def weights(self) -> Floats | None:
-        """A column for each class, if the learner is linear."""
-
-    def adopt(self, columns: Floats) -> None: ...
-
-
 class UpdateObserver(Protocol):
     def observe(self, trace: UpdateTrace) -> None: ...
 
     def restart(self) -> None: ...
 
 
-V = TypeVar("V", bound=PerceptronVariant)
-
-
-class Scaled(Learner, Generic[V]):
+class Scaled(Learner):
     """Scales raw rows for a variant. During the warm-up it keeps them, to fit the scale on."""
 
     schema = {
@@ -53,7 +37,10 @@ class Scaled(Learner, Generic[V]):
         "warm_up": Part(at="_kept"),
     }
 
-    def __init__(self, make: Callable[[], V], scale: str, bias: bool) -> None:
+    observer: UpdateObserver | None = None
+    """Is shown each labelled example, with the update that it made."""
+
+    def __init__(self, make: type[Perceptron], scale: str, bias: bool) -> None:
         self.scale = FixedScaler(scale, bias)
         self.variant = make()
         self._make = make
@@ -92,14 +79,13 @@ class Scaled(Learner, Generic[V]):
 
     def _refit(self, examples: Examples) -> None:
         self.scale.fit(examples)
-        self._restart()
+        self.variant = self._make()
+        if self.observer:
+            self.observer.restart()
         self._step(examples)
         if examples.size == WARM_UP:
             self.warming = False
             self._kept.clear()
-
-    def _restart(self) -> None:
-        self.variant = self._make()
 
     def _step(self, batch: Examples) -> Floats:
         size = 1 + MAX_INDICATORS // (1 + len(self.scale.map.centred))
@@ -111,23 +97,25 @@ class Scaled(Learner, Generic[V]):
         # The variants take only the number of features from the kinds.
         kinds = np.ndarray(2 * len(batch.kinds) + 1, np.uint8, b"\0", strides=(0,))
         scores = self.variant.run(batch._replace(rows=mapped.rows, kinds=kinds))
-        self._after_step(batch, mapped)
+        if self.observer and (count := np.count_nonzero(batch.labels >= 0)):
+            rivals = self.variant.rivals
+            if count < batch.size:
+                which = np.flatnonzero(batch.labels >= 0)
+                batch, mapped, rivals = batch.take(which), mapped.take(which), rivals[which]
+            self.observer.observe(UpdateTrace(batch, *mapped, rivals))
         return scores
 
-    def _after_step(self, batch: Examples, mapped: ScaledRows) -> None:
-        """Called after each run of the variant."""
 
-
-class CertifiedPerceptron(Scaled[Perceptron]):
+class CertifiedPerceptron(Scaled):
     """The classic perceptron, which passes each example and update to its certificate."""
 
     schema = {**Scaled.schema, "warm_up_origins": StoredOrigins(at="_origins", hashed=False)}
 
-    def __init__(self, scale: str, bias: bool, observer: UpdateObserver) -> None:
+    def __init__(self, scale: str, bias: bool, observer: UpdateObserver | None) -> None:
         super().__init__(Perceptron, scale, bias)
-        self._observer, self._options = observer, (scale, bias)
+        self.observer, self._options = observer, (scale, bias)
 
-    def detached(self) -> Scaled[Perceptron]:
+    def detached(self) -> Scaled:
         """A copy that goes on alone, and passes nothing to the certificate."""
         clone = Scaled(Perceptron, *self._options)
         clone.restore({name: part for name, part in self.state().items() if name in Scaled.schema})
@@ -142,16 +130,3 @@ class CertifiedPerceptron(Scaled[Perceptron]):
     def _origins(self, origins: Origins) -> None:
         require(len(origins.offset) == self._kept.size, "warm_up_origins: has not one for each example")
         self._kept.held = self._kept.held._replace(origins=origins)
-
-    def _restart(self) -> None:
-        super()._restart()
-        self._observer.restart()
-
-    def _after_step(self, batch: Examples, mapped: ScaledRows) -> None:
-        labelled, rivals = batch.labels >= 0, self.variant.rivals
-        if not (count := np.count_nonzero(labelled)):
-            return
-        if count < len(labelled):
-            which = np.flatnonzero(labelled)
-            batch, mapped, rivals = batch.take(which), mapped.take(which), rivals[which]
-        self._observer.observe(UpdateTrace(batch, *mapped, rivals))

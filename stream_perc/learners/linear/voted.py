@@ -1,14 +1,12 @@
 """The voted perceptron."""
 
-from typing import NamedTuple
-
 import numpy as np
 
 from stream_perc.core.arrays import Floats, Ints, Rows, grown
 from stream_perc.core.examples import Examples
 from stream_perc.core.jit import inline_kernel, kernel, subroutine
-from stream_perc.core.state import Array, Group, Stateful, require
-from stream_perc.learners.linear.perceptron import StoredWeights, Weights, rival_of, score, update
+from stream_perc.core.state import Array, require
+from stream_perc.learners.linear.perceptron import Perceptron, StoredWeights, rival_of, score, update
 
 VOTERS = 32
 """Every voter scores every example, so their number is bounded."""
@@ -18,33 +16,24 @@ BUDGET = 2**24
 """The voters' weights in all. For features past it, the latest to arrive, they share the current weights."""
 
 
-class _Voters(NamedTuple):
-    weights: Floats
-    """By feature, class column and voter."""
-    votes: Floats
-    """For each voter, and last for the current weights."""
-
-
 @inline_kernel
-def _score_voters(voters: _Voters, current: Floats, rows: Rows, i: int, sums: Floats) -> None:
+def _score_voters(voters: Floats, current: Floats, rows: Rows, i: int, sums: Floats) -> None:
     """Each voter's scores, by class and voter."""
-    first = len(sums) - voters.weights.shape[1]
+    first = len(sums) - voters.shape[1]
     for c in range(len(sums)):
         for v in range(VOTERS + 1):
             sums[c, v] = 0.0
     for k in range(rows.indptr[i], rows.indptr[i + 1]):
         j, x = rows.indices[k], rows.data[k]
-        for c in range(voters.weights.shape[1]):
+        for c in range(voters.shape[1]):
             for v in range(VOTERS):
-                sums[first + c, v] += x * (
-                    voters.weights[j, c, v] if j < len(voters.weights) else current[j, c]
-                )
+                sums[first + c, v] += x * (voters[j, c, v] if j < len(voters) else current[j, c])
 
 
 @subroutine
-def _add_voter(voters: _Voters, current: Floats) -> None:
+def _add_voter(voters: Floats, votes: Floats, current: Floats) -> None:
     """Before an update: the current weights replace the voter with the fewest votes, if they have more."""
-    votes, weakest = voters.votes, 0
+    weakest = 0
     for v in range(VOTERS):
         if votes[v] < votes[weakest]:
             weakest = v
@@ -53,14 +42,14 @@ def _add_voter(voters: _Voters, current: Floats) -> None:
             votes[v] *= FADE
     if votes[VOTERS] > votes[weakest]:
         votes[weakest] = votes[VOTERS]
-        for j in range(min(len(voters.weights), len(current))):
-            for c in range(voters.weights.shape[1]):
-                voters.weights[j, c, weakest] = current[j, c]
+        for j in range(min(len(voters), len(current))):
+            for c in range(voters.shape[1]):
+                voters[j, c, weakest] = current[j, c]
     votes[VOTERS] = 0
 
 
 @kernel
-def _run(voters: _Voters, current: Floats, rows: Rows, labels: Ints, scores: Floats) -> None:
+def _run(voters: Floats, votes: Floats, current: Floats, rows: Rows, labels: Ints, scores: Floats) -> None:
     classes = scores.shape[1]
     sums, own = np.empty((classes, VOTERS + 1)), np.empty((1, classes))
     for i in range(len(labels)):
@@ -74,19 +63,19 @@ def _run(voters: _Voters, current: Floats, rows: Rows, labels: Ints, scores: Flo
             for c in range(classes):
                 if sums[c, v] > sums[choice, v]:
                     choice = c
-            scores[i, choice] += voters.votes[v]
-            total += voters.votes[v]
+            scores[i, choice] += votes[v]
+            total += votes[v]
         for c in range(classes):
             scores[i, c] /= max(total, 1.0)
         if labels[i] >= 0:
             rival = rival_of(own, 0, labels[i])
             if rival >= 0:
-                _add_voter(voters, current)
+                _add_voter(voters, votes, current)
                 update(current, rows, i, labels[i], rival, 1.0)
-            voters.votes[VOTERS] += 1
+            votes[VOTERS] += 1
 
 
-class Voted(Stateful):
+class Voted(Perceptron):
     """Past weights vote, each as often as it survived an example (Freund and Schapire, 1999).
 
     A class's score is its share of the votes. This is exact for the first VOTERS weights. After that the
@@ -100,39 +89,29 @@ class Voted(Stateful):
     """
 
     schema = {
-        "current": StoredWeights(at="_current"),
-        "voters": Group(
-            _Voters,
-            {"weights": Array(float, None, None, VOTERS, trim=True), "votes": Array(float, VOTERS + 1)},
-            at="_voters",
-        ),
+        "current": StoredWeights(at="table"),
+        "voters": Array(float, None, None, VOTERS, trim=True),
+        "votes": Array(float, VOTERS + 1),
     }
 
     def __init__(self) -> None:
-        self._current = Weights()
-        self._voters = _Voters(np.zeros((0, 1, VOTERS)), np.zeros(VOTERS + 1))
+        super().__init__()
+        self.voters = np.zeros((0, 1, VOTERS))
+        """Their weights, by feature, class column and voter. Averaging moves only the current weights."""
+        self.votes = np.zeros(VOTERS + 1)
+        """For each voter, and last for the current weights."""
 
     def run(self, batch: Examples) -> Floats:
-        scores = np.empty((batch.rows.size, batch.classes))
-        self._cover(batch)
-        _run(self._voters, self._current.covering(batch), batch.rows, batch.labels, scores)
+        scores, columns = np.empty((batch.size, batch.classes)), batch.classes if batch.classes > 2 else 1
+        if self.voters.shape[1] < columns:
+            self.voters, self.votes = np.zeros((0, columns, VOTERS)), np.zeros(VOTERS + 1)
+        room = BUDGET // (VOTERS * columns)
+        self.voters = grown(self.voters, min(len(batch.kinds), room))[:room]
+        _run(self.voters, self.votes, self.table.covering(batch), batch.rows, batch.labels, scores)
         return scores
 
     def weights(self) -> Floats | None:
         return None
 
-    def adopt(self, columns: Floats) -> None:
-        """The voters stay, and the weights that they are drawn from move."""
-        self._current = Weights.by_class(columns)
-
     def rebuild(self) -> None:
-        require(self._voters.weights.shape[1] <= self._current.array.shape[1], "voters: has too many classes")
-
-    def _cover(self, batch: Examples) -> None:
-        weights, columns = self._voters.weights, batch.classes if batch.classes > 2 else 1
-        if weights.shape[1] < columns:
-            weights = np.zeros((0, columns, VOTERS))
-            self._voters.votes.fill(0)
-        room = BUDGET // (VOTERS * columns)
-        weights = grown(weights, min(len(batch.kinds), room))[:room]
-        self._voters = self._voters._replace(weights=weights)
+        require(self.voters.shape[1] <= self.table.array.shape[1], "voters: has too many classes")

@@ -8,7 +8,7 @@ import numpy as np
 
 from stream_perc.core.state import State
 from stream_perc.persistence.format_1 import certificate, features, learners
-from stream_perc.persistence.format_1.common import csr, named, origins, renamed
+from stream_perc.persistence.format_1.common import NO_EXAMPLES, examples, named, origins, renamed
 from stream_perc.settings import ModelSettings
 
 
@@ -33,16 +33,12 @@ def model(old: State, settings: ModelSettings) -> State:
 
 
 def model_update(old: State) -> State:
-    support, empty = old["examples"], np.zeros(0, np.int32)
-    recent = old["sample"] or {"rows": [np.zeros(1, np.int64), empty, np.zeros(0)], "labels": empty}
+    support = old["examples"]
     return {name: old[name] for name in ("version", "features", "kinds", "classes")} | {
         "rules": {name: named("weights missing bias", rule) for name, rule in old["rules"].items()},
         "bias": support["bias"],
-        "support_rows": csr(support["rows"]),
-        "support_labels": support["labels"],
-        "support_origins": origins(*support["ids"][::2], *support["columns"]),
-        "recent_rows": csr(recent["rows"]),
-        "recent_labels": recent["labels"],
+        "support": examples(support) | {"origins": origins(*support["ids"][::2], *support["columns"])},
+        "recent": examples(old["sample"] or NO_EXAMPLES),
     }
 
 

@@ -5,13 +5,12 @@ from typing import Any
 import numpy as np
 
 from stream_perc.core.state import State
-from stream_perc.persistence.format_1.common import csr, named, origins, renamed
+from stream_perc.persistence.format_1.common import NO_ROWS, csr, named, origins, renamed
 
-_NO_ROWS = np.zeros(1, np.int64), np.zeros(0, np.int32), np.zeros(0)
 _CASE_TYPES = np.int64, np.bool_, np.int32, np.int64, np.int32, np.int32, np.float64, np.int64
 NO_CASES: State = {
-    "scaled": _NO_ROWS,
-    "raw": _NO_ROWS,
+    "scaled": NO_ROWS,
+    "raw": NO_ROWS,
     "ids": np.zeros(0, np.uint8),
     "columns": [np.zeros(0, dtype) for dtype in _CASE_TYPES],
 }
@@ -61,13 +60,9 @@ def _tracker(old: State) -> State:
 
 
 def _cases(old: State) -> State:
-    columns = [
-        csr(old["scaled"]),
-        csr(old["raw"]),
-        origins(old["ids"], *old["columns"][:4]),
-        *old["columns"][4:],
-    ]
-    return {"cases": named("scaled raw origins labels rival shrink position", columns)}
+    cases = {name: csr(old[name]) for name in ("scaled", "raw")}
+    cases["origins"] = origins(old["ids"], *old["columns"][:4])
+    return {"cases": cases | named("labels rival shrink position", old["columns"][4:])}
 
 
 def _window(key: str, names: str, last: list[Any], current: list[Any]) -> State:

@@ -7,6 +7,9 @@ import numpy as np
 
 from stream_perc.core.state import State
 
+NO_ROWS = np.zeros(1, np.int64), np.zeros(0, np.int32), np.zeros(0)
+NO_EXAMPLES = {"rows": NO_ROWS, "labels": np.zeros(0, np.int32)}
+
 
 def named(names: str, values: Iterable[Any]) -> State:
     """The names are set apart by spaces."""
@@ -23,6 +26,10 @@ def renamed(old: State, **old_names: str) -> State:
 
 def csr(rows: Iterable[Any]) -> State:
     return named("indptr indices data", rows)
+
+
+def examples(old: State) -> State:
+    return {"rows": csr(old["rows"]), "labels": old["labels"]}
 
 
 def origins(id_bytes: Any, lengths: Any, *columns: Any) -> State:

@@ -2,7 +2,7 @@
 
 from stream_perc.core.state import State
 from stream_perc.persistence.format_1 import perceptrons
-from stream_perc.persistence.format_1.common import csr, named, renamed
+from stream_perc.persistence.format_1.common import examples, named, renamed
 
 _INPUTS = """logistic.scores additive.scores multinomial_nb.scores newton.scores tracker.scores forest.votes
     neighbours.sharp neighbours.smooth gaussian_nb.own_variances gaussian_nb.pooled_variances class_counts"""
@@ -32,7 +32,7 @@ def _with_scaler(old: State) -> State:
 
 
 def _ensemble(old: State) -> State:
-    recency, sample, guide = old["recency"], old["sample"], old["guide"]
+    recency, guide = old["recency"], old["guide"]
     return {
         "classes": old["classes"],
         "current": _base_learners(old["team"]),
@@ -42,7 +42,7 @@ def _ensemble(old: State) -> State:
             "residuals": named(_RESIDUALS, list(recency["hints"][2:])),
             "pre_drift_lead": recency["advantage"],
         },
-        "recent": {"examples": {"rows": csr(sample["rows"]), "labels": sample["labels"]}},
+        "recent": {"examples": examples(old["sample"])},
         "global_learner": renamed(guide, class_counts="heard") | {"learner": _with_scaler(guide["learner"])},
         "mistakes": named("logistic additive", old["mistakes"]),
     } | named("n_seen reset_tokens pre_drift_labels", (old["seen"], old["savings"], old["tenure"]))
@@ -77,6 +77,5 @@ def _base_learners(old: State) -> State:
 
 def _stacker(old: State, inputs: str) -> State:
     stats = named("cusum since_drift error_rate n_seen variance_to_come", old["watch"])
-    return renamed(
-        old | {"watch": stats, "inputs": inputs.split()}, prior_variances="variances", stats="watch"
-    )
+    new = renamed(old, prior_variances="variances", stats="watch")
+    return new | {"stats": stats, "inputs": inputs.split()}

@@ -39,11 +39,7 @@ def calibrator(old: State) -> State:
 def _variant(old: State, variant: str) -> State:
     if variant == "pocket":
         sample = renamed(old["sample"], indptr="bounds", indices="feature", data="value")
-        counts = sample.pop("counts")
-        counts = named(
-            "oldest seen written errors pocket_errors run bar", np.pad(counts, (0, 7 - len(counts)))
-        )
+        padded = np.pad(sample.pop("counts"), (0, 7))[:7]
+        counts = named("oldest seen written errors pocket_errors run bar", padded)
         return old | {"sample": sample, "counts": counts}
-    if variant == "voted":
-        return {"current": old["current"], "voters": {"weights": old["voters"], "votes": old["votes"]}}
     return renamed(old, time_weighted="timed")

@@ -68,15 +68,9 @@ class Newton(EnsembleMember):
 
     def arrays(self, examples: LabelledRows, budget: float) -> NewtonArrays:
         size = self.mean.shape[1]
-        arrays = (
-            self.mean,
-            self.covariance,
-            self.skipped_error,
-            self.n_updates,
-            self.label_noise,
-            np.empty(size),
-        )
-        return NewtonArrays(*arrays, self.process_noise, MIN_SURPRISE * max(1.0, budget * size / NARROW))
+        stored = self.mean, self.covariance, self.skipped_error, self.n_updates, self.label_noise
+        min_surprise = MIN_SURPRISE * max(1.0, budget * size / NARROW)
+        return NewtonArrays(*stored, np.empty(size), self.process_noise, min_surprise)
 
     @staticmethod
     @inline_subroutine
