@@ -33,6 +33,7 @@ def show(report: _Report, file: TextIO) -> None:
         "Learners": _learners,
         "Baselines": _baselines,
         "Classes": _classes,
+        "Suspects": _suspects,
         "Heaviest features": _features,
         "Late labels": _join,
         "Fields": _fields,
@@ -150,6 +151,12 @@ def _classes(report: _Report) -> Iterator[RenderableType]:
     yield from _table(("", "events", "precision", "recall"), rows)
     if len(classes) > _MOST_ROWS:
         yield _line(f"and {len(classes) - _MOST_ROWS:,} smaller ones")
+
+
+def _suspects(report: _Report) -> Iterator[RenderableType]:
+    for one in report.get("suspects", ()):  # a service of release 0.2.0 has none
+        labels = f"labelled {_name(one['label'])}, but may be {_name(one['likely_label'])}"
+        yield _line(f"{_name(one['id'])}: {labels}. {one['why']}")
 
 
 def _features(report: _Report) -> Iterator[RenderableType]:

@@ -9,6 +9,7 @@ from stream_perc.averaging.witness import pooled_witness
 from stream_perc.certificate.verdict import VERDICTS
 from stream_perc.core.packing import digest
 from stream_perc.evaluation.prequential import of_class, ratio
+from stream_perc.evaluation.suspects.suspects import merged
 from stream_perc.features.classes import identity, text_of
 
 Report = dict[str, Any]
@@ -49,6 +50,7 @@ def group_report(reports: Mapping[int, Report], updates: Iterable[ModelUpdate]) 
         "join": _merged([part["join"] for part in parts], "joined"),
         "certificate": _certificate(reports, updates),
         "partitions": {str(partition): report["certificate"] for partition, report in reports.items()},
+        "suspects": merged(part.get("suspects", ()) for part in parts),  # release 0.2.0 sends none
         "fields": {name: reading for part in parts for name, reading in part["fields"].items()},
         "warnings": list(dict.fromkeys(warning for part in parts for warning in part["warnings"]))[:_LISTED],
         "rejections": [rejection for part in parts for rejection in part["rejections"]][-_LISTED:],

@@ -11,6 +11,7 @@ from stream_perc.certificate.bound_monitor import BoundMonitor
 from stream_perc.core.state import Part, Stateful, Value
 from stream_perc.decode.events import Rejection
 from stream_perc.evaluation.prequential import PrequentialMetrics, ratio
+from stream_perc.evaluation.suspects.suspects import Suspects
 from stream_perc.features.classes import Classes, identity, text_of
 from stream_perc.features.vocabulary import Vocabulary
 from stream_perc.join.label_join import LabelJoin
@@ -30,6 +31,7 @@ class Reporter(Stateful):
     schema = {
         "events": Value(int),
         "with_label": Value(int, at="_with_label"),
+        "suspects": Part(hashed=False),
         "skipped": Value(int, at="_skipped"),
         "rejected": Value(dict[str, int], at="_rejected"),
         "earlier_mistakes": Value(dict[str, int], at="_earlier_mistakes"),
@@ -45,12 +47,14 @@ class Reporter(Stateful):
     events: int = 0
     _with_label: int = 0
     _skipped: int = 0
+    suspects: Suspects = field(default_factory=Suspects)
     _rejected: dict[str, int] = field(default_factory=dict)
     _earlier_mistakes: dict[str, int] = field(default_factory=dict)
     """Those of the ensemble's members before these counts began."""
     metrics: PrequentialMetrics = field(default_factory=PrequentialMetrics)
 
     def reset(self) -> None:
+        self.suspects = Suspects()
         self.events = self._with_label = self._skipped = 0
         self._rejected, self._earlier_mistakes = {}, self._serving.members()
         self.metrics = PrequentialMetrics()
@@ -93,6 +97,7 @@ class Reporter(Stateful):
                 for name, count in mistakes.items()
             },
             "certificate": self._monitor.report(ended),
+            "suspects": self.suspects.report(self._classes.names),
             "join": join,
             "fields": self._vocabulary.profile().fields(),
             "warnings": list(filter(None, warnings)),

@@ -266,6 +266,8 @@ class Model(Stateful):
         examples, summaries, labelled = span.examples, published[span.steps], coded.labels[span.steps] >= 0
         if not labelled.all():
             examples, summaries = examples.take(np.flatnonzero(labelled)), summaries[labelled]
+        if self._passes <= 1:  # A later pass brings the same records, to a model that knows their labels.
+            self._reporter.suspects.observe(examples, summaries)
         wrong = self._reporter.metrics.score(summaries, examples.labels, span.known)
         if self.settings.freeze:
             return examples.take(np.flatnonzero(examples.labels >= 0)), wrong[examples.labels >= 0]

@@ -9,6 +9,7 @@ import numpy as np
 from stream_perc.core.state import State
 from stream_perc.persistence.format_1 import certificate, features, learners
 from stream_perc.persistence.format_1.common import NO_EXAMPLES, examples, named, origins, renamed
+from stream_perc.persistence.format_1.suspects import no_suspects
 from stream_perc.settings import ModelSettings
 
 
@@ -27,7 +28,7 @@ def model(old: State, settings: ModelSettings) -> State:
         "learners": learners.serving(old["serving"], settings.learner),
         "certificate": certificate.bound_monitor(old["certified"]),
         "report": renamed(old["counts"], earlier_mistakes="member_mistakes_before")
-        | {"prequential": renamed(quality, log_loss="loss") | {"counts": counts}},
+        | {"prequential": renamed(quality, log_loss="loss") | {"counts": counts}, "suspects": no_suspects()},
         "averaging": {"own_version": peers.pop("own", 0), "peer_versions": peers},
     }
 

@@ -1,0 +1,1 @@
+"""The labelled records that are likeliest to be wrong."""
