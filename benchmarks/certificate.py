@@ -6,7 +6,9 @@ python -m benchmarks.certificate [--data FOLDER] [--seeds 20] [--events 1000000]
 import argparse
 import contextlib
 import gzip
+import itertools
 import time
+from collections import Counter
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
@@ -64,6 +66,14 @@ def verdicts(options: argparse.Namespace) -> None:
     }
     for name, check in checks.items():
         print(f"{name}: right in {sum(map(check, seeds))} of {len(seeds)}", flush=True)
+
+
+def rare(options: argparse.Namespace) -> None:
+    for learner, kind in itertools.product(("auto", "perceptron"), ("separable", "noisy", "curved")):
+        runs = [
+            trials.with_a_rare_class(kind, seed, seed % 2 * 2000, learner) for seed in range(options.seeds)
+        ]
+        print(f"a 1% class, {kind}, {learner}: {dict(Counter(map(' → '.join, runs)))}", flush=True)
 
 
 def false_drift(options: argparse.Namespace) -> None:
@@ -132,7 +142,7 @@ def cost(options: argparse.Namespace) -> None:
         print(f"{name}: {shares}; a report takes {spent[-1] * 1e3:.0f} ms and says {verdict}", flush=True)
 
 
-PARTS = {part.__name__: part for part in (margins, flips, verdicts, false_drift, cost)}
+PARTS = {part.__name__: part for part in (margins, flips, verdicts, rare, false_drift, cost)}
 
 
 def main() -> None:

@@ -43,4 +43,7 @@ def pooled_witness(updates: Iterable[ModelUpdate]) -> list[dict[str, Any]]:
     if not batch.size:
         return []
     witness = search(Cases.of(batch, scaled, shrink), np.arange(batch.size), kinds, _WORK).witness
+    # Within one partition it is for that partition to report, which knows whether it has aged out.
+    if len({record.get("partition", at) for at, record in enumerate(witness)}) < 2:
+        return []
     return named_witness(witness, [names[number] for number in range(len(classes))])

@@ -1,15 +1,17 @@
 """The certificate in the model's terms: its settings, its features and the names of its classes."""
 
+import functools
 import json
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from stream_perc.certificate.certificate import RECENT, Certificate
+from stream_perc.certificate.certificate import Certificate
 from stream_perc.certificate.drift import DriftTest
 from stream_perc.certificate.hinge_windows import BoundFigures
 from stream_perc.certificate.hypothesis import HypothesisStats, MarginHypothesis
+from stream_perc.certificate.label_windows import LabelWindows
 from stream_perc.certificate.margin_tracker import MarginStatus
 from stream_perc.certificate.nonlinearity import NonlinearityTest
 from stream_perc.certificate.verdict import VerdictFacts, decide
@@ -22,6 +24,8 @@ from stream_perc.features.vocabulary import Vocabulary
 from stream_perc.learners.linear.trace import UpdateTrace
 from stream_perc.settings import ModelSettings
 
+RECENT = 5
+"""A witness counts for this many windows."""
 _MIN_PASS = 50
 """Later passes would let a kernel learn a file's noise by heart, so only a shorter file is sampled again."""
 
@@ -38,6 +42,7 @@ class _MonitorCounts:
 class BoundMonitor(Stateful):
     schema = {
         "certificate": Part(at="_certificate"),
+        "windows": Part(at="_windows"),
         "drift": Part(at="_drift"),
         "nonlinearity": Part(at="_nonlinearity"),
         "progress": Value(_MonitorCounts, at="_progress"),
@@ -45,11 +50,11 @@ class BoundMonitor(Stateful):
     }
 
     def __init__(self, settings: ModelSettings, vocabulary: Vocabulary, classes: Classes) -> None:
-        self._window, self._vocabulary, self._classes = settings.window, vocabulary, classes
+        self._settings, self._vocabulary, self._classes = settings, vocabulary, classes
         given = settings.expect_margin is not None or settings.reference is not None
         self._hypothesis = MarginHypothesis(settings, vocabulary, classes) if given else None
-        self._certificate = Certificate(self._window)
-        self._drift, self._nonlinearity = DriftTest(), NonlinearityTest()
+        self._certificate, self._windows = Certificate(settings.window), LabelWindows(settings.window)
+        self._drift, self._nonlinearity = DriftTest(settings.window), NonlinearityTest()
         self._progress, self._later_pass = _MonitorCounts(), False
         self._cached: dict[bool, tuple[BoundFigures, MarginStatus]] = {}
 
@@ -62,6 +67,11 @@ class BoundMonitor(Stateful):
         progress, replayed = self._progress, self._progress.observed - self._certificate.counts.count
         progress.updates_total += int(np.count_nonzero(trace.rival[replayed:] >= 0))
         progress.observed += max(len(trace.rival) - replayed, 0)
+        fresh = slice(replayed, None)
+        if len(labels := trace.raw.labels[fresh]):
+            rarer = self._windows.observe(labels)
+            if not self._later_pass:
+                self._nonlinearity.observe(trace.raw.rows.take(fresh), labels, rarer)
         self._certificate.observe(trace)
         self._cached.clear()
         if self._hypothesis:
@@ -69,7 +79,7 @@ class BoundMonitor(Stateful):
 
     def restart(self) -> None:
         """The perceptron starts from zero under a new scale, and the examples so far will come again."""
-        self._certificate = Certificate(self._window)
+        self._certificate = Certificate(self._settings.window)
 
     def start_over(self) -> None:
         """A new perceptron starts from zero on the examples still to come."""
@@ -79,10 +89,11 @@ class BoundMonitor(Stateful):
             self._hypothesis.begin(0, 0.0)
 
     def observe_errors(self, batch: Examples, wrong: Flags) -> None:
-        """Take each labelled example once, raw, with whether the prediction published for it was wrong."""
-        self._drift.observe(wrong)
-        if not self._later_pass:
-            self._nonlinearity.observe(batch)
+        """Take each scored example once, with whether the prediction published for it was wrong.
+
+        Those whose prediction was null must be left out: beside them, any error would look like a rise.
+        """
+        self._drift.observe(batch.labels, wrong)
 
     def begin_pass(self) -> None:
         self._progress.pass_began = self._progress.observed
@@ -98,28 +109,39 @@ class BoundMonitor(Stateful):
     def report(self, ended: bool) -> dict[str, Any]:
         certificate, kinds = self._certificate, self._vocabulary.kinds
         if ended not in self._cached:
-            self._cached[ended] = certificate.read(ended, kinds)
+            self._cached[ended] = certificate.read(ended, kinds, self._windows.length(RECENT))
         figures, status = self._cached[ended]
-        counts = certificate.counts
-        age = counts.count - status.witnessed_at if status.witness else None
+        counts, rise = certificate.counts, self._drift.last_rise()
+        clean_pass, clean_run = self._progress.clean_pass_ended == counts.count, counts.clean_run()
+        separable = status.separable and not status.support_evicted
+        age = counts.count - 1 - status.newest if status.witness else None
+        unbroken = clean_pass or (clean_run is not None and not clean_run.updates_since)
+        recent = self._is_recent(status, superseded=separable or unbroken)
         facts = VerdictFacts(
-            labels=counts.count,
-            several_classes=certificate.several_classes,
+            settings=self._settings,
             ended=ended,
-            window=self._window,
-            rise=self._drift.last_rise(),
-            witness=len(status.witness) if age is not None and age <= RECENT * self._window else 0,
-            clean_pass=self._progress.clean_pass_ended == counts.count,
-            streak=counts.streak if counts.converged(self._window) else None,
-            separable=status.separable and not status.support_evicted,
-            kept=certificate.tracker.working_set.buffer.size,
+            labels=counts.count,
+            rarer=counts.rarer,
+            rare=counts.rare,
+            rise=rise,
+            witness=len(status.witness) if recent else 0,
+            witness_features=status.width,
+            aged_out=None if recent else age,
+            clean_pass=clean_pass,
+            replayed=self._progress.pass_began > 0,
+            clean_run=clean_run,
+            separable=separable,
+            kept=functools.cache(certificate.tracker.working_set.shape),
+            compare=lambda: self._nonlinearity.compare(kinds, counts.rare, rise),
         )
+        witness = named_witness(status.witness, self._classes.names)
         return {
             **figures._asdict(),
             "ratio": figures.ratio,
             "updates_total": self.updates_total,
-            **decide(facts, lambda: self._nonlinearity.compare(kinds)),
-            "witness": named_witness(status.witness, self._classes.names),
+            **decide(facts)._asdict(),
+            "witness": witness if recent else [],
+            "last_witness": [] if recent else witness,
             "witness_age": age,
             **self._check_hypothesis(),
         }
@@ -152,6 +174,13 @@ class BoundMonitor(Stateful):
             self._hypothesis.resume(stats)
         elif self._hypothesis:
             self._hypothesis.begin(self._certificate.counts.updates, self._certificate.counts.max_square)
+
+    def _is_recent(self, status: MarginStatus, superseded: bool) -> bool:
+        """A witness is as old as its last record. One found late counts until later labels supersede it."""
+        counts = self._certificate.counts
+        own = counts.window_of({record["label"] for record in status.witness})
+        age = counts.count - (status.newest + 1 if superseded else status.witnessed_at)
+        return bool(status.witness) and age <= max(self._windows.length(RECENT), RECENT * own)
 
     def _check_hypothesis(self) -> dict[str, Any]:
         return self._hypothesis.report(self._certificate.classes) if self._hypothesis else {}

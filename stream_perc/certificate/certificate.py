@@ -13,9 +13,6 @@ from stream_perc.core.arrays import Bytes, Floats
 from stream_perc.core.state import Part, Stateful, require
 from stream_perc.learners.linear.trace import UpdateTrace
 
-RECENT = 5
-"""A witness is recent for this many windows."""
-
 
 class Certificate(Stateful):
     """Its state depends on the sequence of examples, and not on how they are cut or when it is read."""
@@ -23,8 +20,8 @@ class Certificate(Stateful):
     schema = {"counts": Part(), "tracker": Part(), "hinge": Part(at="_hinge")}
 
     def __init__(self, window: int) -> None:
-        self._window = window
-        self.counts, self.tracker, self._hinge = UpdateCounts(), MarginTracker(window), HingeWindows(window)
+        self.counts, self.tracker = UpdateCounts(window), MarginTracker(window)
+        self._hinge = HingeWindows(window)
 
     @property
     def classes(self) -> int:
@@ -45,8 +42,9 @@ class Certificate(Stateful):
             rest, squares = rest.take(slice(count, None)), squares[count:]
         self._observe(rest, squares, raw.kinds)
 
-    def read(self, ended: bool, kinds: Bytes) -> tuple[BoundFigures, MarginStatus]:
-        status = self.tracker.status(ended, kinds, RECENT * self._window)
+    def read(self, ended: bool, kinds: Bytes, recent: int) -> tuple[BoundFigures, MarginStatus]:
+        """No other witness is looked for while one has been found in the `recent` latest examples."""
+        status = self.tracker.status(ended, kinds, recent)
         return self._hinge.figures() if status.witness else self._novikoff(status.margin), status
 
     def rebuild(self) -> None:

@@ -4,12 +4,10 @@ Where a window's updates far outnumber the features, they all but surely hold a 
 a stream it is enough to set them aside.
 """
 
-from typing import Any
-
 import numpy as np
 
 from stream_perc.certificate.case_buffer import CaseBuffer, Cases
-from stream_perc.certificate.witness import candidate_sets, first_found
+from stream_perc.certificate.witness import Search, candidate_sets, first_found
 from stream_perc.certificate.working_set import CAPACITY
 from stream_perc.core.arrays import Bytes
 from stream_perc.core.state import Part, Stateful, Value
@@ -33,7 +31,7 @@ class DeferredWitness(Stateful):
         self._ready, self._pending = CaseBuffer(), CaseBuffer()
         self.filled_at = 0
         """The count of examples when the updates that are ready had all come; 0 if there are none."""
-        self._witness: list[dict[str, Any]] | None = None
+        self._found: Search | None = None
 
     def collect(self, cases: Cases) -> None:
         updates = np.flatnonzero(cases.rival >= 0)
@@ -44,12 +42,12 @@ class DeferredWitness(Stateful):
     def close(self, count: int) -> bool:
         """End a window. Returns whether its updates were enough, and so replace the last."""
         if enough := has_enough_updates(self._pending.held, CAPACITY):
-            self._ready.held, self.filled_at, self._witness = self._pending.held, count, None
+            self._ready.held, self.filled_at, self._found = self._pending.held, count, None
         self._pending.clear()
         return enough
 
-    def witness(self, kinds: Bytes) -> list[dict[str, Any]]:
-        if self._witness is None:
+    def search(self, kinds: Bytes) -> Search:
+        if self._found is None:
             cases = self._ready.held
-            self._witness = first_found(cases, candidate_sets(cases, 2), kinds, _WORK).witness
-        return self._witness
+            self._found = first_found(cases, candidate_sets(cases, 2), kinds, _WORK)
+        return self._found

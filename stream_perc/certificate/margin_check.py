@@ -1,21 +1,20 @@
 """One solve on a set of examples: their margin, or a witness that they have none. It changes nothing."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from stream_perc.certificate.case_buffer import Cases
 from stream_perc.certificate.constraints import Combination, Constraints
 from stream_perc.certificate.hull import Effort, Nearest, nearest
-from stream_perc.certificate.witness import candidate_sets, first_found
+from stream_perc.certificate.witness import Search, candidate_sets, first_found
 from stream_perc.core.arrays import Bytes, Ints
 
 
 class Finding(NamedTuple):
-    witness: list[dict[str, Any]]
+    search: Search
+    """The search for a witness, which may have found none."""
     work: int
-    oldest: int = 0
-    """The position in the stream of the witness's first record."""
     separable: bool = False
     """With no witness either, the question is open."""
     point: Nearest | None = None
@@ -31,17 +30,17 @@ def check_margin(
         cases, candidate_sets(cases, classes) if witness_likely else [], kinds, effort.work // 2
     )
     if early.witness:
-        return Finding(early.witness, early.work, early.oldest)
+        return Finding(early, early.work)
 
     examples = Constraints.of(cases.scaled, cases.labels, classes)
     point = nearest(examples, start, effort)
     work = early.work + point.work + 3 * len(cases.scaled.data)
     if point.separates:
-        return Finding([], work, 0, True, point, examples.features)
+        return Finding(early, work, True, point, examples.features)
 
     support = [np.unique(point.support.example)] if point.at_origin else []
     likely = [] if witness_likely else candidate_sets(cases, classes)
     everything = [np.arange(cases.size)] if point.work < effort.work else []
     late = first_found(cases, [*support, *likely, *everything], kinds, effort.work // 2)
     separable = late.separable and bool(everything)
-    return Finding(late.witness, work + late.work, late.oldest, separable, point, examples.features)
+    return Finding(late, work + late.work, separable, point, examples.features)

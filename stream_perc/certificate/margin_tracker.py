@@ -20,6 +20,7 @@ from stream_perc.certificate.constraints import (
 from stream_perc.certificate.deferred_witness import DeferredWitness, has_enough_updates
 from stream_perc.certificate.hull import Effort
 from stream_perc.certificate.margin_check import Finding, check_margin
+from stream_perc.certificate.witness import Search
 from stream_perc.certificate.work_budget import WorkBudget
 from stream_perc.certificate.working_set import WorkingSet
 from stream_perc.core.arrays import Bytes, Floats, grown
@@ -51,6 +52,15 @@ class MarginStatus:
     witness: list[dict[str, Any]] = field(default_factory=list)
     witnessed_at: int = 0
     """The count of examples when the witness was found."""
+    newest: int = 0
+    """The position of its last record, which may be far earlier."""
+    width: int = 0
+    """How many features its records have among them."""
+
+    def with_witness(self, found: Search, count: int) -> "MarginStatus":
+        return replace(
+            self, witness=found.witness, witnessed_at=count, newest=found.newest, width=found.width
+        )
 
 
 _STORED_SUPPORT = {
@@ -121,8 +131,8 @@ class MarginTracker(Stateful):
     def status(self, ended: bool, kinds: Bytes, recent: int) -> MarginStatus:
         """Brought up to date by a solve that changes nothing. A witness up to `recent` old needs none."""
         known, count = self._status, self._budget.count
-        if self._deferred.filled_at and (witness := self._deferred.witness(kinds)):
-            known = replace(known, witness=witness, witnessed_at=self._deferred.filled_at)
+        if self._deferred.filled_at and (late := self._deferred.search(kinds)).witness:
+            known = known.with_witness(late, self._deferred.filled_at)
         if known.witness and (not self._unverified or count - known.witnessed_at <= recent):
             return known
         empty = not self.working_set.buffer.size
@@ -198,20 +208,20 @@ class MarginTracker(Stateful):
         return check_margin(cases, self.classes, kinds, effort, self._support, witness_likely)
 
     def _updated(self, known: MarginStatus, finding: Finding) -> MarginStatus:
-        if finding.witness or not finding.point:
-            return MarginStatus(witness=finding.witness, witnessed_at=self._budget.count)
+        if finding.search.witness or not finding.point:
+            return MarginStatus().with_witness(finding.search, self._budget.count)
         margin = min(finding.point.distance, math.inf if known.margin is None else known.margin)
         return replace(known, margin=margin, separable=finding.separable)
 
     def _apply(self, finding: Finding) -> None:
-        if finding.witness:
+        if finding.search.witness:
             self._skip_until = self._budget.count + self._skip_length(finding)
             self._deferred = DeferredWitness()
         self._status = self._updated(self._status, finding)
         self._unverified, point = not finding.separable, finding.point
         self._budget.spend(finding.work)
         self._solved.clear()
-        if not point or finding.witness or (point.at_origin and not finding.separable):
+        if not point or finding.search.witness or (point.at_origin and not finding.separable):
             self.working_set.clear()
             self._support = Combination.none()
             return
@@ -226,7 +236,7 @@ class MarginTracker(Stateful):
             return 0
         if self.classes == 2 and has_enough_updates(self.working_set.buffer.held, self._window):
             return ((1 + DEFERRED) * PATIENCE - 1) * self._window
-        one_was_enough = self._budget.count - finding.oldest <= self._window
+        one_was_enough = self._budget.count - finding.search.oldest <= self._window
         return (PATIENCE - 1) * self._window if one_was_enough else 0
 
     def _evict(self, kinds: Bytes) -> None:

@@ -33,7 +33,10 @@ class Search(NamedTuple):
     """The examples searched were shown to be separable."""
     work: int
     oldest: int = 0
-    """The position in the stream of the witness's first record."""
+    newest: int = 0
+    """The positions in the stream of the witness's first and last records."""
+    width: int = 0
+    """How many features its records have among them."""
 
 
 def candidate_sets(cases: Cases, classes: int) -> Iterator[Longs]:
@@ -103,7 +106,9 @@ def search(cases: Cases, which: Longs, kinds: Bytes, work: int) -> Search:
         {**cases.origins.describe(i), "weight": weight, "label": int(cases.labels[i]), "rival": rival}
         for i, rival, weight in zip(*(column.tolist() for column in terms), strict=True)
     ]
-    return Search(witness, False, found.work, int(cases.position[terms.example[0]]))
+    oldest, newest = cases.position[terms.example[[0, -1]]].tolist()
+    width = len(np.unique(cases.raw.take(terms.example).indices))
+    return Search(witness, False, found.work, oldest, newest, width)
 
 
 def named_witness(witness: list[dict[str, Any]], names: Sequence[object]) -> list[dict[str, Any]]:

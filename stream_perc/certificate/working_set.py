@@ -1,11 +1,12 @@
 """The bounded set of examples that the tracker keeps: those most likely to decide the margin."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
 from stream_perc.certificate.case_buffer import CaseBuffer, Cases
-from stream_perc.certificate.constraints import Combination
+from stream_perc.certificate.constraints import Combination, renumbered
 from stream_perc.core.arrays import Floats, Ints, Longs, Rows
 from stream_perc.core.elementary import golden_fraction
 from stream_perc.core.jit import noalloc_kernel
@@ -22,6 +23,13 @@ SAMPLED = 1 / 6
 them, a class that came early would be judged only against the classes that had come by then."""
 
 _SLOTS = 1 << 14
+
+
+class Shape(NamedTuple):
+    examples: int
+    features: int
+    dimensions: int
+    """At least the rank: the features, the bias among them, with those that one example alone has as one."""
 
 
 class WorkingSet(Stateful):
@@ -43,6 +51,18 @@ class WorkingSet(Stateful):
     @property
     def full(self) -> bool:
         return self.buffer.size >= CAPACITY or self._bytes >= MAX_BYTES
+
+    def shape(self) -> Shape:
+        cases = self.buffer.held
+        rows = renumbered(cases.raw)[0]
+        present = rows.data != 0
+        feature, example = (
+            rows.indices[present],
+            np.repeat(np.arange(rows.size), np.diff(rows.indptr))[present],
+        )
+        uses, bias = np.bincount(feature), int((cases.scaled.indices[:1] == 0).any())
+        dimensions = int(np.count_nonzero(uses > 1)) + len(np.unique(example[uses[feature] == 1])) + bias
+        return Shape(cases.size, int(np.count_nonzero(uses)), dimensions)
 
     def admit(self, cases: Cases, slack: Floats) -> int:
         """Offer the first cases, one for each slack. Returns how many it looked at before it was full."""

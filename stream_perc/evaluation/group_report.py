@@ -2,11 +2,12 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from operator import itemgetter
 from typing import Any
 
 from stream_perc.averaging.model_update import ModelUpdate
 from stream_perc.averaging.witness import pooled_witness
-from stream_perc.certificate.verdict import VERDICTS
+from stream_perc.certificate.verdict import VERDICTS, no_classifier_fits
 from stream_perc.core.packing import digest
 from stream_perc.evaluation.prequential import of_class, ratio
 from stream_perc.evaluation.suspects.suspects import merged
@@ -16,6 +17,8 @@ Report = dict[str, Any]
 
 _SUMMED = ("events", "labelled", "rejected", "skipped", "waiting", "version", "mistakes")
 _LISTED = 20
+_CLEAR = ("separable", "converged")
+"""Release 0.2.0 gives an aged witness under these."""
 _URGENCY = [
     *(verdict for verdict in VERDICTS if verdict not in ("warming_up", "converged")),
     "converged",
@@ -65,11 +68,19 @@ def _certificate(reports: Mapping[int, Report], updates: Iterable[ModelUpdate]) 
     worst = reports[partition]["certificate"]
     bound = _sum(parts, "bound")
     bounded = all(part["bound"] is not None or not part["updates"] for part in parts)
-    witnessed = next((part for part in [worst, *parts] if part["witness"]), worst)
+    witnessed = next(
+        (part for part in [worst, *parts] if part["witness"] and part["verdict"] not in _CLEAR), None
+    )
+    aged: Report = min(
+        (part for part in parts if part.get("last_witness")), key=itemgetter("witness_age"), default={}
+    )
     whole: Report = {
         **worst,
         **{key: _sum(parts, key) for key in ("examples", "updates", "updates_total")},
-        **{key: witnessed[key] for key in ("kind", "witness", "witness_age")},
+        "kind": "hinge" if any(part["kind"] == "hinge" for part in parts) else "novikoff",
+        "witness": witnessed["witness"] if witnessed else [],
+        "last_witness": [] if witnessed else aged.get("last_witness", []),
+        "witness_age": (witnessed or aged).get("witness_age"),
         **{
             key: _pick(max, parts, key)
             for key in ("radius", "expected_ratio", "belief_refuted")
@@ -83,17 +94,24 @@ def _certificate(reports: Mapping[int, Report], updates: Iterable[ModelUpdate]) 
     }
     if worst["verdict"] in ("drifting", "nonlinear", "noisy"):
         return whole
-    if not (witness := pooled_witness(updates)):
+    if witnessed and worst["verdict"] == "warming_up":
         return whole
-    return whole | {
-        "verdict": "noisy",
-        "witness": witness,
-        "witness_age": 0,
-        "explanation": f"No linear classifier gets all {len(witness)} records of the witness right, though "
-        "no partition has lately contradicted itself.",
-        "advice": "Compare how the witness's partitions are labelled. If the labels are right, add the field "
-        "that the records are keyed by, or another that tells them apart, as a feature.",
-    }
+    updates = list(updates)
+    if witnessed:  # in a partition that is still warming up
+        source = "and they are of one partition, which has too few labels yet to say more"
+        advice = "Wait for that partition's own verdict."
+    elif witness := pooled_witness(updates):
+        whole |= {"witness": witness, "last_witness": [], "witness_age": None}
+        source = "though no partition has lately contradicted itself"
+        advice = (
+            "The records may all be right: compare how their partitions are labelled. If the partitions "
+            "follow different rules, add the field that the records are keyed by, or another that tells them "
+            "apart, as a feature."
+        )
+    else:
+        return whole
+    proof = no_classifier_fits(len(whole["witness"]), all(update.bias for update in updates))
+    return whole | {"verdict": "noisy", "explanation": f"{proof}, {source}.", "advice": advice}
 
 
 def _of_class(name: Any, parts: Sequence[Report]) -> Report:

@@ -41,8 +41,8 @@ def matrix(rows: Rows, width: int) -> Any:
 
 def separate(sample: FileSample, certificate: dict[str, Any]) -> Separation:
     """`certificate` is the report on the whole file, whose witness settles the matter."""
-    if certificate["witness"]:
-        return Separation(witness=tuple(certificate["witness"]))
+    if witness := certificate["witness"] or certificate["last_witness"]:
+        return Separation(witness=tuple(witness))
     examples = sample.examples
     found = nearest(examples, Combination.none(), _FIRST_SEARCH)
     if not found.at_origin:

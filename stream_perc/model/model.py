@@ -24,7 +24,7 @@ from stream_perc.join.label_delay import LabelDelay
 from stream_perc.join.label_join import Arrivals, LabelJoin, Plan
 from stream_perc.learners.export import export
 from stream_perc.learners.serving import Scores, Serving
-from stream_perc.predictions.decisions import DecisionRule, Decisions, Predictions, decide
+from stream_perc.predictions.decisions import SUMMARY, DecisionRule, Decisions, Predictions, decide
 from stream_perc.settings import ModelSettings
 
 SLICE = 4096
@@ -272,10 +272,8 @@ class Model(Stateful):
         if self.settings.freeze:
             return examples.take(np.flatnonzero(examples.labels >= 0)), wrong[examples.labels >= 0]
         if len(wrong) and examples.labels[-1] == examples.classes:
-            cut = len(wrong) - 1
-            self._monitor.observe_errors(examples.take(slice(cut)), wrong[:cut])
             examples = examples._replace(classes=examples.classes + 1)
-            self._monitor.observe_errors(examples.take(slice(cut, None)), wrong[cut:])
-        else:
-            self._monitor.observe_errors(examples, wrong)
+        scored = summaries.view(SUMMARY)[:, 0]["predicted"] >= 0
+        which = slice(None) if scored.all() else np.flatnonzero(scored)
+        self._monitor.observe_errors(examples.take(which), wrong[which])
         return examples, wrong

@@ -187,7 +187,7 @@ def _certificate(certificate: Report) -> Iterator[Metric]:
         yield _gauge(name, text, certificate.get(key))
     verdicts = {verdict: verdict == certificate["verdict"] for verdict in VERDICTS}
     yield _gauge("verdict", "1 for the verdict that holds.", verdicts, "verdict")
-    yield _gauge("witness_records", "Records in the latest witness.", len(certificate["witness"]))
+    yield _gauge("witness_records", "Records in the witness, until it ages out.", len(certificate["witness"]))
 
 
 def _process(service: Report) -> Iterator[Metric]:

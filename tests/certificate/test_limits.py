@@ -59,6 +59,6 @@ def test_hashed_features_prove_nothing():
                 raw, Rows.dense(np.ones((2, 2))), np.ones(2), np.full(2, 2.0), np.array([1, 0], np.int32)
             )
         )
-        return certificate.read(True, raw.kinds)[1].witness
+        return certificate.read(True, raw.kinds, 0)[1].witness
 
     assert (len(witness(NUMBER)), len(witness(HASHED))) == (2, 0)

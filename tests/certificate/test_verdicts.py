@@ -8,6 +8,10 @@ from tests.certificate.trials import Run
 from tests.streams import as_events, planted
 
 
+def even(count):
+    return np.arange(count, dtype=np.int32) % 2
+
+
 @pytest.mark.parametrize("name", trials.EXPECTED)
 @pytest.mark.parametrize("seed", range(2))
 def test_each_scenario_is_named(name, seed):
@@ -53,7 +57,7 @@ def test_the_drift_test_against_a_plain_one(seed):
         return stats.bernoulli.logpmf(errors, errors.mean()).sum()
 
     wrong = (np.random.default_rng(seed).random(1600) < np.repeat([0.4, 0.02, 0.25, 0.7], 400)) * 1
-    test, oldest, rose = DriftTest(), 0, []
+    test, oldest, rose = DriftTest(2000), 0, []
     for now in range(BLOCK, len(wrong) + 1, BLOCK):
         for split in (now - BLOCK * 2**k for k in range(12) if now - BLOCK * 2**k > oldest):
             old, new, both = wrong[oldest:split], wrong[split:now], wrong[oldest:now]
@@ -62,7 +66,7 @@ def test_the_drift_test_against_a_plain_one(seed):
                 oldest = split
                 rose += [now] * int(new.mean() > old.mean())
                 break
-        test.observe(wrong[now - BLOCK : now] == 1)
+        test.observe(even(BLOCK), wrong[now - BLOCK : now] == 1)
         assert (test.last_rise() and now - test.last_rise().age) == (rose[-1] if rose else None)
     assert 800 < rose[0] < 1200 < rose[-1]
 
@@ -81,8 +85,8 @@ def test_noise_is_not_called_curvature_for_being_read_again():
 
 def test_bursts_that_a_stream_has_always_had_are_less_of_a_surprise():
     def rises(history):
-        test = DriftTest()
-        test.observe(np.concatenate([history, np.ones(7, bool), np.zeros(1, bool)]))
+        test = DriftTest(2000)
+        test.observe(even(len(history) + 8), np.concatenate([history, np.ones(7, bool), np.zeros(1, bool)]))
         return test.last_rise() is not None
 
     steady, bursty = np.arange(6400) % 50 == 0, np.arange(6400) % 200 < 4

@@ -1,9 +1,10 @@
 """Trials of the certificate through the whole pipeline. The tests run a few, the benchmark many."""
 
-from itertools import islice
+from itertools import groupby, islice
 
 import numpy as np
 import orjson
+from scipy import stats
 
 from stream_perc.core.arrays import Spans
 from stream_perc.core.records import Records
@@ -70,7 +71,8 @@ def flipped_label(seed, count, gap=0.0):
     flipped = np.random.default_rng(seed).integers(len(labels))
     labels[flipped] ^= 1
     events = as_events(points, labels)
-    witness = Run(events).report(ended=True)["witness"]
+    report = Run(events).report(ended=True)
+    witness = report["witness"] or report["last_witness"]
     if witness:
         exact.check_witness(witness, events)
     named = events[flipped]["id"] in [entry["id"] for entry in witness]
@@ -101,6 +103,40 @@ def after_one_bad_label(seed):
     events = list(islice(scenario.events(seed), 12 * WINDOW))
     events[300]["label"] = scenario.labels[events[300]["label"] == scenario.labels[0]]
     return [report["verdict"] for report in Run(learner="auto").reports(events)]
+
+
+def rare_class(kind, seed, count, width=5, share=0.01):
+    """Points and labels of a steady stream in which class 1 is rare."""
+    rng = np.random.default_rng(seed)
+    points = rng.normal(size=(count, width)).round(4)
+    if kind == "separable":
+        labels = points[:, 0] > stats.norm.isf(share)
+        points[:, 0] += labels / 2
+    elif kind == "noisy":
+        labels = 2 * points[:, 0] + rng.normal(size=count) > 5**0.5 * stats.norm.isf(share)
+    else:
+        labels = np.square(points[:, :2]).sum(axis=1) > stats.chi2.isf(share, 2)
+    return points, labels * 1
+
+
+def delayed(events, delay):
+    """The same events, each with its label so many events later."""
+    for i, event in enumerate(events):
+        yield {key: value for key, value in event.items() if key != "label" or not delay}
+        if delay and i >= delay:
+            yield {key: events[i - delay][key] for key in ("id", "label")}
+
+
+def verdicts_in_turn(events, every=WINDOW, **settings):
+    """The verdicts once warm, without repeats."""
+    verdicts = (report["verdict"] for report in Run(**settings).reports(events, every))
+    return [verdict for verdict, _ in groupby(verdicts) if verdict != "warming_up"]
+
+
+def with_a_rare_class(kind, seed, delay, learner):
+    """The verdicts in turn over 100,000 labels once warm, one in a hundred of them rare."""
+    events = as_events(*rare_class(kind, seed, 103_000 + delay, [2, 5, 12][seed % 3]))
+    return verdicts_in_turn(delayed(events, delay), learner=learner)
 
 
 def with_a_missed_class(seed, common):

@@ -94,7 +94,9 @@ def test_a_witness_where_nothing_separates(data, certified):
     (points, labels), explanation = map(np.array, data), explained(table(*data))
     numbers = explanation.numbers
     witness = (
-        numbers["witness"] if certified else separator.separate(explanation.sample, {"witness": []}).witness
+        numbers["witness"]
+        if certified
+        else separator.separate(explanation.sample, {"witness": [], "last_witness": []}).witness
     )
     rows = [record["id"] - 1 for record in witness]
     z = np.c_[points, np.ones(len(points))][rows] * np.where(labels[rows] == labels[0], 1, -1)[:, None]

@@ -73,8 +73,9 @@ export function margin({ kind, radius, margin }) {
 }
 
 export function witness({ witness, witness_age: age }) {
+  if (!witness.length && age != null) return `None lately. The last, from ${counted(age, "label")} ago, has aged out.`;
   if (!witness.length) return "None found. A witness is a few records that no linear classifier gets all right.";
-  const found = age == null ? "" : ` Found ${counted(age, "label")} ago.`;
+  const found = age == null ? "" : ` The last of them came ${counted(age, "label")} ago.`;
   return `No linear classifier gets all of these ${witness.length} records right.${found}`;
 }
 
