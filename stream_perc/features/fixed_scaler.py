@@ -13,7 +13,7 @@ import math
 
 import numpy as np
 
-from stream_perc.core.arrays import Bytes, Flags, Floats, Ints, Rows, grown
+from stream_perc.core.arrays import Bytes, Flags, Floats, Ints, Longs, Rows, grown
 from stream_perc.core.examples import NUMBER, Examples
 from stream_perc.core.state import Array, Group, Stateful, Value
 from stream_perc.features.fixed_scaler_kernels import MOVED, WILD, FeatureMap, ScaledRows, map_rows
@@ -69,6 +69,16 @@ class FixedScaler(Stateful):
         map_rows(self.map, rows, batch.labels, batch.kinds, mapped)
         used = scaled.indptr[-1]
         return ScaledRows(Rows(scaled.indptr, scaled.indices[:used], scaled.data[:used]), *mapped[1:])
+
+    def forget_features(self, features: Longs) -> None:
+        for array in (getattr(self.map, name) for name in _BY_FEATURE):
+            array[features[features < len(array)]] = 0
+        self.map = self.map._replace(centred=self.map.centred[~np.isin(self.map.centred, features)])
+
+    def indicators(self, features: Longs) -> Longs:
+        """The scaled features that are 1 while these are missing."""
+        centred = np.intersect1d(features, self.map.centred)
+        return np.asarray(2 * centred[self.map.trial[centred] != MOVED] + 2)
 
     def spreads(self, width: int) -> Floats:
         """The size of one scaled unit of each feature, in raw units."""

@@ -50,6 +50,9 @@ class RunningScaler(Stateful):
         table = self.arrays(features).table[:features]
         return table[:, CENTRE], table[:, GAIN]
 
+    def forget_features(self, features: Longs) -> None:
+        self.table[features[features < len(self.table)]] = 0
+
     def frequencies(self, most: int) -> Floats:
         """About what share of rows have each of the first features; 0 for words and for what never varies.
 

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from typing import ClassVar, NamedTuple, Protocol
 
-from stream_perc.core.arrays import Flags, Floats
+from stream_perc.core.arrays import Flags, Floats, Ints, Longs
 from stream_perc.core.examples import Examples
 from stream_perc.core.state import Stateful
 
@@ -42,6 +42,17 @@ class Learner(Stateful, ABC):
         """Score each row, then learn from it if it has a label. A row without one changes nothing.
 
         Returns a finite score for each row and class; the highest, or the first of equals, is predicted.
+        """
+
+    @abstractmethod
+    def forget_features(self, features: Longs) -> None:
+        """Drop all that is kept about these features. Their numbers may go to others, of any kind."""
+
+    @abstractmethod
+    def remap_classes(self, mapping: Ints) -> None:
+        """Old class c becomes `mapping[c]`, so classes may merge. At -1, or past the end, it is retired.
+
+        Later batches have `max(mapping) + 1` classes, or 2 if that is more.
         """
 
     def linear(self) -> Linear | None:

@@ -8,6 +8,7 @@ from stream_perc.core.arrays import Floats, Ints, grown
 from stream_perc.core.elementary import exp
 from stream_perc.core.jit import inline_subroutine, noalloc_kernel, subroutine
 from stream_perc.core.state import Array, Group, Named, Stateful, require
+from stream_perc.learners.forgetting import ClassMap
 
 CLASSES, SEEN, SCALE, STREAK, SLOPE, SLOPE_CURVATURE, SLOPE_GRADIENT = range(7)
 MEMORY = 4000
@@ -66,6 +67,13 @@ class Calibrator(Stateful):
     def admit(self, classes: int) -> None:
         """Give a probability to classes that no label has shown, as after averaging."""
         self._shared[CLASSES] = max(self._shared[CLASSES], classes)
+
+    def remap_classes(self, mapping: Ints) -> None:
+        """A rare class has added little to its curvature, so that tells which is the commoner."""
+        class_map = ClassMap(mapping, self._by_class.curvature)
+        self._by_class = _Offsets(*map(class_map.commonest, self._by_class))
+        self._shared[CLASSES] = class_map.classes
+        self.rebuild()
 
     def run(self, scores: Floats, labels: Ints) -> Floats:
         """Each row's probabilities, before its label is learned. Classes not yet met get 0."""

@@ -5,14 +5,21 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stream_perc.core.arrays import Floats, Ints, grown
+from stream_perc.core.arrays import Floats, Ints, Longs, grown
 from stream_perc.core.elementary import best_but, exp
 from stream_perc.core.examples import Examples
 from stream_perc.core.jit import noalloc_kernel, subroutine
 from stream_perc.core.kernel_types import ALL, LabelledRows, SparseVector
 from stream_perc.core.state import Array, Named, Part, Size
-from stream_perc.features.running_scaler import MAX_DEVIATIONS, RunningScaler, ScalerArrays, standardise
+from stream_perc.features.running_scaler import (
+    COUNT,
+    MAX_DEVIATIONS,
+    RunningScaler,
+    ScalerArrays,
+    standardise,
+)
 from stream_perc.learners.class_incremental import ClassIncrementalLearner
+from stream_perc.learners.forgetting import ClassMap, clear_rows
 
 NAMES = ("rbf", "polynomial", "ntk")
 RBF, POLYNOMIAL, NTK = range(3)
@@ -109,6 +116,24 @@ class KernelLearner(ClassIncrementalLearner):
         work = KernelScratch(SparseVector.empty(examples.longest), np.zeros(COLUMNS), np.empty(BUDGET))
         _learn(self.kind, support, self.scaler.arrays(len(batch.kinds)), examples, work, scores)
         return scores
+
+    def forget_features(self, features: Longs) -> None:
+        """A column that is shared with a remaining feature cannot be told apart, and stays."""
+        self.scaler.forget_features(features)
+        in_use = np.flatnonzero(self.scaler.table[:, COUNT]) % COLUMNS
+        clear_rows(self.vectors, np.setdiff1d(features % COLUMNS, in_use))
+        self.squares = (self.vectors * self.vectors).sum(axis=0)
+
+    def remap_classes(self, mapping: Ints) -> None:
+        """A support vector goes unless it still sets one class against another."""
+        class_map, n_stored = ClassMap(mapping), int(self.stats[N_STORED])
+        sides, oldest_first = class_map.labels(self.sides), np.arange(max(0, n_stored - BUDGET), n_stored)
+        opposed = (sides.min(axis=1) >= 0) & (sides[:, 0] != sides[:, 1])
+        kept = oldest_first[opposed[oldest_first % BUDGET]] % BUDGET
+        self.squares, self.steps, self.sides, by_vector = (
+            grown(array[kept], BUDGET)[:BUDGET] for array in (self.squares, self.steps, sides, self.vectors.T)
+        )
+        self.vectors, self.stats[N_STORED], self.classes = by_vector.T.copy(), len(kept), class_map.classes
 
 
 @noalloc_kernel

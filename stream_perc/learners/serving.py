@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stream_perc.core.arrays import Bytes, Flags, Floats, Rows
+from stream_perc.core.arrays import Bytes, Flags, Floats, Ints, Longs, Rows
 from stream_perc.core.elementary import softmax
 from stream_perc.core.examples import Examples
 from stream_perc.core.jit import noalloc_kernel
@@ -77,7 +77,19 @@ class Serving(Stateful):
         self.run(Examples.of(*nothing, classes=max(classes, 2), kinds=kinds))
         self.calibrator.admit(classes)
 
-    def start_over(self, observer: UpdateObserver) -> None:
+    def forget_features(self, features: Longs) -> None:
+        """See `Learner`. The certified perceptron loses those weights: its certificate must allow for it."""
+        self.perceptron.forget_features(features)
+        if self.learner is not self.perceptron:
+            self.learner.forget_features(features)
+
+    def remap_classes(self, mapping: Ints) -> None:
+        """See `Learner`. The certified perceptron starts over, so its certificate must too."""
+        self.start_over(self.perceptron.observer)
+        self.learner.remap_classes(mapping)
+        self.calibrator.remap_classes(mapping)
+
+    def start_over(self, observer: UpdateObserver | None) -> None:
         """The certified perceptron starts from zero, and the serving learner goes on as it was."""
         self._detach_learner()
         self.perceptron = CertifiedPerceptron(self._settings.scale, self._settings.bias, observer)

@@ -10,6 +10,7 @@ from stream_perc.core.examples import LEVEL, NUMBER, WORD, Examples, Origins
 from stream_perc.core.packing import digest, pack, unpack
 from stream_perc.learners.base import Linear
 from stream_perc.learners.factory import make_learner
+from stream_perc.learners.serving import Serving
 from stream_perc.settings import LEARNERS, ModelSettings
 from tests.streams import as_batch, cuts, planted
 
@@ -220,3 +221,127 @@ def test_many_classes(name):
     assert error(learner.run(as_batch(points, labels)), labels, 500) < 0.03
     assert np.mean(apply(learner.linear(), Rows.dense(points)).argmax(axis=1) != labels) < 0.03
     assert len(learner.linear().bias) == 21
+
+
+def reloaded(name, learner):
+    clone = make(name)
+    clone.restore(unpack(pack(learner.state())))
+    return clone
+
+
+def assert_goes_on_as_if_restored(name, learner, batch):
+    clone = reloaded(name, learner)
+    scores = learner.run(batch)
+    np.testing.assert_array_equal(clone.run(batch), scores)
+    assert digest(clone.state()) == digest(learner.state())
+    return scores
+
+
+def blobs(seed, labels):
+    """Each class lies about an axis of its own."""
+    labels = np.array(labels)
+    return 6 * np.eye(5)[labels] + np.random.default_rng(seed).normal(size=(len(labels), 5)), labels
+
+
+@every_learner
+@pytest.mark.parametrize("after", [100, 1900])
+def test_forgotten_features_change_no_score(name, after):
+    batch, learner = untidy(14), make(name)
+    learner.run(batch.take(slice(after)))
+    forgotten = np.arange(1, min(len(batch.kinds), 512), 2)
+    learner.forget_features(np.append(forgotten, 10**6))
+    later = unlabelled(batch.take(np.arange(after, after + 300)))
+    numbers = np.arange(len(batch.kinds), dtype=np.int32)
+    numbers[forgotten] = -1
+    without = later._replace(rows=later.rows.mapped(numbers))
+    np.testing.assert_array_equal(learner.run(later), learner.run(without))
+    assert_goes_on_as_if_restored(name, learner, batch.take(slice(after, None)))
+
+
+@every_learner
+def test_nothing_of_a_forgotten_feature_is_stored(name):
+    points, labels = planted(15, 200, width=3)
+    points[:, 1] = 123456.789
+    learner, value = make(name), np.float64(123456.789).tobytes()
+
+    def holds(part):
+        if isinstance(part, dict):
+            return any(map(holds, part.values()))
+        return isinstance(part, np.ndarray) and value in part.tobytes()
+
+    learner.run(as_batch(points, labels))
+    assert holds(learner.state())
+    learner.forget_features(np.array([1]))
+    assert not holds(learner.state())
+
+
+@every_learner
+def test_the_numbers_of_forgotten_features_serve_others(name):
+    learner, (points, labels) = make(name), planted(16, 1000, width=3, margin=0.1)
+    learner.run(as_batch(points * 1e6 + 1e7, labels))
+    learner.forget_features(np.arange(3))
+    labels = np.random.default_rng(16).integers(2, size=3000).astype(np.int32)
+    levels = Examples.of(
+        Rows(np.arange(3001), labels, np.ones(3000)), labels, kinds=np.full(3, LEVEL, np.uint8)
+    )
+    scores = assert_goes_on_as_if_restored(name, learner, levels)
+    assert error(scores, labels, 300) < 0.02
+
+
+def test_forgotten_terms_make_room():
+    learner, labels = make("auto"), np.arange(500, dtype=np.int32) % 2
+    rows = Rows(np.arange(501), np.arange(500, dtype=np.int32), np.ones(500))
+    learner.run(Examples.of(rows, labels, kinds=np.full(500, LEVEL, np.uint8)))
+    before = learner.run(asked := Examples.of(rows, labels * 0 - 1, kinds=np.full(500, LEVEL, np.uint8)))
+    learner.forget_features(np.arange(401))
+    assert learner.current.shared.terms.size[0] == 2 + 99
+    np.testing.assert_allclose(np.diff(learner.run(asked)[401:]), np.diff(before[401:]), atol=0.3)
+    assert len(learner.state()["current"]["members"]["additive"]["weights"]) == 2 + 99
+
+
+@every_learner
+@pytest.mark.parametrize("after", [100, 1200])
+@pytest.mark.parametrize("mapping", [[1, 0], [2, 0, 3, 1], [0, -1, 1, 2], [-1, 1, -1, 0], [1, 0, 2, 0]])
+def test_remapped_classes_keep_what_was_learned(name, after, mapping):
+    mapping, learner = np.array(mapping, np.int32), make(name)
+    old = np.arange(after) % len(mapping)
+    old[7::12] = 1  # So it is commoner than class 3.
+    learner.run(as_batch(*blobs(17, old)))
+    learner.remap_classes(mapping)
+    points, labels = blobs(18, np.resize(np.flatnonzero(mapping >= 0), 900))
+    batch = as_batch(points, mapping[labels])
+    asked = np.flatnonzero((labels != 3) | (mapping[1] != mapping[-1]))  # The rarer may be lost.
+    at_once = learner.run(unlabelled(batch.take(asked)))
+    assert at_once.shape[1] == mapping.max() + 1
+    assert error(at_once, batch.labels[asked], len(asked)) < 0.06
+    assert error(assert_goes_on_as_if_restored(name, learner, batch), batch.labels, 300) < 0.03
+
+
+@every_learner
+@pytest.mark.parametrize("mapping", [[], [-1, -1, -1], [-1, 0, -1], [0, 0, 0]])
+def test_learning_goes_on_from_one_class_or_none(name, mapping):
+    learner = make(name)
+    learner.run(as_batch(*blobs(19, np.arange(600) % 3)))
+    learner.remap_classes(np.array(mapping, np.int32))
+    points, labels = blobs(20, np.arange(600) % 3 + 1)
+    scores = assert_goes_on_as_if_restored(name, learner, as_batch(points, labels - 1))
+    assert error(scores, labels - 1, 200) < 0.05
+
+
+@every_learner
+def test_retired_classes_leave_no_room_behind(name):
+    points, labels = planted(21, 1500, margin=0.1)
+    clean, littered = (Serving(ModelSettings(learner=name), None) for _ in range(2))
+    junk = as_batch(points[:100], np.arange(2, 102))
+    for serving in clean, littered:
+        serving.run(as_batch(points[:1000], labels[:1000]))
+    clean.run(as_batch(points[:100], labels[:100]))
+    littered.run(junk)
+    littered.remap_classes(np.append([0, 1], np.full(100, -1)).astype(np.int32))
+    clean.start_over(None)
+    for serving in clean, littered:
+        scores = serving.run(as_batch(points[1000:], labels[1000:]))
+        assert scores.served.shape == scores.perceptron.shape == (500, 2)
+        assert error(scores.probabilities, labels, 300) < 0.08
+    sizes = [len(pack(serving.state())) for serving in (clean, littered)]
+    assert sizes[1] < (2.1 if name == "auto" else 1.3) * sizes[0]  # The junk may leave a pre-drift model.

@@ -15,6 +15,7 @@ from stream_perc.learners.ensemble import schedule
 from stream_perc.learners.ensemble.dense_window import WindowArrays, append_to_window, load_block
 from stream_perc.learners.ensemble.member import (
     REVIEW_INTERVAL,
+    Forgotten,
     MemberBlock,
     MemberReview,
     MemberRow,
@@ -23,6 +24,7 @@ from stream_perc.learners.ensemble.member import (
 from stream_perc.learners.ensemble.members.registry import MEMBERS
 from stream_perc.learners.ensemble.stacker import Prior, Stacker, StackerArrays, detect_drift, stack
 from stream_perc.learners.ensemble.terms import SPARE_TERMS, TermArrays, expand_terms
+from stream_perc.learners.forgetting import ClassMap
 
 PRIORS = {name: prior for member in MEMBERS for name, prior in member.inputs().items()}
 PRIORS["class_counts"] = Prior(0.0)
@@ -88,6 +90,24 @@ class BaseLearners(Stateful):
         self.shared.class_counts = grown(self.shared.class_counts, classes)[:classes]
         for member in self.members.values():
             member.add_classes()
+
+    def forget_features(self, features: Longs) -> None:
+        shared = self.shared
+        shared.scaler.forget_features(features)
+        terms = shared.terms.forget_features(features, shared.classes)
+        forgotten = Forgotten(features, terms, shared.window.forget_features(features))
+        for member in self.members.values():
+            member.forget_features(forgotten)
+
+    def remap_classes(self, class_map: ClassMap) -> None:
+        shared, none = self.shared, np.zeros(0, np.int64)
+        forgotten = Forgotten(none, shared.terms.change_capacity(shared.classes, class_map.classes), none)
+        for member in self.members.values():
+            member.forget_features(forgotten)
+        shared.classes, shared.class_counts = class_map.classes, class_map.summed(shared.class_counts)
+        shared.window.remap_classes(class_map)
+        for member in self.members.values():
+            member.remap_classes(class_map)
 
     def run(self, examples: LabelledRows, scores: Floats, budget: float) -> tuple[int, bool, Longs]:
         """Stop at a review, at a drift, or when the terms need more room.

@@ -10,6 +10,7 @@ from stream_perc.core.jit import inline_subroutine, subroutine
 from stream_perc.core.kernel_types import Index, LabelledRows
 from stream_perc.core.state import Array, Stateful
 from stream_perc.features.running_scaler import MAX_VALUE, RunningScaler
+from stream_perc.learners.forgetting import ClassMap
 
 MAX_COLUMNS, MIN_FREQUENCY, CANDIDATES = 256, 0.01, 8192
 """A column is a number or level that MIN_FREQUENCY of the rows have, among the first CANDIDATES features."""
@@ -35,7 +36,10 @@ class WindowArrays(NamedTuple):
 
 
 class DenseWindow(Stateful):
-    """The choice of columns and their scale change only in `review`. Unused rows hold zeros."""
+    """The choice of columns and their scale change only in `review`, or as features are forgotten.
+
+    Unused rows hold zeros.
+    """
 
     schema = {
         "features": Array(np.int64, "columns", within=(0, CANDIDATES)),
@@ -70,8 +74,21 @@ class DenseWindow(Stateful):
         return np.arange(max(0, n_seen - min(most, WINDOW)), n_seen) & (WINDOW - 1)
 
     def keep(self, most: int) -> None:
-        kept = self.latest(most)
-        self.values, self.labels, self.n_seen[0] = self.values[kept], self.labels[kept], len(kept)
+        self._keep_rows(self.latest(most))
+
+    def forget_features(self, features: Longs) -> Longs:
+        """Returns the columns that go."""
+        columns = np.flatnonzero(np.isin(self.features, features))
+        if len(columns):
+            kept = np.delete(np.arange(self.width), columns)
+            self.features, self.centre, self.gain = self.features[kept], self.centre[kept], self.gain[kept]
+            self.values = self.values.take(kept, axis=1)
+            self.rebuild()
+        return columns
+
+    def remap_classes(self, class_map: ClassMap) -> None:
+        self.labels, rows = class_map.labels(self.labels), self.latest(WINDOW)
+        self._keep_rows(rows[self.labels[rows] >= 0])
 
     def review(self, scaler: RunningScaler) -> None:
         frequencies = scaler.frequencies(CANDIDATES)
@@ -83,6 +100,9 @@ class DenseWindow(Stateful):
             self.rebuild()
         centre, gain = scaler.centre_and_gain(len(frequencies))
         self.centre, self.gain = centre[self.features], gain[self.features]
+
+    def _keep_rows(self, rows: Longs) -> None:
+        self.values, self.labels, self.n_seen[0] = self.values[rows], self.labels[rows], len(rows)
 
     def _reserve(self, room: int) -> None:
         size = int(self.n_seen[0]) + room

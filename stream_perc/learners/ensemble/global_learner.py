@@ -12,6 +12,7 @@ from stream_perc.core.elementary import log, softmax
 from stream_perc.core.examples import STORED_COLUMNS, Examples
 from stream_perc.core.jit import noalloc_kernel
 from stream_perc.core.state import Array, Group, Part, Stateful
+from stream_perc.learners.forgetting import ClassMap
 from stream_perc.learners.linear.logistic import Logistic
 
 MAX_ROWS, MAX_ENTRIES = 512, 1 << 13
@@ -65,6 +66,12 @@ class GlobalLearner(Stateful):
         self.learner.ensure_classes(classes)
         self.class_counts = grown(self.class_counts, classes)[:classes]
         self.foreign = grown(self.foreign, classes)[:classes]
+
+    def remap_classes(self, class_map: ClassMap) -> None:
+        """A merged class is foreign if all its parts were."""
+        self.learner.remap_classes(class_map.mapping)
+        self.class_counts = class_map.summed(self.class_counts)
+        self.foreign = class_map.summed(self.foreign) & ~class_map.summed(~self.foreign)
 
     def learn(self, batch: Examples, own_counts: Floats) -> None:
         self.learner.run(batch)

@@ -11,14 +11,15 @@ from typing import Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
 
-from stream_perc.core.arrays import Floats, Ints
+from stream_perc.core.arrays import Floats, Ints, Longs
 from stream_perc.core.jit import inline_kernel
 from stream_perc.core.kernel_types import Index, LabelledRows, SparseVector
 from stream_perc.core.state import Array, Part, Stateful
 from stream_perc.features.running_scaler import RunningScaler
 from stream_perc.learners.ensemble.dense_window import DenseWindow
 from stream_perc.learners.ensemble.stacker import Prior
-from stream_perc.learners.ensemble.terms import TermIndex
+from stream_perc.learners.ensemble.terms import KeptTerms, TermIndex
+from stream_perc.learners.forgetting import ClassMap
 
 REVIEW_INTERVAL = 2048
 """The most labels between reviews."""
@@ -79,10 +80,19 @@ class MemberReview(NamedTuple):
     """Those that are registered earlier have had this review."""
 
 
+class Forgotten(NamedTuple):
+    """What the shared features have just lost."""
+
+    features: Longs
+    terms: KeptTerms
+    columns: Longs
+    """Their old places in the window, rising. The columns after them have closed up."""
+
+
 class EnsembleMember(Stateful, ABC):
     """Its schema may use the dimensions "classes" and "columns" (the window's, without the bias).
 
-    An array that uses one must have that size after every `add_classes` and `review`, even while the member
+    An array that uses one must have that size after every hook but `on_drift`, even while the member
     is disabled, or the saved model will not load. It is made with 2 classes and no columns.
     """
 
@@ -131,6 +141,14 @@ class EnsembleMember(Stateful, ABC):
 
     def add_classes(self) -> None:
         """`shared.classes` has risen, or the member is joining a saved model, which may have columns."""
+
+    @abstractmethod
+    def forget_features(self, forgotten: Forgotten) -> None:
+        """Drop what is kept by feature, term or column. It is called every few thousand rows."""
+
+    @abstractmethod
+    def remap_classes(self, class_map: ClassMap) -> None:
+        """Classes have been retired, merged or reordered, in `shared` already. Shrink the tables to fit."""
 
     def review(self, review: MemberReview) -> None:
         """Called before any row, then at most REVIEW_INTERVAL labels apart, even if the member is disabled.

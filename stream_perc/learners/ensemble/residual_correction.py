@@ -9,6 +9,7 @@ from stream_perc.core.elementary import log, softmax
 from stream_perc.core.jit import noalloc_kernel
 from stream_perc.core.state import Array, Group, Part, Stateful
 from stream_perc.learners.ensemble.stacker import Prior, Stacker, StackerArrays, detect_drift, stack
+from stream_perc.learners.forgetting import ClassMap
 
 
 class Residuals(NamedTuple):
@@ -50,6 +51,9 @@ class ResidualCorrection(Stateful):
 
     def add_classes(self, classes: int) -> None:
         self.residuals = Residuals(*(grown(values, classes)[:classes] for values in self.residuals))
+
+    def remap_classes(self, class_map: ClassMap) -> None:
+        self.residuals = Residuals(*map(class_map.commonest, self.residuals))
 
     def pre_drift_leads(self) -> bool:
         return bool(self.pre_drift_lead[0] > 0)

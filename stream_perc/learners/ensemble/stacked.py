@@ -4,7 +4,7 @@ from typing import NamedTuple, cast
 
 import numpy as np
 
-from stream_perc.core.arrays import Flags, Floats
+from stream_perc.core.arrays import Flags, Floats, Ints, Longs
 from stream_perc.core.examples import Examples
 from stream_perc.core.kernel_types import LabelledRows
 from stream_perc.core.state import Part, Size, Value, require
@@ -13,6 +13,7 @@ from stream_perc.learners.class_incremental import ClassIncrementalLearner
 from stream_perc.learners.ensemble.base_learners import COUNTED, BaseLearners
 from stream_perc.learners.ensemble.global_learner import GlobalLearner, RecentExamples
 from stream_perc.learners.ensemble.residual_correction import ResidualCorrection
+from stream_perc.learners.forgetting import ClassMap, without_features
 
 SLICE = 2048
 """The most rows in one call of the kernel. A review cuts it short, so scratch space for more is wasted."""
@@ -82,6 +83,20 @@ class StackedEnsemble(ClassIncrementalLearner):
 
     def member_mistakes(self) -> dict[str, int]:
         return dict(self.mistakes)
+
+    def forget_features(self, features: Longs) -> None:
+        self.recent.latest = without_features(self.recent.latest, features)
+        self.global_learner.learner.forget_features(features)
+        for model in filter(None, (self.current, self.pre_drift)):
+            model.forget_features(features)
+
+    def remap_classes(self, mapping: Ints) -> None:
+        class_map = ClassMap(mapping, self.current.shared.class_counts)
+        self.classes, self.recent.latest = class_map.classes, class_map.examples(self.recent.latest)
+        self.correction.remap_classes(class_map)
+        self.global_learner.remap_classes(class_map)
+        for model in filter(None, (self.current, self.pre_drift)):
+            model.remap_classes(class_map)
 
     def linear(self) -> Linear | None:
         if self.global_learner.foreign.any():

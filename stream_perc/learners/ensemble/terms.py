@@ -31,11 +31,31 @@ class TermArrays(NamedTuple):
     term_of: Ints
     """By hash slot, 0 if it has none."""
     slot_of: Ints
+    feature_of: Ints
+    """By term, the feature that it first came with."""
     size: Longs
     capacity: int
     row: SparseVector
+    row_features: Ints
+    """For each term of the current row, its feature."""
     row_counts: Floats
     """For each word of the current row, how many rows have had it."""
+
+
+class KeptTerms(NamedTuple):
+    """The terms that remain after others are dropped. They are numbered anew, in the same order."""
+
+    old_numbers: Longs
+    shared_from: int | None
+    """Where the shared terms begin, if they remain too."""
+
+    def of(self, table: Floats) -> Floats:
+        """A table by term, under the new numbers."""
+        kept = table.take(self.old_numbers[self.old_numbers < len(table)], axis=0)
+        if self.shared_from is None:
+            return kept
+        table[: len(kept)], table[len(kept) : self.shared_from] = kept, 0
+        return table
 
 
 class TermIndex(Stateful):
@@ -44,26 +64,58 @@ class TermIndex(Stateful):
     schema = {
         "size": Array(np.int64, 1, within=(BLANK + 1, SLOTS)),
         "slots": Array(np.int32, None, trim=True, within=(0, SLOTS), at="_slot_of"),
+        "features": Array(np.int32, None, trim=True, within=(-1, None), at="_feature_of"),
     }
 
     def __init__(self) -> None:
         self._term_of, self._slot_of = np.zeros(SLOTS, np.int32), np.zeros(0, np.int32)
-        self.size = np.full(1, BLANK + 1)
+        self._feature_of, self.size = np.zeros(0, np.int32), np.full(1, BLANK + 1)
 
     def rebuild(self) -> None:
+        self._cover(int(self.size[0]))
         terms = np.arange(BLANK + 1, self.size[0])
-        self._term_of[grown(self._slot_of, int(self.size[0]))[terms]] = terms
+        self._term_of[self._slot_of[terms]] = terms
 
     def arrays(self, classes: int, longest: int) -> TermArrays:
         needed, capacity = self._room(classes, longest)
-        self._slot_of = grown(self._slot_of, needed)
+        self._cover(needed)
         row = SparseVector.empty(TERMS_PER_FEATURE * longest + 1)
-        return TermArrays(self._term_of, self._slot_of, self.size, capacity, row, np.empty(longest))
+        index = self._term_of, self._slot_of, self._feature_of, self.size
+        return TermArrays(*index, capacity, row, np.empty_like(row.indices), np.empty(longest))
+
+    def forget_features(self, features: Longs, classes: int) -> KeptTerms:
+        """The shared terms are no one feature's. They stay only while the table may soon be full again."""
+        own = self._own(classes)
+        self._cover(int(self.size[0]))
+        kept = ~np.isin(self._feature_of[: min(self.size[0], own)], features)
+        kept[: BLANK + 1] = True
+        return KeptTerms(self._keep(np.flatnonzero(kept)), own if self.size[0] > own // 2 else None)
+
+    def change_capacity(self, classes: int, new_classes: int) -> KeptTerms:
+        """The number of classes sets where the shared terms begin. If that moves, they are dropped."""
+        own, new_own = self._own(classes), self._own(new_classes)
+        self._cover(int(self.size[0]))
+        kept = self._keep(np.arange(min(self.size[0], own, new_own)))
+        return KeptTerms(kept, own if own == new_own else None)
 
     def reserve(self, table: Floats, classes: int, longest: int = 0) -> Floats:
         """A member's table by term and class, with room for every term that `arrays` can give."""
         needed, capacity = self._room(classes, longest)
         return grown_table(table[:capacity], needed, classes)
+
+    def _cover(self, terms: int) -> None:
+        self._slot_of, self._feature_of = grown(self._slot_of, terms), grown(self._feature_of, terms)
+
+    def _keep(self, terms: Longs) -> Longs:
+        self._term_of[self._slot_of[BLANK + 1 : self.size[0]]] = 0
+        self._slot_of, self._feature_of = self._slot_of[terms], self._feature_of[terms]
+        self.size[0] = len(terms)
+        self.rebuild()
+        return terms
+
+    def _own(self, classes: int) -> int:
+        """The most terms that are not shared."""
+        return self._room(classes, 0)[1] * 3 // 4
 
     def _room(self, classes: int, longest: int) -> tuple[int, int]:
         """The terms to make room for, counting SPARE_TERMS and then the longest row; and the most ever."""
@@ -92,7 +144,7 @@ def expand_terms(
             for at in range(np.uint64(start), np.uint64(row.size[ALL])):
                 row.data[at] *= stretch
         if words + numbers * wide < scaled.size[ALL]:
-            _add_fields(row, scaled, raw, kinds, known, 0 if wide else numbers)
+            _add_fields(terms, scaled, raw, kinds, known, 0 if wide else numbers)
         if known:
             row.size[KNOWN] = row.size[ALL]
         if scaled.size[KNOWN] == scaled.size[ALL]:
@@ -133,10 +185,12 @@ def _add_bag(
     """Words, and the numbers of a wide row, by inverse document frequency. Returns their squared length."""
     start, row_counts, size = terms.row.size[ALL], terms.row_counts, np.uint64(0)
     feature, value = terms.row.indices[start:], terms.row.data[start:]
+    sources = terms.row_features[start:]
     for k in range(scaled.size[ALL]):
         j = np.uint32(max(scaled.indices[k], ~scaled.indices[k]))
         if (scaled.indices[k] >= 0) == known and (kinds[j] == WORD or (kinds[j] == NUMBER and wide)):
             feature[size], value[size] = _first_slot(j), scaled.data[k]
+            sources[size] = j
             row_counts[size] = scaler.table[j, COUNT]
             size += np.uint64(1)
     # The logarithms have a loop of their own, which is vectorised.
@@ -151,9 +205,10 @@ def _add_bag(
 
 @inline_subroutine
 def _add_fields(
-    row: SparseVector, scaled: SparseVector, raw: Floats, kinds: Bytes, known: bool, numbers: int
+    terms: TermArrays, scaled: SparseVector, raw: Floats, kinds: Bytes, known: bool, numbers: int
 ) -> None:
     """Levels, and the numbers if any are counted. Past 24 numbers, each weighs less."""
+    row, sources = terms.row, terms.row_features
     feature, value, end = row.indices, row.data, np.uint64(row.size[ALL])
     unit, one, two = min(1.0, math.sqrt(24 / max(numbers, 1))), np.uint64(1), np.uint64(2)
     for k in range(scaled.size[ALL]):
@@ -163,6 +218,7 @@ def _add_fields(
         place = _first_slot(j)
         if kinds[j] != NUMBER:
             feature[end], value[end] = place, z * LEVEL
+            sources[end] = j
             end += one
         elif numbers:
             feature[end], value[end] = place, z * SLOPE * unit
@@ -171,6 +227,7 @@ def _add_fields(
                 feature[end + two], value[end + two] = place + 128 + int(raw[k]) % SLOTS, CODE * unit
             else:
                 feature[end + two], value[end + two] = place + int(4 * z + 64), FINE_RANGE * unit
+            sources[end] = sources[end + one] = sources[end + two] = j
             end += one + two
     row.size[ALL] = end
 
@@ -184,7 +241,7 @@ def _first_slot(feature: Index) -> int:
 @inline_subroutine
 def _assign_numbers(terms: TermArrays, learned: bool) -> None:
     """Turn the row's slots into terms."""
-    term_of, slot_of, size, capacity, row, _ = terms
+    term_of, slot_of, feature_of, size, capacity, row, row_features, _ = terms
     own = capacity * 3 // 4
     full = size[0] + row.size[KNOWN] > own
     for k in range(1, row.size[ALL]):
@@ -195,7 +252,7 @@ def _assign_numbers(terms: TermArrays, learned: bool) -> None:
             row.indices[k] = own + s % (capacity - own)
         elif learned:
             row.indices[k] = term_of[s] = size[0]
-            slot_of[size[0]] = s
+            slot_of[size[0]], feature_of[size[0]] = s, row_features[k]
             size[0] += 1
         else:
             row.indices[k] = BLANK

@@ -2,11 +2,20 @@
 
 import numpy as np
 
-from stream_perc.core.arrays import Floats, Ints, Rows, grown
+from stream_perc.core.arrays import Floats, Ints, Longs, Rows, grown
 from stream_perc.core.examples import Examples
 from stream_perc.core.jit import kernel
 from stream_perc.core.state import Value
-from stream_perc.learners.linear.perceptron import Perceptron, StoredWeights, Weights, rival_of, score, update
+from stream_perc.learners.forgetting import ClassMap
+from stream_perc.learners.linear.perceptron import (
+    Perceptron,
+    StoredWeights,
+    Weights,
+    forget_rows,
+    rival_of,
+    score,
+    update,
+)
 
 
 @kernel
@@ -56,3 +65,11 @@ class Averaged(Perceptron):
 
     def adopt(self, columns: Floats) -> None:
         self.table, self._timed = Weights.by_class(columns), Weights.by_class(columns[:0])
+
+    def forget_features(self, features: Longs, into_bias: Longs) -> None:
+        super().forget_features(features, into_bias)
+        forget_rows(self._timed.array, features, into_bias)
+
+    def remap_classes(self, class_map: ClassMap) -> None:
+        super().remap_classes(class_map)
+        self._timed = self._timed.remapped(class_map)

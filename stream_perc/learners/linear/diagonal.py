@@ -5,14 +5,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stream_perc.core.arrays import Floats, trimmed
+from stream_perc.core.arrays import Floats, Ints, Longs, grown, trimmed
 from stream_perc.core.examples import Examples
-from stream_perc.core.jit import inline_subroutine
+from stream_perc.core.jit import inline_subroutine, noalloc_kernel
 from stream_perc.core.kernel_types import ALL, KNOWN, Index, LabelledRows, SparseVector
 from stream_perc.core.state import Array, Part, Size
 from stream_perc.features.running_scaler import MAX_DEVIATIONS, RunningScaler, ScalerArrays, standardise
 from stream_perc.learners.base import Linear
 from stream_perc.learners.class_incremental import ClassIncrementalLearner, grown_table
+from stream_perc.learners.forgetting import ClassMap, clear_rows
 
 WEIGHT, CERTAINTY = range(2)
 """What is kept for a feature and a class. The weight's variance is 1 - CERTAINTY, so a new row is zeros."""
@@ -33,13 +34,14 @@ class DiagonalLearner(ClassIncrementalLearner):
 
     schema = {
         "classes": Size("classes"),
+        "class_counts": Array(float, None, trim=True),
         "scaler": Part(),
         "weights": Array(float, None, None, 2, trim=True, at="table"),
     }
 
     def __init__(self, scaler: RunningScaler | None = None) -> None:
         self.scaler = scaler or RunningScaler()
-        self.table = np.zeros((1, 2, 2))
+        self.table, self.class_counts = np.zeros((1, 2, 2)), np.zeros(2)
 
     @abstractmethod
     def learn(self, arrays: DiagonalArrays, examples: LabelledRows, scores: Floats) -> None:
@@ -58,10 +60,21 @@ class DiagonalLearner(ClassIncrementalLearner):
     def step(self, batch: Examples) -> Floats:
         examples, scores = LabelledRows.of(batch), np.empty((batch.rows.size, self.classes))
         self.learn(self.arrays(examples), examples, scores)
+        self.class_counts = grown(self.class_counts, self.classes)
+        _count(self.class_counts, batch.labels)
         return scores
 
     def add_classes(self, classes: int) -> None:
         self.table = grown_table(self.table, 1, classes)
+
+    def forget_features(self, features: Longs) -> None:
+        self.scaler.forget_features(features)
+        clear_rows(self.table, features + 1)
+
+    def remap_classes(self, mapping: Ints) -> None:
+        class_map = ClassMap(mapping, self.class_counts)
+        self.classes, self.class_counts = class_map.classes, class_map.summed(self.class_counts)
+        self.table = remapped_table(self.table, class_map)
 
     def linear(self) -> Linear:
         weights = grown_table(trimmed(self.table), 1, self.classes)[:, : self.classes, WEIGHT]
@@ -74,6 +87,17 @@ class DiagonalLearner(ClassIncrementalLearner):
         weights = to_standard(rule, *self.scaler.centre_and_gain(len(rule.weights)))[: len(self.table)]
         self.table[:, :, WEIGHT] = 0
         self.table[: len(weights), : len(rule.bias), WEIGHT] = weights
+
+
+def remapped_table(table: Floats, class_map: ClassMap) -> Floats:
+    return grown_table(class_map.commonest(trimmed(table), axis=1), 1, class_map.classes)
+
+
+@noalloc_kernel
+def _count(class_counts: Floats, labels: Ints) -> None:
+    for label in labels:
+        if label >= 0:
+            class_counts[label] += 1
 
 
 def to_raw(weights: Floats, centre: Floats, gain: Floats) -> Linear:

@@ -10,11 +10,12 @@ from typing import Any, ClassVar, Unpack
 
 import numpy as np
 
-from stream_perc.core.arrays import Floats, Ints, Rows, grown, trimmed
+from stream_perc.core.arrays import Floats, Ints, Longs, Rows, grown, trimmed
 from stream_perc.core.elementary import best_but
 from stream_perc.core.examples import Examples
 from stream_perc.core.jit import inline_kernel, noalloc_kernel
 from stream_perc.core.state import Array, Field, FieldOptions, Sizes, Stateful, require
+from stream_perc.learners.forgetting import ClassMap, clear_rows
 
 
 @inline_kernel
@@ -78,6 +79,20 @@ def _run(weights: Floats, rows: Rows, labels: Ints, scores: Floats, rivals: Ints
         rivals[i] = step(weights, rows, i, labels[i], scores)
 
 
+def forget_rows(weights: Floats, features: Longs, into_bias: Longs) -> None:
+    for j in into_bias[into_bias < len(weights)]:
+        weights[0] += weights[j]
+    clear_rows(weights, features)
+
+
+def remapped_columns(weights: Floats, class_map: ClassMap) -> Floats:
+    """A column is a sum of updates, so merged classes add theirs, and the updates between them cancel."""
+    if weights.shape[1] == 1:
+        weights = np.hstack([0 - weights, weights])
+    new = class_map.summed(weights if class_map.has_rivals else weights[:0], axis=1)
+    return (new[:, 1:] - new[:, :1]) / 2 if class_map.classes == 2 else new
+
+
 class Weights:
     """A row of weights for each feature, which grows as features and classes arrive."""
 
@@ -106,6 +121,9 @@ class Weights:
     def used(self) -> Floats:
         """The array without its spare capacity."""
         return trimmed(self.array)[:, : self.classes]
+
+    def remapped(self, class_map: ClassMap) -> "Weights":
+        return Weights(remapped_columns(self.used(), class_map))
 
     def columns(self) -> Floats:
         """A column for each class."""
@@ -159,3 +177,10 @@ class Perceptron(Stateful):
 
     def adopt(self, columns: Floats) -> None:
         self.table = Weights.by_class(columns)
+
+    def forget_features(self, features: Longs, into_bias: Longs) -> None:
+        """Drop the weights of these scaled features, once those of `into_bias` are added to the bias."""
+        forget_rows(self.table.array, features, into_bias)
+
+    def remap_classes(self, class_map: ClassMap) -> None:
+        self.table = self.table.remapped(class_map)

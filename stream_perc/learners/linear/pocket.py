@@ -8,7 +8,16 @@ from stream_perc.core.arrays import Flags, Floats, Ints, Longs, Rows, grown
 from stream_perc.core.examples import Examples
 from stream_perc.core.jit import inline_kernel, kernel, noalloc_kernel
 from stream_perc.core.state import Array, Group, Named, require
-from stream_perc.learners.linear.perceptron import Perceptron, StoredWeights, Weights, rival_of, score, update
+from stream_perc.learners.forgetting import ClassMap
+from stream_perc.learners.linear.perceptron import (
+    Perceptron,
+    StoredWeights,
+    Weights,
+    forget_rows,
+    rival_of,
+    score,
+    update,
+)
 
 SAMPLE = 2048
 ENTRIES = 2**19
@@ -191,9 +200,26 @@ class Pocket(Perceptron):
 
     def adopt(self, columns: Floats) -> None:
         self.table, self._pocket = Weights.by_class(columns), Weights.by_class(columns)
-        self._find_changes()
-        _count_errors(self.table.array, self._sample, self._counts, np.empty((1, columns.shape[1])))
-        self._sample.pocket_wrong[:], self._counts[_POCKET_ERRORS] = self._sample.wrong, self._counts[_ERRORS]
+        self._judge_again()
+
+    def forget_features(self, features: Longs, into_bias: Longs) -> None:
+        super().forget_features(features, into_bias)
+        forget_rows(self._pocket.array, features, into_bias)
+        forgotten = np.isin(self._sample.indices, features, kind="table")
+        self._sample.indices[forgotten] = self._sample.data[forgotten] = 0
+        self._judge_again()
+
+    def remap_classes(self, class_map: ClassMap) -> None:
+        """The sample's remaining examples close up towards the newest. Their entries stay where they are."""
+        super().remap_classes(class_map)
+        self._pocket, sample, seen = self._pocket.remapped(class_map), self._sample, self._counts[_SEEN]
+        labels, slots = class_map.labels(sample.labels), np.arange(self._counts[_OLDEST], seen) % SAMPLE
+        kept = slots[labels[slots] >= 0]
+        self._counts[_OLDEST] = seen - len(kept)
+        sample.labels[:] = np.maximum(labels, 0)
+        for column in sample.indptr.reshape(SAMPLE, 2), sample.written, sample.labels:
+            column[slots[len(slots) - len(kept) :]] = column[kept]
+        self._judge_again()
 
     def rebuild(self) -> None:
         require(0 <= self._counts[_SEEN] - self._counts[_OLDEST] <= SAMPLE, "counts: do not fit the sample")
@@ -201,6 +227,17 @@ class Pocket(Perceptron):
         require(self._sample.labels.max() < self.table.classes, "sample: has too many classes")
         self.table.array = grown(self.table.array, self._sample.indices.max() + 1)
         self._find_changes()
+
+    def _judge_again(self) -> None:
+        """Count the errors of both weights on the sample, when any of the three has been changed."""
+        sample, counts, width = self._sample, self._counts, self._sample.indices.max() + 1
+        scratch = np.empty((1, self.table.classes))
+        for weights in self.table, self._pocket:
+            weights.array = grown(weights.array, width)
+        self._find_changes()
+        _count_errors(self._pocket.array, sample, counts, scratch)
+        sample.pocket_wrong[:], counts[_POCKET_ERRORS] = sample.wrong, counts[_ERRORS]
+        _count_errors(self.table.array, sample, counts, scratch)
 
     def _find_changes(self) -> None:
         width = max(len(self.table.array), len(self._pocket.array))

@@ -4,12 +4,13 @@ from typing import Protocol
 
 import numpy as np
 
-from stream_perc.core.arrays import Floats
+from stream_perc.core.arrays import Floats, Ints, Longs
 from stream_perc.core.buffers import ExampleBuffer
 from stream_perc.core.examples import Examples, Origins, StoredOrigins
 from stream_perc.core.state import Part, Value, require
 from stream_perc.features.fixed_scaler import FixedScaler
 from stream_perc.learners.base import Learner, Linear
+from stream_perc.learners.forgetting import ClassMap, without_features
 from stream_perc.learners.linear.perceptron import Perceptron
 from stream_perc.learners.linear.trace import UpdateTrace
 
@@ -61,6 +62,15 @@ class Scaled(Learner):
         last = self._step(batch)
         return np.concatenate([*parts, last]) if parts else last
 
+    def forget_features(self, features: Longs) -> None:
+        """A number that has long been missing has acted as a second bias, which the first takes over."""
+        self._forget(features, into_bias=self.scale.indicators(features))
+
+    def remap_classes(self, mapping: Ints) -> None:
+        class_map = ClassMap(mapping)
+        self.variant.remap_classes(class_map)
+        self._kept.held = class_map.examples(self._kept.held)
+
     def until_refit(self) -> int:
         """While it is warming up, the labels that it takes to reach the next fit."""
         return max(2, 1 << self._kept.size.bit_length()) - self._kept.size
@@ -76,6 +86,11 @@ class Scaled(Learner):
 
     def rebuild(self) -> None:
         require(self._kept.size < WARM_UP, "warm_up: has too many examples")
+
+    def _forget(self, features: Longs, into_bias: Longs) -> None:
+        self.variant.forget_features(np.concatenate([2 * features + 1, 2 * features + 2]), into_bias)
+        self.scale.forget_features(features)
+        self._kept.held = without_features(self._kept.held, features)
 
     def _refit(self, examples: Examples) -> None:
         self.scale.fit(examples)
@@ -114,6 +129,10 @@ class CertifiedPerceptron(Scaled):
     def __init__(self, scale: str, bias: bool, observer: UpdateObserver | None) -> None:
         super().__init__(Perceptron, scale, bias)
         self.observer, self._options = observer, (scale, bias)
+
+    def forget_features(self, features: Longs) -> None:
+        """The other weights stay the sum of the updates, as the certificate needs."""
+        self._forget(features, into_bias=features[:0])
 
     def detached(self) -> Scaled:
         """A copy that goes on alone, and passes nothing to the certificate."""

@@ -2,11 +2,20 @@
 
 import numpy as np
 
-from stream_perc.core.arrays import Floats, Ints, Rows, grown
+from stream_perc.core.arrays import Floats, Ints, Longs, Rows, grown, trimmed
 from stream_perc.core.examples import Examples
 from stream_perc.core.jit import inline_kernel, kernel, subroutine
 from stream_perc.core.state import Array, require
-from stream_perc.learners.linear.perceptron import Perceptron, StoredWeights, rival_of, score, update
+from stream_perc.learners.forgetting import ClassMap
+from stream_perc.learners.linear.perceptron import (
+    Perceptron,
+    StoredWeights,
+    forget_rows,
+    remapped_columns,
+    rival_of,
+    score,
+    update,
+)
 
 VOTERS = 32
 """Every voter scores every example, so their number is bounded."""
@@ -75,6 +84,10 @@ def _run(voters: Floats, votes: Floats, current: Floats, rows: Rows, labels: Int
             votes[VOTERS] += 1
 
 
+def _room(columns: int) -> int:
+    return BUDGET // (VOTERS * columns)
+
+
 class Voted(Perceptron):
     """Past weights vote, each as often as it survived an example (Freund and Schapire, 1999).
 
@@ -105,13 +118,27 @@ class Voted(Perceptron):
         scores, columns = np.empty((batch.size, batch.classes)), batch.classes if batch.classes > 2 else 1
         if self.voters.shape[1] < columns:
             self.voters, self.votes = np.zeros((0, columns, VOTERS)), np.zeros(VOTERS + 1)
-        room = BUDGET // (VOTERS * columns)
+        room = _room(columns)
         self.voters = grown(self.voters, min(len(batch.kinds), room))[:room]
         _run(self.voters, self.votes, self.table.covering(batch), batch.rows, batch.labels, scores)
         return scores
 
     def weights(self) -> Floats | None:
         return None
+
+    def forget_features(self, features: Longs, into_bias: Longs) -> None:
+        super().forget_features(features, into_bias)
+        forget_rows(self.voters, features, into_bias)
+
+    def remap_classes(self, class_map: ClassMap) -> None:
+        """Where fewer classes leave room for more features, the voters go on from the current weights."""
+        shared_from = _room(self.voters.shape[1])
+        super().remap_classes(class_map)
+        voters = remapped_columns(trimmed(self.voters), class_map)
+        current = self.table.used()[: _room(voters.shape[1])]
+        self.voters = grown(voters, len(current))
+        self.voters[shared_from : len(current)] = current[shared_from:, :, None]
+        self.votes *= class_map.has_rivals
 
     def rebuild(self) -> None:
         require(self.voters.shape[1] <= self.table.array.shape[1], "voters: has too many classes")

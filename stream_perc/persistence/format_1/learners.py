@@ -1,5 +1,9 @@
 """The learner that serves."""
 
+import numpy as np
+
+from stream_perc.core.arrays import Floats, grown
+from stream_perc.core.examples import NUMBER
 from stream_perc.core.state import State
 from stream_perc.persistence.format_1 import perceptrons
 from stream_perc.persistence.format_1.common import examples, named, renamed
@@ -23,7 +27,13 @@ def _learner(old: State, name: str) -> State:
         return perceptrons.scaled(old, name)
     if name == "kernel":
         old = old | {"tally": named("n_seen n_stored mean_square", old["tally"])}
-    return _ensemble(old) if name == "auto" else _with_scaler(old)
+        return _with_scaler(old)
+    return _ensemble(old) if name == "auto" else _diagonal(old)
+
+
+def _diagonal(old: State) -> State:
+    """It did not count its classes, so of two that merge the older is kept until it has."""
+    return _with_scaler(old) | {"class_counts": np.zeros(0)}
 
 
 def _with_scaler(old: State) -> State:
@@ -43,7 +53,7 @@ def _ensemble(old: State) -> State:
             "pre_drift_lead": recency["advantage"],
         },
         "recent": {"examples": examples(old["sample"])},
-        "global_learner": renamed(guide, class_counts="heard") | {"learner": _with_scaler(guide["learner"])},
+        "global_learner": renamed(guide, class_counts="heard") | {"learner": _diagonal(guide["learner"])},
         "mistakes": named("logistic additive", old["mistakes"]),
     } | named("n_seen reset_tokens pre_drift_labels", (old["seen"], old["savings"], old["tenure"]))
 
@@ -58,7 +68,7 @@ def _base_learners(old: State) -> State:
         "shared": {
             "class_counts": old["counts"],
             "scaler": logistic["scaler"],
-            "terms": {"size": terms["size"], "slots": terms["slot"]},
+            "terms": _terms(terms, logistic["scaler"]["table"]),
             "window": renamed(old["columns"], values="window", n_seen="seen"),
         },
         "members": {
@@ -73,6 +83,18 @@ def _base_learners(old: State) -> State:
         },
         "stacker": _stacker(old["stack"], _INPUTS),
     } | named("age next_review trial_start", (old["age"], old["due"], old["woken"]))
+
+
+def _terms(old: State, scales: Floats) -> State:
+    """A term's feature was not stored, but its slot tells. That of a number's whole value does not: -1."""
+    slots, count, kind = 1 << 20, scales[:, 2], scales[:, 3]
+    known, feature_of = np.flatnonzero(count), np.full(slots, -1, np.int32)
+    numbers = known[kind[known] == NUMBER]
+    for features, offset in [*((numbers, offset) for offset in range(1, 97)), (known, 0)]:
+        feature_of[((features * 2654435761 >> 12) + offset) % slots] = features
+    features = feature_of[grown(old["slot"], size := int(old["size"][0]))[:size] % slots]
+    features[:2] = 0
+    return {"size": old["size"], "slots": old["slot"], "features": features}
 
 
 def _stacker(old: State, inputs: str) -> State:

@@ -6,8 +6,10 @@ from stream_perc.core.arrays import Floats
 from stream_perc.core.jit import inline_subroutine
 from stream_perc.core.kernel_types import LabelledRows
 from stream_perc.core.state import Array
-from stream_perc.learners.ensemble.member import EnsembleMember, MemberRow, SharedFeatures
+from stream_perc.learners.ensemble.member import EnsembleMember, Forgotten, MemberRow, SharedFeatures
 from stream_perc.learners.ensemble.stacker import Prior
+from stream_perc.learners.forgetting import ClassMap
+from stream_perc.learners.linear.diagonal import remapped_table
 from stream_perc.learners.linear.logistic import logistic_step
 
 
@@ -32,6 +34,12 @@ class Additive(EnsembleMember):
 
     def add_classes(self) -> None:
         self.weights = self.shared.terms.reserve(self.weights, self.shared.classes)
+
+    def forget_features(self, forgotten: Forgotten) -> None:
+        self.weights = forgotten.terms.of(self.weights)
+
+    def remap_classes(self, class_map: ClassMap) -> None:
+        self.weights = remapped_table(self.weights, class_map)
 
     def on_drift(self) -> None:
         """Rare terms take long to learn again, so the weights are only halved, with their certainty."""

@@ -14,12 +14,14 @@ from stream_perc.learners.ensemble.dense_window import BLOCK
 from stream_perc.learners.ensemble.extra_tree import DEPTH, NEVER, NODE, Nodes, Tree, TreeScratch, grow
 from stream_perc.learners.ensemble.member import (
     EnsembleMember,
+    Forgotten,
     MemberBlock,
     MemberReview,
     MemberRow,
     SharedFeatures,
 )
 from stream_perc.learners.ensemble.stacker import Prior
+from stream_perc.learners.forgetting import ClassMap
 
 TREES, NODES, EXAMPLES = 16, 1024, 4096
 CELLS = 1 << 15
@@ -109,8 +111,14 @@ class Forest(EnsembleMember):
         if nodes * classes <= CELLS:
             self.counts: Floats = grown(self.counts, TREES, nodes, classes)
         else:
-            self._counts_and_nodes = np.zeros((TREES, 1 << (CELLS // classes).bit_length() - 1, classes))
-            self.regrow(TREES)
+            self._replant()
+
+    def forget_features(self, forgotten: Forgotten) -> None:
+        if len(forgotten.columns):
+            self._replant()
+
+    def remap_classes(self, class_map: ClassMap) -> None:
+        self._replant()
 
     def review(self, review: MemberReview) -> None:
         """Young trees date quickly, so more are regrown at first."""
@@ -142,6 +150,13 @@ class Forest(EnsembleMember):
         """Each column's share in the trees' gains."""
         gains: Floats = grown(self.gains, TREES, self.shared.window.width).sum(axis=0) + 1e-9
         return gains / math.fsum(gains)
+
+    def _replant(self) -> None:
+        """New trees, as large as the classes allow."""
+        classes = self.shared.classes
+        nodes = min(1 << (CELLS // classes).bit_length() - 1, NODES)
+        self._counts_and_nodes, self.gains = np.zeros((TREES, nodes, classes)), np.zeros((TREES, 0))
+        self.regrow(TREES)
 
     @property
     def _counts_and_nodes(self) -> Floats:

@@ -8,8 +8,15 @@ from stream_perc.core.jit import inline_subroutine, noalloc_kernel
 from stream_perc.core.kernel_types import LabelledRows
 from stream_perc.core.state import Array, require
 from stream_perc.learners.ensemble.dense_window import WindowArrays, scale_columns
-from stream_perc.learners.ensemble.member import EnsembleMember, MemberReview, MemberRow, SharedFeatures
+from stream_perc.learners.ensemble.member import (
+    EnsembleMember,
+    Forgotten,
+    MemberReview,
+    MemberRow,
+    SharedFeatures,
+)
 from stream_perc.learners.ensemble.stacker import Prior
+from stream_perc.learners.forgetting import ClassMap
 
 EXAMPLES = 4096
 MEAN, PRECISION, POOLED = range(3)
@@ -55,6 +62,13 @@ class GaussianNB(EnsembleMember):
             scores[0, c], scores[1, c] = -own / 2, -pooled / 2
 
     def add_classes(self) -> None:
+        self._refit()
+
+    def forget_features(self, forgotten: Forgotten) -> None:
+        if len(forgotten.columns):
+            self._refit()
+
+    def remap_classes(self, class_map: ClassMap) -> None:
         self._refit()
 
     def review(self, review: MemberReview) -> None:

@@ -7,9 +7,10 @@ from stream_perc.core.jit import inline_subroutine
 from stream_perc.core.kernel_types import LabelledRows, SparseVector
 from stream_perc.core.state import Array
 from stream_perc.learners.base import Linear
-from stream_perc.learners.ensemble.member import EnsembleMember, MemberRow, SharedFeatures
+from stream_perc.learners.ensemble.member import EnsembleMember, Forgotten, MemberRow, SharedFeatures
 from stream_perc.learners.ensemble.stacker import Prior
-from stream_perc.learners.linear.diagonal import add_bias
+from stream_perc.learners.forgetting import ClassMap, clear_rows
+from stream_perc.learners.linear.diagonal import add_bias, remapped_table
 from stream_perc.learners.linear.logistic import Logistic, logistic_step
 
 
@@ -44,6 +45,13 @@ class LogisticMember(EnsembleMember):
 
     def add_classes(self) -> None:
         self._learner.ensure_classes(self.shared.classes)
+
+    def forget_features(self, forgotten: Forgotten) -> None:
+        clear_rows(self._learner.table, forgotten.features + 1)
+
+    def remap_classes(self, class_map: ClassMap) -> None:
+        self._learner.table = remapped_table(self._learner.table, class_map)
+        self.rebuild()
 
     def on_drift(self) -> None:
         """Rare features take long to learn again, so the weights are only halved, with their certainty."""

@@ -5,14 +5,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stream_perc.core.arrays import Floats
+from stream_perc.core.arrays import Floats, grown, trimmed
 from stream_perc.core.elementary import log
-from stream_perc.core.jit import inline_subroutine
+from stream_perc.core.jit import inline_subroutine, noalloc_kernel
 from stream_perc.core.kernel_types import ALL, KNOWN, LabelledRows
 from stream_perc.core.state import Array
-from stream_perc.learners.ensemble.member import EnsembleMember, MemberRow, SharedFeatures
+from stream_perc.learners.class_incremental import grown_table
+from stream_perc.learners.ensemble.member import EnsembleMember, Forgotten, MemberRow, SharedFeatures
 from stream_perc.learners.ensemble.stacker import Prior
 from stream_perc.learners.ensemble.terms import BIAS, TERMS_PER_FEATURE
+from stream_perc.learners.forgetting import ClassMap
 
 COUNT, LOG_COUNT = range(2)
 """For a term and a class: its total, and the log of that over the smoothing. BIAS holds the class's sum."""
@@ -74,5 +76,37 @@ class MultinomialNB(EnsembleMember):
     def add_classes(self) -> None:
         self.counts = self.shared.terms.reserve(self.counts, self.shared.classes)
 
+    def forget_features(self, forgotten: Forgotten) -> None:
+        self.counts = forgotten.terms.of(self.counts)
+        self._recount()
+
+    def remap_classes(self, class_map: ClassMap) -> None:
+        merged = class_map.summed(trimmed(self.counts), axis=1)
+        _take_logs(merged)
+        self.counts = grown_table(merged, 1, class_map.classes)
+        self._recount()
+
     def on_drift(self) -> None:
         self.counts[:] = 0
+
+    def _recount(self) -> None:
+        self.counts = grown(self.counts, BIAS + 1)
+        _sum_classes(self.counts, self.shared.classes, int(self.shared.terms.size[0]))
+
+
+@noalloc_kernel
+def _take_logs(counts: Floats) -> None:
+    for j in range(len(counts)):
+        for c in range(counts.shape[1]):
+            counts[j, c, LOG_COUNT] = log(1 + counts[j, c, COUNT] * (1 / SMOOTHING))
+
+
+@noalloc_kernel
+def _sum_classes(counts: Floats, classes: int, n_terms: int) -> None:
+    for c in range(classes):
+        counts[BIAS, c, COUNT] = 0.0
+    for j in range(BIAS + 1, len(counts)):
+        for c in range(classes):
+            counts[BIAS, c, COUNT] += counts[j, c, COUNT]
+    for c in range(classes):
+        counts[BIAS, c, LOG_COUNT] = log(n_terms + counts[BIAS, c, COUNT] * (1 / SMOOTHING))

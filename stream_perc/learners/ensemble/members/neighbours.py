@@ -14,6 +14,7 @@ from stream_perc.learners.ensemble.dense_window import ABSENT, BLOCK, WINDOW, Wi
 from stream_perc.learners.ensemble.member import (
     REVIEW_INTERVAL,
     EnsembleMember,
+    Forgotten,
     MemberBlock,
     MemberReview,
     MemberRow,
@@ -21,6 +22,7 @@ from stream_perc.learners.ensemble.member import (
 )
 from stream_perc.learners.ensemble.members.forest import Forest
 from stream_perc.learners.ensemble.stacker import Prior
+from stream_perc.learners.forgetting import ClassMap
 
 Singles: TypeAlias = NDArray[np.float32]
 
@@ -114,6 +116,13 @@ class Neighbours(EnsembleMember):
     def add_classes(self) -> None:
         if self._arrays:
             self._arrays = self._arrays._replace(block_scores=np.empty((BLOCK, 2, self.shared.classes)))
+
+    def forget_features(self, forgotten: Forgotten) -> None:
+        if len(columns := forgotten.columns[forgotten.columns < len(self.weights)]):
+            self.weights, self._arrays = np.delete(self.weights, columns), None
+
+    def remap_classes(self, class_map: ClassMap) -> None:
+        self.size[0], self._arrays = min(self.size[0], self.shared.window.n_seen[0]), None
 
     def review(self, review: MemberReview) -> None:
         if not review.enabled:

@@ -12,8 +12,15 @@ from stream_perc.core.kernel_types import Index, LabelledRows
 from stream_perc.core.state import Array, require
 from stream_perc.learners.base import Linear
 from stream_perc.learners.ensemble.kalman import kalman_update
-from stream_perc.learners.ensemble.member import EnsembleMember, MemberReview, MemberRow, SharedFeatures
+from stream_perc.learners.ensemble.member import (
+    EnsembleMember,
+    Forgotten,
+    MemberReview,
+    MemberRow,
+    SharedFeatures,
+)
 from stream_perc.learners.ensemble.stacker import Prior
+from stream_perc.learners.forgetting import ClassMap
 from stream_perc.learners.linear.diagonal import to_raw, to_standard
 
 CELLS = 1 << 19
@@ -59,6 +66,10 @@ class Newton(EnsembleMember):
         "label_noise": Array(float, 1),
     }
 
+    mean: Floats
+    covariance: Floats
+    n_updates: Longs
+
     def __init__(self, shared: SharedFeatures) -> None:
         super().__init__(shared)
         self.on_drift()
@@ -78,6 +89,25 @@ class Newton(EnsembleMember):
         _step(arrays, row.dense, row.label, row.class_frequencies, scores, row.work[0])
 
     def add_classes(self) -> None:
+        self._resize()
+
+    def forget_features(self, forgotten: Forgotten) -> None:
+        if len(forgotten.columns):
+            kept = np.setdiff1d(np.arange(self.mean.shape[1]), forgotten.columns + 1)
+            self.mean = self.mean.take(kept, axis=1)
+            self.covariance = self.covariance.take(kept, axis=1).take(kept, axis=2)
+            self._resize()
+
+    def remap_classes(self, class_map: ClassMap) -> None:
+        """With two classes, before or after, the second holds all that is known of their difference."""
+        if len(self.mean) == 2:
+            self.covariance[0], self.n_updates[0] = self.covariance[1], self.n_updates[1]
+        self.mean, self.covariance = class_map.commonest(self.mean), class_map.commonest(self.covariance)
+        self.skipped_error = np.zeros(class_map.classes)
+        self.n_updates = class_map.commonest(self.n_updates)
+        if class_map.classes == 2:
+            self.mean, self.covariance[0], self.n_updates[0] = self.mean - self.mean[0], 0, 0
+        self.covariance[self.covariance[:, 0, 0] == 0] = np.eye(self.mean.shape[1])
         self._resize()
 
     def review(self, review: MemberReview) -> None:
