@@ -16,6 +16,7 @@ from stream_perc.decode.schemas import Schema
 from stream_perc.decode.tables import SparseTable, Table
 from stream_perc.errors import BadEvent
 from stream_perc.evaluation.baselines.baselines import Baselines
+from stream_perc.evaluation.label_warnings import LabelSource
 from stream_perc.features.label_validation import overflowing
 from stream_perc.model.model import Model, SliceResult
 from stream_perc.persistence import model_updates, snapshot
@@ -56,12 +57,13 @@ class Pipeline:
         baselines: str = "auto",
         schemas: Callable[[int], Schema | None] | None = None,
         finite: bool = False,
+        label_topic: str | None = None,
     ) -> None:
         self._model = model
         self._lock = threading.RLock()
         self._decoder = Decoder(model.settings.events, schemas)
         self._baselines = Baselines(baselines, model.settings, finite)
-        self._finite = finite
+        self._finite, self._label_source = finite, LabelSource(label_topic, finite)
         self._rejections: list[dict[str, Any]] = []
         self._top: tuple[int, list[dict[str, Any]]] = 0, []
 
@@ -130,6 +132,8 @@ class Pipeline:
     def report(self, ended: bool = False, fingerprint: bool = True) -> dict[str, Any]:
         with self._lock:
             own, baselines = self._model.report(ended), self._baselines.report()
+            if missing := self.missing_label():
+                own["warnings"].insert(0, missing)
             return own | {
                 "warnings": own["warnings"] + self._baselines.warnings(),
                 "rejections": list(self._rejections),
@@ -181,7 +185,7 @@ class Pipeline:
 
     def missing_label(self) -> str | None:
         with self._lock:
-            return self._model.missing_label()
+            return self._model.missing_label(self._label_source)
 
     def read(self, source: Sequence[object] | Table, first: int = 1) -> Events:
         """Events that were handed over directly, where one that cannot be read refuses them all."""

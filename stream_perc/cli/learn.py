@@ -2,6 +2,7 @@
 
 import contextlib
 import sys
+from collections.abc import Container
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -17,6 +18,7 @@ from stream_perc.files.event_file import EventFile
 from stream_perc.files.output import STDIO, check_no_overwrite, replacing
 from stream_perc.model.model import Model
 from stream_perc.persistence import snapshot
+from stream_perc.persistence.fixed_settings import with_remedy
 from stream_perc.pipeline import Pipeline
 from stream_perc.settings import ModelSettings
 
@@ -40,9 +42,15 @@ def learn(options: Options, path: Path) -> None:
         pipeline = Pipeline(
             _model(options, settings, saved), baselines=options.get("baselines", "auto"), finite=True
         )
+        known = pipeline.report(fingerprint=False)["per_class"] if saved else ()
         report = _FileLearner(pipeline, file, predictions).passes(passes)
-        if message := pipeline.missing_label():
+        if settings.default_label is None and (message := pipeline.missing_label()):
             raise UserError(message)
+        if saved:
+            report["warnings"] = [with_remedy(one, "learn without --model") for one in report["warnings"]]
+        report["warnings"] = file.warnings + report["warnings"]
+        if not settings.classes:
+            report["warnings"] += _stray_labels(report, known)
         if model_file:
             model_file.write(pipeline.snapshot())
     if options.get("json"):
@@ -89,8 +97,7 @@ class _FileLearner:
             if self._pipeline.end_pass():
                 break
         report = self._pipeline.report(ended=True)
-        warnings = [*self._file.warnings, *report["warnings"], *_stray_labels(report, done)]
-        return report | {"passes": done, "rejections": self._rejections, "warnings": warnings}
+        return report | {"passes": done, "rejections": self._rejections}
 
     def _pass(self, title: str, first: bool) -> None:
         rows = rejected = 0
@@ -120,10 +127,10 @@ class _FileLearner:
             self._rejections.append(events.origins.describe(i) | chunk.place(i) | rejections[i]._asdict())
 
 
-def _stray_labels(report: dict[str, Any], passes: int) -> list[str]:
-    """A class of one row, beside classes of many, is mostly a typing error or a row of totals."""
-    sizes = {name: one["support"] // passes for name, one in report["per_class"].items()}
-    strays = [name for name, size in sizes.items() if size == 1]
+def _stray_labels(report: dict[str, Any], known: Container[str]) -> list[str]:
+    """A new class of one row, beside classes of many, is mostly a typing error or a row of totals."""
+    sizes = {name: one["support"] // report["passes"] for name, one in report["per_class"].items()}
+    strays = [name for name, size in sizes.items() if size == 1 and name not in known]
     others = [size for size in sizes.values() if size > 1]
     if not strays or len(others) < 2 or min(others) < _LARGE_CLASS:
         return []

@@ -46,5 +46,5 @@ def opened(
     with EventFile(path, file_settings(options), settings.events, reread) as file:
         check_fields(file.events)
         labelled = not settings.freeze and settings.default_label is None
-        file.warnings += check_columns(file.columns, labelled)
+        file.warnings += check_columns(file.columns, labelled, saved="model" in options)
         yield file, dataclasses.replace(settings, events=file.events)

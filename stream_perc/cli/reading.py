@@ -39,7 +39,7 @@ def prefetched(items: Iterator[T]) -> Iterator[T]:
             made.get()
 
 
-def check_columns(columns: ColumnRoles | None, labelled: bool) -> list[str]:
+def check_columns(columns: ColumnRoles | None, labelled: bool, saved: bool = False) -> list[str]:
     """Refuse at once a table that lacks a column it needs, and warn of any others that it lacks."""
     if columns is None:
         return []
@@ -52,8 +52,12 @@ def check_columns(columns: ColumnRoles | None, labelled: bool) -> list[str]:
     }
     for option, fields in needed.items():
         for field in fields:
-            if not columns.has(field):
+            if columns.has(field):
+                continue
+            if not saved:
                 raise UserError(f"no column is named {field!r}; give --{option} one of: {columns.listed()}")
+            other = ", or give --freeze to predict without labels" if option == "label" else ""
+            raise UserError(f"no column is named {field!r}, the saved model's --{option}; rename one{other}")
     others = {"ignore": events.ignore, "copy": events.copy, "categorical": events.categorical}
     return [
         f"No column is named {field!r}, so --{option} does nothing for it."

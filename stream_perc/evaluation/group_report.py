@@ -55,7 +55,7 @@ def group_report(reports: Mapping[int, Report], updates: Iterable[ModelUpdate]) 
         "partitions": {str(partition): report["certificate"] for partition, report in reports.items()},
         "suspects": merged(part.get("suspects", ()) for part in parts),  # release 0.2.0 sends none
         "fields": {name: reading for part in parts for name, reading in part["fields"].items()},
-        "warnings": list(dict.fromkeys(warning for part in parts for warning in part["warnings"]))[:_LISTED],
+        "warnings": _warnings(reports)[:_LISTED],
         "rejections": [rejection for part in parts for rejection in part["rejections"]][-_LISTED:],
         "fingerprint": digest({str(number): report["fingerprint"] for number, report in reports.items()}),
     }
@@ -112,6 +112,18 @@ def _certificate(reports: Mapping[int, Report], updates: Iterable[ModelUpdate]) 
         return whole
     proof = no_classifier_fits(len(whole["witness"]), all(update.bias for update in updates))
     return whole | {"verdict": "noisy", "explanation": f"{proof}, {source}.", "advice": advice}
+
+
+def _warnings(reports: Mapping[int, Report]) -> list[str]:
+    """A warning and its counts are of one partition's records, and may be false of the others'."""
+    partitions = defaultdict(list)
+    for number in sorted(reports):
+        for warning in reports[number]["warnings"]:
+            partitions[warning].append(str(number))
+    return [
+        f"Partition{'s' * (len(numbers) > 1)} {', '.join(numbers)}: {warning}"
+        for warning, numbers in partitions.items()
+    ]
 
 
 def _of_class(name: Any, parts: Sequence[Report]) -> Report:

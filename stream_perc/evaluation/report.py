@@ -10,18 +10,15 @@ import numpy as np
 from stream_perc.certificate.bound_monitor import BoundMonitor
 from stream_perc.core.state import Part, Stateful, Value
 from stream_perc.decode.events import Rejection
+from stream_perc.evaluation.label_warnings import LabelSource, doubtful_classes, no_label, no_positive
 from stream_perc.evaluation.prequential import PrequentialMetrics, ratio
 from stream_perc.evaluation.suspects.suspects import Suspects
-from stream_perc.features.classes import Classes, identity, text_of
+from stream_perc.features.classes import Classes, text_of
 from stream_perc.features.vocabulary import Vocabulary
 from stream_perc.join.label_join import LabelJoin
 from stream_perc.learners.export import heaviest
 from stream_perc.learners.serving import Serving
 from stream_perc.settings import ModelSettings
-
-_FIELDS_LISTED = 30
-_MANY_CLASSES = 20
-_MISSING_MARKERS = {"na", "n/a", "#n/a", "<na>", "nan", "null", "?", "\\n"}
 
 
 @dataclass
@@ -48,6 +45,7 @@ class Reporter(Stateful):
     _with_label: int = 0
     _skipped: int = 0
     suspects: Suspects = field(default_factory=Suspects)
+    _after_first_pass: list[str | None] | None = None
     _rejected: dict[str, int] = field(default_factory=dict)
     _earlier_mistakes: dict[str, int] = field(default_factory=dict)
     """Those of the ensemble's members before these counts began."""
@@ -73,13 +71,8 @@ class Reporter(Stateful):
         mistakes = {name: count - self._earlier_mistakes.get(name, 0) for name, count in members.items()}
         mistakes |= {"perceptron": metrics.perceptron_mistakes, self._settings.learner: metrics.mistakes}
         warnings = [
-            self.missing_label(),
-            self._mostly_rejected(),
-            self._doubtful_classes(version),
-            *self._vocabulary.profile().warnings(),
-            *self._join.warnings(),
+            *self._input_warnings(version, ended),
             *self._monitor.warnings(),
-            self._missing_positive(version, ended),
         ]
         return {
             "events": self.events,
@@ -109,37 +102,24 @@ class Reporter(Stateful):
         spreads = self._serving.perceptron.scale.spreads(self._vocabulary.size)
         return heaviest(self._serving.linear()[1], spreads, self._classes, self._vocabulary)
 
-    def missing_label(self) -> str | None:
+    def missing_label(self, version: int, source: LabelSource) -> str | None:
         if self._with_label or self._settings.freeze or not self.events:
             return None
-        fields = list(map(repr, self._vocabulary.profile().fields()))
-        listed = ", ".join(fields[:_FIELDS_LISTED]) + (", …" if len(fields) > _FIELDS_LISTED else "")
-        return (
-            f"No event has the label field {self._settings.events.label!r}: name the right one with --label. "
-            f"The fields are: {listed or 'none'}."
-        )
+        fields = self._vocabulary.profile().fields()
+        return no_label(self._settings, source, fields, self._rejected.get("label", 0), trained=version > 0)
 
-    def _missing_positive(self, version: int, ended: bool) -> str | None:
-        positive = self._settings.positive
-        if positive is None or self._classes.find(positive) is not None or version < (1 if ended else 1000):
-            return None
-        return f"None of {version:,} labels is {positive!r}: check the spelling of --positive."
+    def end_first_pass(self, version: int) -> None:
+        """Later passes would count each record again, and find each id repeated."""
+        self._after_first_pass = self._input_warnings(version, ended=True)
 
-    def _doubtful_classes(self, version: int) -> str | None:
-        names = self._classes.names
-        if self._settings.classes:
-            return None
-        if len(names) >= _MANY_CLASSES and 2 * len(names) > version:
-            count = f"{version:,} labels make {len(names):,} classes"
-            return f"{count}: is {self._settings.events.label!r} a quantity or an id, rather than a class?"
-        if markers := [
-            name for name in names if isinstance(name, str) and identity(name) in _MISSING_MARKERS
-        ]:
-            advice = "leave it empty, or name the true --classes"
-            return (
-                f"The label {markers[0]!r} is learned as a class. If it stands for a missing one, {advice}."
-            )
-        return None
+    def _input_warnings(self, version: int, ended: bool) -> list[str | None]:
+        return self._after_first_pass or [
+            self._mostly_rejected(),
+            doubtful_classes(self._settings, self._classes, version),
+            no_positive(self._settings, self._classes, version, ended),
+            *self._vocabulary.profile().warnings(),
+            *self._join.warnings(),
+        ]
 
     def _mostly_rejected(self) -> str | None:
         if (total := sum(self._rejected.values())) <= self.events:

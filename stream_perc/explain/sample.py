@@ -12,6 +12,7 @@ from stream_perc.core.examples import Examples, Origins
 from stream_perc.decode.decoder import Decoder
 from stream_perc.decode.parts import Source
 from stream_perc.errors import UserError
+from stream_perc.evaluation.label_warnings import LabelSource
 from stream_perc.features.classes import text_of
 from stream_perc.learners.base import Linear
 from stream_perc.learners.export import fitted
@@ -84,7 +85,9 @@ def read(sources: Iterable[Source], settings: ModelSettings) -> FileSample:
     if model.classes.size < 2:
         names = model.classes.names
         seen = f"every label is {text_of(names[0])!r}" if model.version else "no event met a label"
-        raise UserError(model.missing_label() or f"explain needs two classes or more, but {seen}")
+        raise UserError(
+            model.missing_label(LabelSource(finite=True)) or f"explain needs two classes or more, but {seen}"
+        )
     raw = reservoir.trimmed()._replace(classes=model.classes.size, kinds=model.features.vocabulary.kinds)
     scaled, shrink, _ = model.scaler.apply(raw._replace(labels=np.full_like(raw.labels, -1)))
     if not raw.rows.data.any():

@@ -34,7 +34,7 @@ _MIN_EVENTS = 20
 _REVEALS_LABEL = "is a likely leak: whether it is present gives the label away. If so, use {}."
 _ONLY_LABELLED = "is a likely leak: only labelled events carry it. If so, use {}."
 _ID = "looks like an id, so values that do not repeat are left out. Use {} to confirm it."
-_TIMES = "holds times, which are left out. Use {} or --time to confirm it."
+_TIMES = "holds times, which are left out. Use {} to confirm it."
 _COUNTER = "rises by 1 with every event. If it only numbers them, use {}."
 
 
@@ -66,11 +66,12 @@ class FieldProfile:
 
     def warnings(self) -> list[str]:
         counters = self._has(NOT_EPOCH) & ~self._has(NOT_COUNTER) & (self.stats["numbers"] >= 5 * _MIN_EVENTS)
+        times = _TIMES if self.settings.time else _TIMES.replace("{}", "{} or --time")
         findings = [
             (self._reveals_label(), _REVEALS_LABEL),
             (self._only_labelled(), _ONLY_LABELLED),
             (self._ids(), _ID),
-            (self._timestamps() | self._has(DATES), _TIMES),
+            (self._timestamps() | self._has(DATES), times),
             (counters, _COUNTER),
         ]
         warnings = [

@@ -178,8 +178,10 @@ class Vocabulary(Stateful):
         return Rows(rows.indptr, kept(rows.indices[:used]), kept(rows.data[:used]))
 
     def begin_pass(self) -> None:
-        """The same events are about to come again, which does not make their ids levels that repeat."""
-        self._seen_once[:] = 0
+        """The same events are about to come again, which neither repeats an id nor bears out a leak."""
+        self._seen_once[:] = self._label_counts[:] = 0
+        for name in ("labelled", "unlabelled", "vote_lead"):
+            self._stats[name] = 0
 
     def add(self, names: Sequence[str], kinds: Bytes) -> Ints:
         """Each feature's number. Unknown ones are numbered as far as the cap allows, and are otherwise -1."""

@@ -9,29 +9,35 @@ def late_label_warnings(
     counts: Mapping[str, int], settings: ModelSettings, one_label: bool, has_time: bool
 ) -> Iterator[str]:
     joined, labels = counts["joined"], counts["labels"]
+    timed, learned = settings.label_wait is not None, "scored" if settings.freeze else "learned"
     if one_label and settings.default_label is None and 3 <= labels <= (counts["waited"] - joined) // 2:
+        options = "--default-label" if timed else "--label-wait and --default-label"
         yield (
-            f"All {labels:,} labels so far are the same and most events have none, so the model sees one "
-            "class. If no label means the other class, give --label-wait and --default-label."
+            f"All {labels:,} labels so far are the same, and most events have none. Another class may be "
+            f"rare or slow to come; but if it is never labelled, give {options}."
         )
-    if settings.label_wait is not None and counts["waited"] and not has_time:
-        yield "No event has a time, so no --label-wait ends and nothing is learned. Give --time."
+    if timed and counts["waited"] and not has_time:
+        field = settings.events.time
+        remedy = "Give --time" if field is None else f"Check that --time {field} names the events' time"
+        yield f"No event has a time, so no wait ends and nothing is {learned}. {remedy}."
     if counts["dropped"]:
         yield (
-            f"{counts['dropped']:,} events were dropped unlearned, since more than {settings.max_waiting:,} "
-            f"events or {settings.max_waiting_bytes:,} bytes were waiting for a label. Raise --max-waiting "
-            "and --max-waiting-bytes, or set a shorter --label-wait."
+            f"{counts['dropped']:,} events were dropped and will not be {learned}, since too many were "
+            "waiting for a label. If this count still rises, raise --max-waiting "
+            f"(now {settings.max_waiting:,}) and --max-waiting-bytes ({settings.max_waiting_bytes:,}), "
+            f"or {'shorten' if timed else 'give'} --label-wait."
         )
     if counts["unmatched"] >= max(joined, 10):
         yield (
-            f"{counts['unmatched']:,} late labels have met no event, and {joined:,} have met one. Check that "
-            "--id names the same fields, spelled alike, in events and in labels."
+            f"{counts['unmatched']:,} late labels have met no event, and {joined:,} have met one. Unless "
+            "their events came before the start, are yet to come or had labels of their own, check that --id "
+            "names the same fields, spelled alike, in events and in labels."
         )
     if counts["changed"] > counts["dropped"] and 20 * counts["changed"] >= joined:
-        remedy = "Give --label-wait" if settings.label_wait is None else "Lengthen --label-wait"
+        remedy = "Lengthen --label-wait" if timed else "Give --label-wait"
         yield (
-            f"{counts['changed']:,} labels came or changed too late to be learned. {remedy}, so that each "
-            "event is learned with its last label."
+            f"{counts['changed']:,} labels came or changed too late to be {learned}. {remedy}, so that each "
+            f"event is {learned} with its last label."
         )
     if joined and 10 * counts["superseded"] >= counts["waited"]:
         yield (

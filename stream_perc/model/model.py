@@ -15,6 +15,7 @@ from stream_perc.core.packing import digest
 from stream_perc.core.records import NO_TIME
 from stream_perc.core.state import Part, State, Stateful, Value
 from stream_perc.decode.events import EVENT, SKIPPED, Events, Rejection
+from stream_perc.evaluation.label_warnings import LabelSource
 from stream_perc.evaluation.report import Reporter
 from stream_perc.features.classes import Classes
 from stream_perc.features.fixed_scaler import FixedScaler
@@ -145,8 +146,8 @@ class Model(Stateful):
     def top_features(self) -> list[dict[str, Any]]:
         return self._reporter.top_features()
 
-    def missing_label(self) -> str | None:
-        return self._reporter.missing_label()
+    def missing_label(self, source: LabelSource) -> str | None:
+        return self._reporter.missing_label(self.version, source)
 
     def export(self) -> dict[str, Any]:
         return export(*self._serving.linear(), self.classes, self._vocabulary)
@@ -176,6 +177,8 @@ class Model(Stateful):
         self._monitor.start_over()
 
     def begin_pass(self) -> None:
+        if self._passes == 1:
+            self._reporter.end_first_pass(self.version)
         if self._passes:
             self._vocabulary.begin_pass()
         self._passes += 1

@@ -1,8 +1,7 @@
 """The model as bytes, for a file or the state topic."""
 
 import struct
-from dataclasses import asdict, replace
-from typing import Any
+from dataclasses import replace
 
 import msgspec
 import xxhash
@@ -13,6 +12,7 @@ from stream_perc.core.state import SchemaError
 from stream_perc.errors import UserError
 from stream_perc.model.model import Model
 from stream_perc.persistence import format_1
+from stream_perc.persistence.fixed_settings import refused_changes
 from stream_perc.settings import ModelSettings
 
 FORMAT = 2
@@ -20,10 +20,6 @@ FORMAT = 2
 _MAGIC = b"\x89PERC\r\n\x1a"
 _HEAD = struct.Struct("<8s16s")
 """The magic, and a checksum of all that follows: a line of JSON that describes the model, then its state."""
-
-_BELIEFS = {"expect_margin", "reference"}
-_FREE = {"classes", "copy", "freeze", "max_waiting", "max_waiting_bytes", "threshold", *_BELIEFS}
-"""Settings that can change without changing what the stored model means."""
 
 
 class DamagedSnapshot(UserError):
@@ -63,8 +59,8 @@ def stored_settings(data: bytes | bytearray) -> ModelSettings:
 
 
 def check_settings(stored: ModelSettings, given: ModelSettings) -> None:
-    if differences := _differences(stored, given):
-        raise SettingsDiffer(f"the stored model was made with {'; '.join(differences)}")
+    if changes := refused_changes(stored, given):
+        raise SettingsDiffer(f"the stored model was made {'; and '.join(changes)}")
 
 
 def _open(data: bytes | bytearray) -> tuple[ModelSettings, int, memoryview]:
@@ -82,27 +78,3 @@ def _open(data: bytes | bytearray) -> tuple[ModelSettings, int, memoryview]:
         )
     settings = msgspec.convert(description["settings"], ModelSettings)
     return replace(settings, freeze=False), version, body[length:]
-
-
-def _differences(stored: ModelSettings, given: ModelSettings) -> list[str]:
-    before, now = _flat(stored), _flat(given)
-    free = _FREE | {"scale"} if any(now[name] is not None for name in _BELIEFS) else _FREE
-    changed = (name for name in before if name not in free and before[name] != now[name])
-    return [f"{_option(name, before[name])}, not {_option(name, now[name])}" for name in changed]
-
-
-def _flat(settings: ModelSettings) -> dict[str, Any]:
-    options = asdict(settings)
-    options |= options.pop("events")
-    return options | {name: sorted(set(options[name])) for name in ("ignore", "categorical")}
-
-
-def _option(name: str, value: Any) -> str:
-    option = "--" + name.replace("_", "-")
-    if name == "bias":
-        return "a bias" if value else "--no-bias"
-    if value in (None, (), []):
-        return f"no {option}"
-    if name == "label_wait":
-        return f"{option} {value / 1000:g}s"
-    return f"{option} {','.join(value) if isinstance(value, tuple | list) else value}"

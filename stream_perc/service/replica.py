@@ -62,7 +62,10 @@ class Replica:
 
 
 def new_pipeline(context: Context, model: Model) -> Pipeline:
-    return Pipeline(model, baselines=context.settings.baselines, schemas=context.schemas)
+    settings = context.settings
+    return Pipeline(
+        model, baselines=settings.baselines, schemas=context.schemas, label_topic=settings.label_topic
+    )
 
 
 def load_model(

@@ -10,6 +10,7 @@ from typing import Any
 
 from stream_perc.decode.schemas import Schemas
 from stream_perc.kafka.interface import Broker, BrokerError, GroupMember, Offset, Offsets, Partition
+from stream_perc.persistence.fixed_settings import with_remedy
 from stream_perc.pipeline import warm
 from stream_perc.service.appender import Appender
 from stream_perc.service.context import Context
@@ -89,7 +90,7 @@ class Service:
         replica = self._replica()
         of_group = self._group_reporter.report(replica.position.generation) if self._group_reporter else None
         report = of_group or replica.pipeline.report(fingerprint=fingerprint)
-        warnings = report["warnings"] + self._context.metrics.warnings()
+        warnings = [*map(self._with_remedy, report["warnings"]), *self._context.metrics.warnings()]
         return report | {"warnings": warnings, "service": self.status()}
 
     def predict(self, values: Sequence[object]) -> list[bytes]:
@@ -133,6 +134,9 @@ class Service:
             "throttled_seconds": self._context.broker.throttle.seconds,
             **self._context.metrics.report(),
         }
+
+    def _with_remedy(self, warning: str) -> str:
+        return with_remedy(warning, self._context.settings.reset_advice)
 
     def _problem(self) -> str | None:
         """One line on what the service waits for. A source of schemas may wait for its registry."""
@@ -240,7 +244,7 @@ class Service:
         while not self._threads.stopping.wait(_MONITOR_SECONDS):
             with contextlib.suppress(ServiceUnavailable):
                 if message := self._replica().pipeline.missing_label():
-                    logger.warning("%s", message)
+                    logger.warning("%s", self._with_remedy(message))
                     return
 
     def _shut_down(self) -> None:

@@ -175,3 +175,29 @@ def test_the_report_keeps_hostile_text_as_text(learn):
     result = learn("file")
     assert "[bold red]\\x1b[2J:smile:\\n[/x]" in result.out
     assert "\x1b" not in result.out + result.err
+
+
+def test_advice_under_a_saved_model_can_be_followed(learn, events):
+    assert learn("events.jsonl", "--save", "model").status == 0
+    write_lines("bare", [{"x": 1}])
+    Path("bare.csv").write_text("x,y\n1,2\n")
+    for name in ("bare", "bare.csv"):
+        assert "give --freeze" in learn(name, "--model", "model").refusal
+        assert learn(name, "--model", "model", "--freeze").status == 0
+    write_lines("numbered", [event | {"row": i} for i, event in enumerate(events)])
+    (warning,) = learn("numbered", "--model", "model", "--json").json["warnings"]
+    assert warning.endswith("A stored model refuses a change to --ignore: learn without --model.")
+
+
+def test_a_class_of_one_row_is_no_slip_if_it_is_named_or_known(learn, events):
+    write_lines("file", [*events, {"x": 1, "label": "level"}])
+    assert learn("file", "--classes", "up,down,level", "--json").json["warnings"] == []
+    assert learn("file", "--save", "model", "--json").json["warnings"]
+    assert learn("file", "--model", "model", "--json").json["warnings"] == []
+
+
+def test_a_file_in_which_every_event_gets_the_default_label_is_learned(learn):
+    write_lines("file", [{"x": i % 3, "t": 1_800_000_000 + i} for i in range(20)])
+    report = learn("file", "--time", "t", "--label-wait", "5s", "--default-label", "no", "--json").json
+    assert report["labelled"] == 15
+    assert "each event is labelled 'no'" in report["warnings"][0]

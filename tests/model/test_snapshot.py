@@ -79,8 +79,8 @@ def test_a_newer_format_is_refused_with_the_way_out(saved, monkeypatch):
     [
         ({"scale": "none"}, "--scale standard, not --scale none"),
         ({"events": EventSettings(label="class")}, "--label label, not --label class"),
-        ({"bias": False}, "a bias, not --no-bias"),
-        ({"positive": "c1"}, "no --positive, not --positive c1"),
+        ({"bias": False}, "made without --no-bias, but --no-bias is now given$"),
+        ({"positive": "c1"}, "made without --positive, but --positive c1 is now given$"),
     ],
 )
 def test_settings_that_would_change_its_meaning_are_named(saved, change, named):

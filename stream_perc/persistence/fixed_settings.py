@@ -1,0 +1,59 @@
+"""The settings that a stored model must keep, and how to tell a user so."""
+
+import re
+import shlex
+from dataclasses import asdict
+from typing import Any
+
+from stream_perc.settings import ModelSettings
+
+_BELIEFS = {"expect_margin", "reference"}
+_FREE = {"classes", "copy", "freeze", "max_waiting", "max_waiting_bytes", "threshold", *_BELIEFS}
+"""Settings that can change without changing what the stored model means."""
+_UNITS = {"d": 86_400_000, "h": 3_600_000, "m": 60_000, "s": 1000, "ms": 1}
+
+
+def refused_changes(stored: ModelSettings, given: ModelSettings) -> list[str]:
+    """Each completes "the stored model was made"."""
+    before, now = _flat(stored), _flat(given)
+    free = _FREE | {"scale"} if any(now[name] is not None for name in _BELIEFS) else _FREE
+    changed = (name for name in before if name not in free and before[name] != now[name])
+    return [_change(name, before[name], now[name]) for name in changed]
+
+
+def with_remedy(warning: str, remedy: str) -> str:
+    """A warning about a stored model, which says what to do if it names options that the model fixes."""
+    fixed = {_option(name) for name in _flat(ModelSettings()).keys() - _FREE}
+    named = [option for option in dict.fromkeys(re.findall(r"--[a-z-]+", warning)) if option in fixed]
+    return (
+        f"{warning} A stored model refuses a change to {' or '.join(named)}: {remedy}." if named else warning
+    )
+
+
+def _flat(settings: ModelSettings) -> dict[str, Any]:
+    options = asdict(settings)
+    options |= options.pop("events")
+    options["no_bias"] = None if options.pop("bias") else True
+    return options | {name: sorted(set(options[name])) for name in ("ignore", "categorical")}
+
+
+def _change(name: str, before: Any, now: Any) -> str:
+    if before in (None, (), []):
+        return f"without {_option(name)}, but {_as_typed(name, now)} is now given"
+    if now in (None, (), []):
+        return f"with {_as_typed(name, before)}, which is now left out"
+    return f"with {_as_typed(name, before)}, not {_as_typed(name, now)}"
+
+
+def _option(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+def _as_typed(name: str, value: Any) -> str:
+    if value is True:
+        return _option(name)
+    if name == "label_wait":
+        value = next(f"{value // size}{unit}" for unit, size in _UNITS.items() if value % size == 0)
+    return (
+        f"{_option(name)} {shlex.quote(','.join(value) if isinstance(value, tuple | list) else str(value))}"
+    )
