@@ -90,10 +90,11 @@ def test_mistakes_that_chance_explains_are_not_suspects(learner, slope, offset):
     assert suspects_in(by_chance(3, 12_000, slope, offset), learner) == []
 
 
-def test_a_rare_class_that_sometimes_looks_ordinary_is_not_suspect():
+@pytest.mark.parametrize(("limit", "ordinary"), [(2.2, 0.004), (1.8, 0.05)])
+def test_a_class_that_is_rare_or_mostly_looks_ordinary_is_not_suspect(limit, ordinary):
     rng = np.random.default_rng(4)
     points = rng.normal(size=(20_000, 3))
-    labels = (points[:, 0] > 2.5) | (rng.random(len(points)) < 0.003)
+    labels = (points[:, 0] > limit) | (rng.random(len(points)) < ordinary)
     assert suspects_in(as_events(points, labels.astype(int)), "auto") == []
 
 

@@ -22,7 +22,7 @@ NEIGHBOURS = 32
 _RUN, _USUAL = 3, 1 / 3
 """A run is 3 mistakes above twice the risks, each up to a third, as a model in a drift doubts itself."""
 _RARE, _FEWEST = 10, 20
-"""A class is rare with under a tenth of an even share, or under 20 labels. All of its labels are unlikely."""
+"""A class is rare with under a tenth of an even share, or under 20 labels."""
 _LEAST_RISK, _MOST_RISK = 2.0**-24, 2.0**-4
 """A prediction's risk is its own probability of being wrong. It is confident below about 6%."""
 _BANDS = 80
@@ -42,6 +42,8 @@ MISTAKE = np.dtype([("number", "i8"), ("label", "i8"), ("likely", "i8"), ("risk"
 
 class _Arrays(NamedTuple):
     by_class: Floats
+    hits: Floats
+    """Labels, and those that were the likeliest class."""
     predictions: Floats
     observed: Floats
     expected: Floats
@@ -57,6 +59,7 @@ class _Arrays(NamedTuple):
 class ConfidentMistakes(Stateful):
     schema = {
         "by_class": Array(float, MAX_CLASSES, trim=True, at="_arrays.by_class"),
+        "hits": Array(float, MAX_CLASSES, trim=True, at="_arrays.hits"),
         **{
             name: Array(float, _BANDS, trim=True, at=f"_arrays.{name}")
             for name in ("predictions", "observed", "expected")
@@ -68,7 +71,7 @@ class ConfidentMistakes(Stateful):
 
     def __init__(self) -> None:
         latest = np.zeros((_SPAN, 3), np.int32), np.zeros((_SPAN, 3), np.float32), np.zeros(_SPAN, np.int32)
-        self._arrays = _Arrays._make([np.zeros(MAX_CLASSES), *np.zeros((3, _BANDS)), *latest])
+        self._arrays = _Arrays._make([*np.zeros((2, MAX_CLASSES)), *np.zeros((3, _BANDS)), *latest])
 
     def observe(self, summaries: NDArray[np.void], labels: Ints, count: int, worst: float) -> Any:
         """The mistakes that these labels settle and that rank below `worst`. `count` labels came before."""
@@ -96,15 +99,17 @@ def probability_given(summary: Any, label: int) -> float:
 
 
 @inline_subroutine
-def _is_rare(count: float, total: float, classes: int) -> bool:
-    return (count < _FEWEST) | (count * _RARE * classes < total)
+def _is_improbable(by_class: Floats, hits: Floats, label: int, total: float, classes: int) -> bool:
+    """Whether a class is rare or mostly missed, so that even its right labels get low probabilities."""
+    count, found = by_class[np.uint32(max(label, 0))], hits[np.uint32(max(label, 0))]
+    return bool((count < _FEWEST) | (count * _RARE * classes < total) | (2 * found < count))
 
 
 @noalloc_kernel
 def _observe(
     arrays: _Arrays, summaries: np.ndarray, labels: Ints, count: int, worst: float, found: np.ndarray
 ) -> int:
-    by_class, predictions, observed, expected, classes, probabilities, surplus = arrays
+    by_class, hits, predictions, observed, expected, classes, probabilities, surplus = arrays
     size, around, total, known = 0, surplus.sum(), by_class.sum(), 0
     for c in range(len(by_class)):
         known += by_class[c] > 0
@@ -114,6 +119,7 @@ def _observe(
             total = _halve(arrays)
         known += by_class[label] == 0
         by_class[label] += 1
+        hits[label] += summary["first"] == label
         total += 1
         at = np.uint64(number % _SPAN)
         risk = max(1 - summary["first_probability"], summary["second_probability"], _LEAST_RISK)
@@ -130,11 +136,9 @@ def _observe(
         # Labels are random, so nothing branches on them until a mistake is kept.
         counted = (risk >= _LEAST_RISK) & (risk < _MOST_RISK) & (around - surplus[at] < _RUN * 65536)
         band = np.uint64((np.float32(risk).view(np.uint32) >> 21) - _FIRST_BAND) * counted
-        unjudged = probabilities[at, 2] * _is_rare(by_class[np.uint32(max(second, 0))], total, known)
+        unjudged = probabilities[at, 2] * _is_improbable(by_class, hits, second, total, known)
         erred = (
-            counted
-            & (its_label != likely)
-            & (not _is_rare(by_class[np.uint32(max(its_label, 0))], total, known))
+            counted & (its_label != likely) & (not _is_improbable(by_class, hits, its_label, total, known))
         )
         predictions[band] += counted
         expected[band] += counted * (risk - unjudged)
@@ -154,6 +158,7 @@ def _halve(arrays: _Arrays) -> float:
     """Returns the sum of the classes' counts, which stay whole so that it is exact."""
     for c in range(len(arrays.by_class)):
         arrays.by_class[c] = np.ceil(arrays.by_class[c] / 2)
+        arrays.hits[c] /= 2
     for band in range(_BANDS):
         arrays.predictions[band] /= 2
         arrays.observed[band] /= 2

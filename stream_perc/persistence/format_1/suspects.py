@@ -19,7 +19,9 @@ def no_suspects() -> State:
             "counts": np.zeros((0, 2, 2)),
             "budget": {"full_at": 0},
         },
-        "confident_mistakes": dict.fromkeys(("by_class", "predictions", "observed", "expected"), np.zeros(0))
+        "confident_mistakes": dict.fromkeys(
+            ("by_class", "hits", "predictions", "observed", "expected"), np.zeros(0)
+        )
         | {
             "classes": np.zeros((0, 3), np.int32),
             "probabilities": np.zeros((0, 3), np.float32),
