@@ -43,7 +43,7 @@ class Certificate(Stateful):
         self._observe(rest, squares, raw.kinds)
 
     def read(self, ended: bool, kinds: Bytes, recent: int) -> tuple[BoundFigures, MarginStatus]:
-        """No other witness is looked for while one has been found in the `recent` latest examples."""
+        """No other witness is looked for while one has a record among the `recent` latest examples."""
         status = self.tracker.status(ended, kinds, recent)
         return self._hinge.figures() if status.witness else self._novikoff(status.margin), status
 

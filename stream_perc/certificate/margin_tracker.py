@@ -133,7 +133,7 @@ class MarginTracker(Stateful):
         known, count = self._status, self._budget.count
         if self._deferred.filled_at and (late := self._deferred.search(kinds)).witness:
             known = known.with_witness(late, self._deferred.filled_at)
-        if known.witness and (not self._unverified or count - known.witnessed_at <= recent):
+        if known.witness and (not self._unverified or count - 1 - known.newest <= recent):
             return known
         empty = not self.working_set.buffer.size
         if empty or (not ended and (known.support_evicted or self._budget.left() <= 0)):

@@ -93,7 +93,7 @@ def _drifting(facts: VerdictFacts) -> Verdict | None:
     if not ((rise := facts.rise) and rise.recent):
         return None
     # With a rare class these err for thousands of labels after one update, while the rule is as it was.
-    if facts.rare and facts.separable and facts.settings.learner in _BURSTY_LEARNERS:
+    if facts.rare and facts.separable and not facts.witness and facts.settings.learner in _BURSTY_LEARNERS:
         return None
     digits = 1 if rise.after >= 0.02 else 2
     explanation = (
@@ -122,7 +122,7 @@ def _contradicted(facts: VerdictFacts) -> Verdict | None:
     if not errors.examples:
         return Verdict("noisy", f"{proof}.", _about_witness(facts))
     evidence = (
-        f"In a side test on {errors.examples:,} recent labels, {errors.rarer:,} of them outside the "
+        f"In a side test on {errors.examples:,} sampled labels, {errors.rarer:,} of them outside the "
         f"commonest class, a new curved learner got {errors.curved_wrong:,} wrong and a new linear one "
         f"{errors.linear_wrong:,}; neither is the model that serves."
     )

@@ -1,7 +1,7 @@
 """What a verdict says is true of the stream and of the settings."""
 
 from dataclasses import replace
-from itertools import islice
+from itertools import groupby, islice
 
 import numpy as np
 import pytest
@@ -105,11 +105,13 @@ def test_a_witness_shows_its_true_age_and_gives_way_to_converged():
         run.feed(islice(events, count))
     assert run.report()["witness"]
     changes.noise = 0
-    for turn, report in enumerate(run.reports(islice(events, 8 * WINDOW)), 1):
+    reports = list(run.reports(islice(events, 8 * WINDOW), 1000))
+    assert [verdict for verdict, _ in groupby(r["verdict"] for r in reports)] == ["noisy", "converged"]
+    for turn, report in enumerate(reports, 1):
         # A clean record of the first 400 may be the one that contradicts a flipped one.
-        assert report["witness_age"] >= turn * WINDOW - 400
+        assert report["witness_age"] >= turn * 1000 - 400
         assert bool(report["witness"]) != bool(report["last_witness"])
-    assert (report["verdict"], report["witness"], report["kind"]) == ("converged", [], "hinge")
+    assert (report["witness"], report["kind"]) == ([], "hinge")
     assert report["updates"] <= report["bound"]
 
 
