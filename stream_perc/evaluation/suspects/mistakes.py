@@ -31,7 +31,7 @@ _FIRST_BAND = int(np.float32(_LEAST_RISK).view(np.uint32)) >> 21
 _EXCESS = 4 / 3
 """A band has an excess if its mistakes are this many times those expected, as calibration is never exact."""
 _EVIDENCE = 5.0
-"""The log likelihood ratio that shows an excess. A calibrated model reaches it about once in a hundred."""
+"""The log likelihood ratio that shows an excess. Chernoff bounds its chance at one limit by e⁻⁵."""
 _CONFIDENT = 1 / 4
 """A model that is confident of a smaller share of the labels is no judge of them."""
 _SPAN = 2 * NEIGHBOURS
