@@ -92,9 +92,9 @@ class Pipeline:
                 if (result := next(slices, None)) is None:
                     return
             yield from result.predictions
-            for examples, wrong in () if replay else result.scored:
+            for steps in () if replay else result.steps:
                 with self._lock:
-                    self._baselines.observe(examples, wrong, self._model.features.vocabulary.name)
+                    self._baselines.observe(steps, self._model.features.vocabulary.name)
 
     def learn(self, rows: Rows, codes: Ints) -> None:
         """As `step`, for labelled events that have no id and are vectors already."""
@@ -131,7 +131,9 @@ class Pipeline:
 
     def report(self, ended: bool = False, fingerprint: bool = True) -> dict[str, Any]:
         with self._lock:
-            own, baselines = self._model.report(ended), self._baselines.report()
+            own = self._model.report(ended)
+            positive = None if own["positive"] is None else list(own["per_class"]).index(own["positive"])
+            baselines = self._baselines.report(own["baselines"], positive)
             if missing := self.missing_label():
                 own["warnings"].insert(0, missing)
             return own | {

@@ -59,12 +59,15 @@ def chart(title: str, unit: str, queries: dict[str, str], log: bool = False) -> 
     return filled(panel, title, unit, queries, instant=False)
 
 
+EVENTS = f"{rate('events_total')} - {rate('label_records_total')}"
+
+
 def overview() -> list[Any]:
     return [
         figure("Verdict", "none", f"{level('verdict', 'verdict')} == 1", "{{verdict}}"),
         figure("Recent error", "percentunit", level("recent_error")),
         figure("Mistake bound used", "percentunit", level("mistake_bound_ratio")),
-        figure("Events a second", "short", rate("events_total")),
+        figure("Events a second", "short", EVENTS),
         figure("Consumer lag", "short", f"sum({level('consumer_lag', 'partition')})"),
         figure("Warnings", "short", level("warnings")),
     ]
@@ -82,23 +85,32 @@ def certificate() -> list[Any]:
 
 def quality() -> list[Any]:
     seen = rate("baseline_events_total", "baseline")
-    errors = {
-        "stream-perc": share(rate("served_mistakes_total"), rate("labelled_total")),
+    scored = f"({rate('labelled_total')} - {rate('unscored_total')})"
+    baselines = {
         "{{baseline}}": share(rate("baseline_mistakes_total", "baseline"), seen),
+        "ours beside {{baseline}}": share(rate("baseline_twin_mistakes_total", "baseline"), seen),
     }
-    learners = f"{rate('mistakes_total', 'learner')} / on () group_left () ({rate('labelled_total')} > 0)"
+    rankings = {
+        "{{baseline}}": level("baseline_average_precision", "baseline"),
+        "ours beside {{baseline}}": level("baseline_twin_average_precision", "baseline"),
+    }
+    learners = f"{rate('mistakes_total', 'learner')} / on () group_left () ({scored} > 0)"
     scores = {
-        "log loss": level("log_loss"),
-        "AUC": level("auc"),
-        "average precision": level("average_precision"),
+        "log loss": level("recent_log_loss"),
+        "AUC": level("recent_auc"),
+        "average precision": level("recent_average_precision"),
     }
     return [
-        chart("Prequential error, with baselines", "percentunit", errors),
-        chart("Error of each learner", "percentunit", {"{{learner}}": learners}),
+        chart(
+            "Prequential error", "percentunit", {"published": share(rate("served_mistakes_total"), scored)}
+        ),
+        chart("Error of the baselines, and ours on the same events", "percentunit", baselines),
+        chart("Average precision of the baselines, and ours", "short", rankings),
+        chart("Error of each learner, with no threshold", "percentunit", {"{{learner}}": learners}),
         chart("Verdict", "none", {"{{verdict}}": f"{level('verdict', 'verdict')} == 1"}),
         chart("Precision", "percentunit", {"{{class}}": level("precision", "class")}),
         chart("Recall", "percentunit", {"{{class}}": level("recall", "class")}),
-        chart("Log loss, AUC and average precision", "short", scores),
+        chart("Recent log loss, AUC and average precision", "short", scores),
     ]
 
 
@@ -110,7 +122,7 @@ def flow() -> list[Any]:
         "commit, 99th percentile": quantile(0.99, "commit"),
     }
     return [
-        chart("Throughput", "cps", {"events": rate("events_total"), "labelled": rate("labelled_total")}),
+        chart("Throughput", "cps", {"events": EVENTS, "labelled": rate("labelled_total")}),
         chart("Consumer lag", "short", {"{{partition}}": level("consumer_lag", "partition")}),
         chart("Latency, event to committed prediction", "s", latency),
         chart("Dead letters", "cps", {"{{reason}}": f"{rate('rejected_total', 'reason')} > 0"}),

@@ -5,7 +5,7 @@ import pyarrow as pa
 
 from stream_perc.decode.table_json import to_json
 from stream_perc.decode.tables import Table
-from stream_perc.evaluation.baselines.naive import NaiveBaselines
+from stream_perc.evaluation.baselines.score import SampleScore
 from stream_perc.kafka.broker import compile_kernels
 from stream_perc.pipeline import warm
 from stream_perc.settings import LEARNERS, ModelSettings
@@ -13,7 +13,7 @@ from stream_perc.settings import LEARNERS, ModelSettings
 if __name__ == "__main__":
     for learner in LEARNERS:
         warm(ModelSettings(learner=learner))
-    NaiveBaselines().observe(np.zeros(1, np.int32), 2, np.zeros(1, np.bool_))
+    SampleScore().add(np.zeros(1, np.bool_), np.zeros(1), np.zeros(1, np.int32))
     flat_avro = pa.record_batch({"number": [0.0], "string": ["a"]})
     to_json(Table(flat_avro, np.zeros(1, np.int64), typed=True), nulls=True)
     compile_kernels()

@@ -6,6 +6,8 @@ groups:
         expr: sum by (job) (rate(stream_perc_events_total[5m]))
       - record: job:stream_perc_labelled:rate5m
         expr: sum by (job) (rate(stream_perc_labelled_total[5m]))
+      - record: job:stream_perc_scored:rate5m
+        expr: job:stream_perc_labelled:rate5m - sum by (job) (rate(stream_perc_unscored_total[5m]))
       - record: job:stream_perc_rejected:rate5m
         expr: sum by (job) (rate(stream_perc_rejected_total[5m]))
       - record: job:stream_perc_rejected:ratio_rate5m
@@ -15,7 +17,7 @@ groups:
       - record: job:stream_perc_error:ratio_rate5m
         expr: |
           sum by (job) (rate(stream_perc_served_mistakes_total[5m]))
-            / (job:stream_perc_labelled:rate5m > 0)
+            / (job:stream_perc_scored:rate5m > 0)
       - record: job_baseline:stream_perc_baseline_mistakes:increase30m
         expr: sum by (job, baseline) (increase(stream_perc_baseline_mistakes_total[30m]))
       - record: job_baseline:stream_perc_baseline_twin_mistakes:increase30m

@@ -29,6 +29,8 @@ def show(report: _Report, file: TextIO) -> None:
     sections = {
         "Service": _service,
         "Events": _events,
+        "Thresholds": _thresholds,
+        "Calibration": _calibration,
         "Certificate": _certificate,
         "Learners": _learners,
         "Baselines": _baselines,
@@ -91,22 +93,64 @@ def _service(report: _Report) -> Iterator[RenderableType]:
     if service := report.get("service"):
         yield _line(f"{service['name']} on {service['topic']}: {service['role']}, {service['delivery']}")
         yield _line(
-            f"{service['events_per_second']:,.0f} events a second, lag {sum(service['lag'].values()):,}"
+            f"{service['events_per_second']:,.0f} records a second, lag {sum(service['lag'].values()):,}"
         )
         if service["problem"]:
             yield _line(service["problem"], "red")
 
 
 def _events(report: _Report) -> Iterator[RenderableType]:
-    counts = ["events", "labelled", *(name for name in ("rejected", "skipped", "waiting") if report[name])]
-    yield _line(_figures(report, counts + ["passes"] * (report.get("passes", 1) > 1)))
-    if report["labelled"]:
-        quality = _figures(report, ("log_loss", "auc", "average_precision"))
+    counts = report | {"events": report["events"] - report["label_records"]}
+    optional = ("label_records", "unscored", "rejected", "skipped", "waiting")
+    names = ["events", "labelled", *(name for name in optional if report[name])]
+    yield _line(_figures(counts, names + ["passes"] * (report.get("passes", 1) > 1)))
+    if report["error_rate"] is None:
+        return
+    threshold, rare = report["settings"]["threshold"], report["rare_class"]
+    learner = report["learner"] + ("" if threshold is None else f" at --threshold {threshold:g}")
+    errors = f"mistakes {report['mistakes']:,}, error {_percent(report['error_rate'])}"
+    if rare is None:
+        yield _line(f"{learner}: {errors}", "bold")
+    else:
+        own = report["per_class"][rare]
+        caught = f"caught {own['hits']:,} of {own['support']:,} of the rare class {_name(rare)}"
+        yield _line(f"{learner}: {caught}, with {own['predicted'] - own['hits']:,} false alarms", "bold")
+    scores = ("average_precision", "auc", "log_loss")
+    rest = [_figures(report, scores), "" if rare is None else errors]
+    yield _line(", ".join(filter(None, [*rest, f"recent error {_percent(report['recent_error'])}"])))
+    if 0 < report["recent_labels"] < report["labelled"] - report["unscored"]:
+        recent = _figures({name: report[f"recent_{name}"] for name in scores}, scores)
+        yield _line(f"on the last {report['recent_labels']:,}: {recent}")
+
+
+def _needs_threshold(report: _Report) -> bool:
+    return report["rare_class"] is not None or report["settings"]["threshold"] is not None
+
+
+def _thresholds(report: _Report) -> Iterator[RenderableType]:
+    if _needs_threshold(report) and report["thresholds"]:
         yield _line(
-            f"{report['learner']}: mistakes {report['mistakes']:,}, error {_percent(report['error_rate'])}",
-            "bold",
+            f"for the class {_name(report['positive'])}, on the last {report['recent_labels']:,} labels"
         )
-        yield _line(f"recent error {_percent(report['recent_error'])}" + (f", {quality}" if quality else ""))
+        figures = ("flagged", "precision", "recall")
+        rows = (
+            (f"{row['threshold']:g}", *(_percent(row[name]) for name in figures))
+            for row in report["thresholds"]
+        )
+        yield from _table(("threshold", *figures), rows)
+
+
+def _calibration(report: _Report) -> Iterator[RenderableType]:
+    rows = (
+        (
+            f"{row['from']:g} to {row['to']:g}",
+            _number(row["count"]),
+            *map(_percent, (row["predicted"], row["actual"])),
+        )
+        for row in report["calibration"]
+        if _needs_threshold(report)
+    )
+    yield from _table(("probability", "events", "predicted", "actual"), rows)
 
 
 def _certificate(report: _Report) -> Iterator[RenderableType]:
@@ -126,20 +170,40 @@ def _certificate(report: _Report) -> Iterator[RenderableType]:
 
 
 def _learners(report: _Report) -> Iterator[RenderableType]:
-    if len(report["learners"]) > 1:
+    scored = report["labelled"] - report["unscored"]
+    # After an upgrade, a member of the ensemble may have been scored on fewer events.
+    learners = {name: one for name, one in report["learners"].items() if one["events"] == scored}
+    if len(learners) > 1 and scored:
+        yield from _unthresholded(report)
         rows = (
-            (name, _number(one["mistakes"]), _percent(one["error_rate"]))
-            for name, one in report["learners"].items()
+            (name, _number(one["mistakes"]), _percent(one["error_rate"])) for name, one in learners.items()
         )
         yield from _table(("", "mistakes", "error"), rows)
 
 
 def _baselines(report: _Report) -> Iterator[RenderableType]:
-    rows = (
-        (name, _number(one["events"]), _percent(one["error_rate"]), _percent(one["twin_error_rate"]))
+    heads = {"error_rate": "error", "twin_error_rate": "ours on the same"}
+    if report["rare_class"] is not None:
+        heads = {
+            "average_precision": "average precision",
+            "twin_average_precision": "ours on the same",
+        } | heads
+    rows = [
+        (name, _number(one["events"]), *(_cell(key, one[key]) for key in heads))
         for name, one in report["baselines"].items()
-    )
-    yield from _table(("", "events", "error", "ours on the same"), rows)
+        if one["events"]
+    ]
+    yield from _unthresholded(report) if rows else ()
+    yield from _table(("", "events", *heads.values()), rows)
+
+
+def _cell(key: str, value: float | None) -> str:
+    return _percent(value) if value is None or key.endswith("error_rate") else f"{value:.3f}"
+
+
+def _unthresholded(report: _Report) -> Iterator[RenderableType]:
+    if report["settings"]["threshold"] is not None:
+        yield _line("all without --threshold, ours too")
 
 
 def _classes(report: _Report) -> Iterator[RenderableType]:

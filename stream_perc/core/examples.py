@@ -109,6 +109,8 @@ class Examples(NamedTuple):
     origins: Origins
     lapsed: Flags | None = None
     """The rows for which the latest labels are too old to hint at the next, if there are any."""
+    member_predictions: Ints | None = None
+    """Where an ensemble is to write the class that each of its reported members predicts."""
 
     @classmethod
     def of(cls, rows: Rows, labels: Ints, **columns: Any) -> Self:
@@ -128,9 +130,9 @@ class Examples(NamedTuple):
     def concat(cls, parts: Sequence["Examples"]) -> Self:
         """A copy that holds on to none of the parts' buffers, with the kinds of the last.
 
-        It drops `lapsed`, which holds only for the prediction that was made as each row came.
+        It drops `lapsed` and `member_predictions`, which are only for the moment when each row came.
         """
-        unlapsed = (part._replace(lapsed=None) for part in parts)
+        unlapsed = (part._replace(lapsed=None, member_predictions=None) for part in parts)
         rows, labels, *columns = concat_columns(part[:2] + part[4:] for part in unlapsed)
         return cls(rows, labels, max(part.classes for part in parts), parts[-1].kinds, *columns)
 

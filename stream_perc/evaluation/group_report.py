@@ -9,13 +9,20 @@ from stream_perc.averaging.model_update import ModelUpdate
 from stream_perc.averaging.witness import pooled_witness
 from stream_perc.certificate.verdict import VERDICTS, no_classifier_fits
 from stream_perc.core.packing import digest
-from stream_perc.evaluation.prequential import of_class, ratio
+from stream_perc.evaluation.prequential import of_class
+from stream_perc.evaluation.ranking import ratio
 from stream_perc.evaluation.suspects.suspects import merged
+from stream_perc.evaluation.thresholds import bands_of, calibration, threshold_figures, threshold_warning
 from stream_perc.features.classes import identity, text_of
 
 Report = dict[str, Any]
 
-_SUMMED = ("events", "labelled", "rejected", "skipped", "waiting", "version", "mistakes")
+_SUMMED = (
+    *("events", "label_records", "rejected", "skipped", "waiting", "version"),
+    *("labelled", "unscored", "mistakes", "recent_labels"),
+)
+_RANKED = ("auc", "average_precision", "recent_auc", "recent_average_precision")
+_NO_SETTINGS = {"positive": None, "threshold": None}
 _LISTED = 20
 _CLEAR = ("separable", "converged")
 """Release 0.2.0 gives an aged witness under these."""
@@ -31,34 +38,56 @@ def group_report(reports: Mapping[int, Report], updates: Iterable[ModelUpdate]) 
     parts = list(reports.values())
     total = {key: sum(part[key] for part in parts) for key in _SUMMED}
     classes = list({identity(name): name for part in parts for name in part["classes"]}.values())
-    return {
+    whole = {
+        "settings": next((part["settings"] for part in parts if "settings" in part), _NO_SETTINGS),
         **max(parts, key=lambda part: part["version"]),
         **total,
         "rejected_by_reason": dict(sum((Counter(part["rejected_by_reason"]) for part in parts), Counter())),
         "classes": classes,
-        "error_rate": ratio(total["mistakes"], total["labelled"]),
+        "error_rate": ratio(total["mistakes"], total["labelled"] - total["unscored"]),
         **{key: _mean(parts, key, "labelled") for key in ("recent_error", "log_loss")},
-        **dict.fromkeys(("auc", "average_precision")),
+        "recent_log_loss": _mean(parts, "recent_log_loss", "recent_labels"),
+        **dict.fromkeys(_RANKED),
+        **_calibration(parts, classes),
         "per_class": {text_of(name): _of_class(name, parts) for name in classes},
         "learners": {
             name: {
+                "events": (events := _sum(rows, "events")),
                 "mistakes": (count := _sum(rows, "mistakes")),
-                "error_rate": ratio(count, total["labelled"]),
+                "error_rate": ratio(count, events),
             }
             for name, rows in _by_name(part["learners"] for part in parts).items()
         },
         "baselines": {
-            name: _merged(rows, "events") for name, rows in _by_name(p["baselines"] for p in parts).items()
+            name: _merged(rows, "events") | dict.fromkeys(("average_precision", "twin_average_precision"))
+            for name, rows in _by_name(p["baselines"] for p in parts).items()
         },
         "join": _merged([part["join"] for part in parts], "joined"),
         "certificate": _certificate(reports, updates),
         "partitions": {str(partition): report["certificate"] for partition, report in reports.items()},
-        "suspects": merged(part.get("suspects", ()) for part in parts),  # release 0.2.0 sends none
+        "suspects": merged(part["suspects"] for part in parts),
         "fields": {name: reading for part in parts for name, reading in part["fields"].items()},
-        "warnings": _warnings(reports)[:_LISTED],
         "rejections": [rejection for part in parts for rejection in part["rejections"]][-_LISTED:],
         "fingerprint": digest({str(number): report["fingerprint"] for number, report in reports.items()}),
     }
+    whole |= threshold_figures(whole)
+    # The advice on a threshold is given once, from the labels of all the partitions.
+    return whole | {"warnings": list(filter(None, [threshold_warning(whole), *_warnings(reports)]))[:_LISTED]}
+
+
+def _calibration(parts: Sequence[Report], classes: Sequence[Any]) -> Report:
+    """With two classes, the partitions may differ in which is the positive one."""
+    binary = len(classes) == 2
+    alike = [part for part in parts if (part["positive"] is not None if binary else len(part["classes"]) > 2)]
+    positive = max(alike, key=lambda part: part["version"])["positive"] if alike else None
+    bands = bands_of([])
+    for part in alike:
+        flip = binary and identity(part["positive"]) != identity(str(positive))
+        bands += bands_of(calibration(bands_of(part["calibration"]), flip))
+    named = (
+        text_of(name) for name in classes if positive is not None and identity(name) == identity(positive)
+    )
+    return {"positive": next(named, None), "calibration": calibration(bands)}
 
 
 def _certificate(reports: Mapping[int, Report], updates: Iterable[ModelUpdate]) -> Report:
@@ -119,7 +148,8 @@ def _warnings(reports: Mapping[int, Report]) -> list[str]:
     partitions = defaultdict(list)
     for number in sorted(reports):
         for warning in reports[number]["warnings"]:
-            partitions[warning].append(str(number))
+            if warning != threshold_warning(reports[number]):
+                partitions[warning].append(str(number))
     return [
         f"Partition{'s' * (len(numbers) > 1)} {', '.join(numbers)}: {warning}"
         for warning, numbers in partitions.items()

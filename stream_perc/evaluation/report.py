@@ -8,16 +8,25 @@ from typing import Any
 import numpy as np
 
 from stream_perc.certificate.bound_monitor import BoundMonitor
+from stream_perc.core.arrays import Bytes, Flags, Ints, Longs
 from stream_perc.core.state import Part, Stateful, Value
 from stream_perc.decode.events import Rejection
+from stream_perc.evaluation.baselines.naive import NAIVE, NaiveBaselines
+from stream_perc.evaluation.baselines.score import baseline_report
+from stream_perc.evaluation.label_shares import LabelShares
 from stream_perc.evaluation.label_warnings import LabelSource, doubtful_classes, no_label, no_positive
-from stream_perc.evaluation.prequential import PrequentialMetrics, ratio
+from stream_perc.evaluation.prequential import PrequentialMetrics
+from stream_perc.evaluation.probabilities import ProbabilityMetrics
+from stream_perc.evaluation.ranking import ratio
 from stream_perc.evaluation.suspects.suspects import Suspects
+from stream_perc.evaluation.thresholds import rarer, threshold_figures, threshold_warning
 from stream_perc.features.classes import Classes, text_of
 from stream_perc.features.vocabulary import Vocabulary
 from stream_perc.join.label_join import LabelJoin
+from stream_perc.learners.base import REPORTED_MEMBERS
 from stream_perc.learners.export import heaviest
 from stream_perc.learners.serving import Serving
+from stream_perc.predictions.decisions import SUMMARY
 from stream_perc.settings import ModelSettings
 
 
@@ -27,12 +36,12 @@ class Reporter(Stateful):
 
     schema = {
         "events": Value(int),
+        "label_records": Value(int, at="_label_records"),
         "with_label": Value(int, at="_with_label"),
         "suspects": Part(hashed=False),
         "skipped": Value(int, at="_skipped"),
         "rejected": Value(dict[str, int], at="_rejected"),
-        "earlier_mistakes": Value(dict[str, int], at="_earlier_mistakes"),
-        "prequential": Part(at="metrics"),
+        **{name: Part(at=f"_{name}") for name in ("prequential", "probabilities", "naive", "label_shares")},
     }
 
     _settings: ModelSettings
@@ -42,59 +51,116 @@ class Reporter(Stateful):
     _serving: Serving
     _monitor: BoundMonitor
     events: int = 0
+    """Accepted records, of which `_label_records` are only late labels."""
+    _label_records: int = 0
     _with_label: int = 0
     _skipped: int = 0
     suspects: Suspects = field(default_factory=Suspects)
     _after_first_pass: list[str | None] | None = None
     _rejected: dict[str, int] = field(default_factory=dict)
-    _earlier_mistakes: dict[str, int] = field(default_factory=dict)
-    """Those of the ensemble's members before these counts began."""
-    metrics: PrequentialMetrics = field(default_factory=PrequentialMetrics)
+    _prequential: PrequentialMetrics = field(default_factory=PrequentialMetrics)
+    _probabilities: ProbabilityMetrics = field(default_factory=ProbabilityMetrics)
+    _naive: NaiveBaselines = field(default_factory=NaiveBaselines)
+    _label_shares: LabelShares = field(default_factory=LabelShares)
 
     def reset(self) -> None:
         self.suspects = Suspects()
-        self.events = self._with_label = self._skipped = 0
-        self._rejected, self._earlier_mistakes = {}, self._serving.members()
-        self.metrics = PrequentialMetrics()
+        self.events = self._label_records = self._with_label = self._skipped = 0
+        self._rejected, self._label_shares = {}, LabelShares()
+        self._prequential, self._probabilities = PrequentialMetrics(), ProbabilityMetrics()
+        self._naive.reset_runs()
 
-    def count_accepted(self, events: int, with_label: int) -> None:
-        self.events += events
+    def count_accepted(self, records: int, with_label: int, label_records: int) -> None:
+        self.events += records
         self._with_label += with_label
+        self._label_records += label_records
+
+    def add_others(self, summaries: Bytes, members: Ints, labels: Ints) -> None:
+        """Complete the summaries of new predictions with those that they are to be compared with."""
+        others = summaries.view(SUMMARY)[:, 0]["others"]
+        others[:, : members.shape[1]] = members
+        self._naive.run(labels, others)
+
+    def score(self, summaries: Bytes, labels: Ints, times: Longs, known: int) -> Flags:
+        """Count predictions against their labels (-1: a class never learned), and say which were wrong."""
+        fields, thresholded = summaries.view(SUMMARY)[:, 0], self._settings.threshold is not None
+        self._probabilities.add(fields, labels, known, self._classes.positive)
+        self._label_shares.add(labels, times, known + 1)
+        return self._prequential.score(fields, labels, thresholded)
 
     def count_left_out(self, rejections: Iterable[Rejection], skipped: int) -> None:
         self._rejected = dict(Counter(rejection.reason for rejection in rejections) + Counter(self._rejected))
         self._skipped += skipped
 
     def report(self, version: int, ended: bool) -> dict[str, Any]:
-        metrics, classes, join = self.metrics, self._classes, self._join.report()
-        members = {} if self._settings.freeze else self._serving.members()
-        mistakes = {name: count - self._earlier_mistakes.get(name, 0) for name, count in members.items()}
-        mistakes |= {"perceptron": metrics.perceptron_mistakes, self._settings.learner: metrics.mistakes}
+        join, names = self._join.report(), [text_of(name) for name in self._classes.names]
+        quality = self._quality(names)
         warnings = [
             *self._input_warnings(version, ended),
+            self._label_order(names),
+            threshold_warning(quality),
             *self._monitor.warnings(),
         ]
         return {
             "events": self.events,
-            "labelled": metrics.labelled,
+            "label_records": self._label_records,
             "rejected": sum(self._rejected.values()),
             "rejected_by_reason": dict(self._rejected),
             "skipped": self._skipped,
             "waiting": join["waiting"],
             "version": version,
-            "classes": classes.names,
+            "classes": self._classes.names,
             "learner": self._settings.learner,
-            **metrics.report([text_of(name) for name in classes.names], classes.positive),
-            "learners": {
-                name: {"mistakes": count, "error_rate": ratio(count, metrics.labelled)}
-                for name, count in mistakes.items()
-            },
+            **quality,
             "certificate": self._monitor.report(ended),
             "suspects": self.suspects.report(self._classes.names),
             "join": join,
             "fields": self._vocabulary.profile().fields(),
             "warnings": list(filter(None, warnings)),
         }
+
+    def _quality(self, names: list[str]) -> dict[str, Any]:
+        settings, counts = self._settings, self._prequential.report(names)
+        positive = self._positive(counts["per_class"])
+        report = {
+            "settings": {"positive": settings.positive, "threshold": settings.threshold},
+            "positive": None if positive is None else names[positive],
+            **counts,
+            **self._probabilities.report(positive, flip=positive not in (None, self._classes.positive)),
+        }
+        baselines = {}
+        for name in NAIVE:
+            comparison = self._prequential.compare(name, positive)
+            same_events = comparison.events == report["labelled"] - report["unscored"]
+            baselines[name] = baseline_report(
+                comparison, report["average_precision"] if same_events else None
+            )
+        return report | threshold_figures(report) | {"learners": self._learners(), "baselines": baselines}
+
+    def _positive(self, per_class: dict[str, Any]) -> int | None:
+        """Of two classes, the one that the figures are for: --positive, or a rare one, or else the second."""
+        if len(per_class) != 2:
+            return None
+        rare = rarer([row["support"] for row in per_class.values()])
+        return self._classes.positive if rare is None or self._settings.positive is not None else rare
+
+    def _learners(self) -> dict[str, Any]:
+        """All on what they predicted when each event came, and with no threshold."""
+        names = [*REPORTED_MEMBERS * (self._settings.learner == "auto"), "perceptron"]
+        compared = {name: self._prequential.compare(name) for name in names}
+        counts = {name: (one.events, one.mistakes) for name, one in compared.items()}
+        counts[self._settings.learner] = compared["perceptron"].events, compared["perceptron"].our_mistakes
+        return {
+            name: {"events": events, "mistakes": mistakes, "error_rate": ratio(mistakes, events)}
+            for name, (events, mistakes) in counts.items()
+        }
+
+    def _label_order(self, names: list[str]) -> str | None:
+        """A frozen model gains nothing from labels in runs. In a sorted file, jumps would be no news."""
+        runs = self._naive.runs_warning(*map(self._prequential.compare, NAIVE))
+        if runs:
+            return None if self._settings.freeze else runs
+        return self._label_shares.warning(names)
 
     @np.errstate(over="ignore", invalid="ignore")
     def top_features(self) -> list[dict[str, Any]]:

@@ -80,7 +80,7 @@ def read(sources: Iterable[Source], settings: ModelSettings) -> FileSample:
     for source in sources:
         for _, events in decoder.decode(source).split():
             for result in model.step(events)[1]:
-                for examples, _wrong in result.scored:
+                for examples in result.scored:
                     reservoir.offer(examples)
     if model.classes.size < 2:
         names = model.classes.names

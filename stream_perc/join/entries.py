@@ -30,7 +30,7 @@ HEADER = np.dtype(
         ("gap_bits", np.uint8),
         ("decimals", np.int8),
         # A stub, which remembers only an id and its label, ends here.
-        ("summary", np.int64, 2),
+        ("summary", np.int64, 3),
         ("offset", np.int64),
         ("count", np.int32),
         ("partition_plus_1", np.uint16),

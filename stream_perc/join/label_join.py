@@ -53,6 +53,8 @@ class Plan(NamedTuple):
     examples: Examples
     arrival: Longs
     """The arrival whose prediction this step publishes, or -1 for an event that is learned late."""
+    time: Longs
+    """That of the record which called for each step."""
     kept_at: Longs | None = None
     """Where each step's event is in the store, or -1."""
 
@@ -97,7 +99,7 @@ class LabelJoin(Stateful):
         if size == 0:
             return
         if labels == size and not self._timed and (arrivals.record_kind == EVENT).all():
-            yield Plan(arrivals.examples, np.arange(size))
+            yield Plan(arrivals.examples, np.arange(size), arrivals.time)
             return
         batch = self._batch(arrivals)
         while (first := int(batch.cursor[0]["arrival"])) < size:
@@ -113,7 +115,7 @@ class LabelJoin(Stateful):
                 self._store.compact_if_due()
 
     def exchange_summaries(self, plan: Plan, summaries: Bytes) -> Bytes:
-        """Keep the 16-byte summary of each new prediction, and give each late step its event's summary."""
+        """Keep the summary of each new prediction, and give each late step its event's summary."""
         if plan.kept_at is None:
             return summaries
         kept = self._store.arrays().log.headers["summary"]
@@ -174,7 +176,8 @@ class LabelJoin(Stateful):
         sources = batch.packed, self._store.arrays().log
         rows, origins = unpack(sources, late.astype(np.int64), np.where(late, kept_at, batch.starts[arrival]))
         labels = steps["code"].astype(np.int32)
-        return Plan(Examples(rows, labels, arrived.classes, arrived.kinds, origins), arrival, kept_at)
+        examples = Examples(rows, labels, arrived.classes, arrived.kinds, origins)
+        return Plan(examples, arrival, steps["time"].copy(), kept_at)
 
     def _median_delay(self) -> float | None:
         """To within about 1%."""

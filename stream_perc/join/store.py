@@ -5,7 +5,7 @@ compacted in place, keeping of each a stub of its id and label. When that happen
 alone, and never on the capacity of the arrays.
 """
 
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -60,6 +60,8 @@ class _Log(Field):
 
     def load(self, stored: Any, current: Longs, sizes: Sizes) -> Longs:
         require(all(getattr(piece, "dtype", None) == np.int64 for piece in stored), "is not a list of words")
+        if len(stored) == 1 and stored[0].flags.owndata:  # A migration made it, and it may be gigabytes.
+            return cast(Longs, stored.pop())
         return np.concatenate([np.zeros(0, np.int64), *stored])
 
 

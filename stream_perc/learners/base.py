@@ -7,6 +7,9 @@ from stream_perc.core.arrays import Flags, Floats, Ints, Longs
 from stream_perc.core.examples import Examples
 from stream_perc.core.state import Stateful
 
+REPORTED_MEMBERS = ("logistic", "additive")
+"""The members of the ensemble whose mistakes the report gives. They are never disabled."""
+
 
 class Linear(NamedTuple):
     """A linear rule in raw units, which picks the class with the highest of
@@ -66,9 +69,6 @@ class Learner(Stateful, ABC):
     def mixable(self, name: str) -> dict[str, Mixable]:
         """What is averaged, under the names that it has on the sync topic. `name` is this learner's own."""
         return {name: self}
-
-    def member_mistakes(self) -> dict[str, int]:
-        return {}
 
     def recent_examples(self) -> Examples | None:
         """The latest labelled examples, if this learner also learns from its peers' examples."""

@@ -57,10 +57,6 @@ class Serving(Stateful):
         assert rule is not None
         return name, rule
 
-    def members(self) -> dict[str, int]:
-        """The mistakes of the ensemble's members that see every event."""
-        return self.learner.member_mistakes()
-
     def mixable(self) -> dict[str, Mixable]:
         return self.learner.mixable(self._settings.learner)
 

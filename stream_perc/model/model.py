@@ -14,7 +14,8 @@ from stream_perc.core.examples import Examples, Origins
 from stream_perc.core.packing import digest
 from stream_perc.core.records import NO_TIME
 from stream_perc.core.state import Part, State, Stateful, Value
-from stream_perc.decode.events import EVENT, SKIPPED, Events, Rejection
+from stream_perc.decode.events import EVENT, LATE_LABEL, SKIPPED, Events, Rejection
+from stream_perc.evaluation.baselines.steps import Steps
 from stream_perc.evaluation.label_warnings import LabelSource
 from stream_perc.evaluation.report import Reporter
 from stream_perc.features.classes import Classes
@@ -23,6 +24,7 @@ from stream_perc.features.label_validation import ValidatedLabels, validate_labe
 from stream_perc.features.pipeline import FeaturePipeline
 from stream_perc.join.label_delay import LabelDelay
 from stream_perc.join.label_join import Arrivals, LabelJoin, Plan
+from stream_perc.learners.base import REPORTED_MEMBERS
 from stream_perc.learners.export import export
 from stream_perc.learners.serving import Scores, Serving
 from stream_perc.predictions.decisions import SUMMARY, DecisionRule, Decisions, Predictions, decide
@@ -34,8 +36,9 @@ SLICE = 4096
 
 class SliceResult(NamedTuple):
     predictions: list[Predictions]
-    scored: list[tuple[Examples, Flags]]
-    """The examples that met their labels, and which of them had been predicted wrongly."""
+    scored: list[Examples]
+    """The examples that met their labels."""
+    steps: list[Steps]
 
 
 class _Span(NamedTuple):
@@ -208,7 +211,8 @@ class Model(Stateful):
             self.classes.name_rest()
 
     def _arrive(self, arrivals: Arrivals, which: Longs) -> Iterator[SliceResult]:
-        self._reporter.count_accepted(len(which), int(np.count_nonzero(arrivals.examples.labels >= 0)))
+        labels, label_records = arrivals.examples.labels >= 0, arrivals.record_kind == LATE_LABEL
+        self._reporter.count_accepted(len(which), int(labels.sum()), int(label_records.sum()))
         for plan in self._join.plans(arrivals):
             yield self._run_plan(plan, which)
 
@@ -223,7 +227,9 @@ class Model(Stateful):
         published = self._join.exchange_summaries(
             plan, np.concatenate(summaries) if runs[1:] else summaries[0]
         )
-        return SliceResult(list(predictions), [self._score(coded, span, published) for span in spans])
+        scored = [self._score(plan, span, published) for span in spans]
+        steps = [Steps(span.examples, plan.arrival[span.steps] >= 0, self._join.waiting) for span in spans]
+        return SliceResult(list(predictions), scored, steps)
 
     def _run_span(
         self, coded: Examples, arrival: Longs, start: int, which: Longs
@@ -236,7 +242,8 @@ class Model(Stateful):
         steps = slice(start, start + (new[0] + 1 if len(new) else len(code)))
         labels = labels[: steps.stop - start]
         examples = coded.take(steps)._replace(labels=labels, classes=max(known, 2))
-        decisions, summaries = self._decide(examples)
+        members = np.full((examples.size, len(REPORTED_MEMBERS)), -1, np.int32)
+        decisions, summaries = self._decide(examples._replace(member_predictions=members))
         versions = self._count_learned((labels >= 0) & learning)
         if len(new):
             # That step was predicted from the classes known before it, and is now learned.
@@ -244,6 +251,7 @@ class Model(Stateful):
             labels[-1] = known
             self._serving.run(examples.take(slice(len(labels) - 1, None))._replace(classes=max(known + 1, 2)))
             self._version += 1
+        self._reporter.add_others(summaries, np.minimum(members, known - 1), labels)
         arrival = arrival[steps]
         if (arrival < 0).any():
             own = np.flatnonzero(arrival >= 0)
@@ -264,19 +272,21 @@ class Model(Stateful):
         shown = np.full_like(examples.labels, -1) if self.settings.freeze else examples.labels
         return decide(self.rule, *self._serving.run(examples._replace(labels=shown)), examples.labels)
 
-    def _score(self, coded: Examples, span: _Span, published: Bytes) -> tuple[Examples, Flags]:
+    def _score(self, plan: Plan, span: _Span, published: Bytes) -> Examples:
         """Score the steps that have labels against what was published for their events."""
-        examples, summaries, labelled = span.examples, published[span.steps], coded.labels[span.steps] >= 0
+        examples, summaries, times = span.examples, published[span.steps], plan.time[span.steps]
+        labelled = plan.examples.labels[span.steps] >= 0
         if not labelled.all():
-            examples, summaries = examples.take(np.flatnonzero(labelled)), summaries[labelled]
+            which = np.flatnonzero(labelled)
+            examples, summaries, times = examples.take(which), summaries.take(which, axis=0), times[which]
         if self._passes <= 1:  # A later pass brings the same records, to a model that knows their labels.
             self._reporter.suspects.observe(examples, summaries)
-        wrong = self._reporter.metrics.score(summaries, examples.labels, span.known)
+        wrong = self._reporter.score(summaries, examples.labels, times, span.known)
         if self.settings.freeze:
-            return examples.take(np.flatnonzero(examples.labels >= 0)), wrong[examples.labels >= 0]
+            return examples.take(np.flatnonzero(examples.labels >= 0))
         if len(wrong) and examples.labels[-1] == examples.classes:
             examples = examples._replace(classes=examples.classes + 1)
         scored = summaries.view(SUMMARY)[:, 0]["predicted"] >= 0
-        which = slice(None) if scored.all() else np.flatnonzero(scored)
-        self._monitor.observe_errors(examples.take(which), wrong[which])
-        return examples, wrong
+        kept = slice(None) if scored.all() else np.flatnonzero(scored)
+        self._monitor.observe_errors(examples.take(kept), wrong[kept])
+        return examples

@@ -7,8 +7,12 @@ import numpy as np
 from stream_perc.core.arrays import Bytes, Floats, Ints, Longs
 from stream_perc.core.jit import inline_kernel, noalloc_kernel
 from stream_perc.decode.events import Label
+from stream_perc.learners.base import REPORTED_MEMBERS
 
 LIKELIEST = 5
+
+OTHERS = (*REPORTED_MEMBERS, "repeat-last", "majority")
+"""Those whose predictions are kept for comparison. They are stored in this order."""
 
 SUMMARY = np.dtype(
     [
@@ -18,6 +22,7 @@ SUMMARY = np.dtype(
         ("second", "<i2"),
         ("first_probability", "<f4"),
         ("second_probability", "<f4"),
+        ("others", "<i2", (len(OTHERS),)),
     ]
 )
 """What scoring needs of a prediction, small enough to wait with its event for a late label.
@@ -57,7 +62,7 @@ class Predictions(NamedTuple):
 def decide(
     rule: DecisionRule, scores: Floats, probabilities: Floats, perceptron: Floats, labels: Ints
 ) -> tuple[Decisions, Bytes]:
-    """The decisions for these rows, and a SUMMARY of each."""
+    """The decisions for these rows, and a SUMMARY of each, whose `others` are still to be written."""
     size, shown = len(scores), min(rule.known, LIKELIEST)
     likeliest = np.empty((size, shown), np.int32), np.empty((size, shown))
     decisions = Decisions(np.empty(size, np.int32), np.empty(size), *likeliest)

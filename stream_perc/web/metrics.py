@@ -34,7 +34,9 @@ MAX_LABEL_LENGTH = 100
 
 COUNTS = {
     "events": "Records accepted, late labels too.",
+    "label_records": "Those of them that were only late labels.",
     "labelled": "Events that have met their label.",
+    "unscored": "Labelled events whose prediction was null, and so is neither right nor wrong.",
     "skipped": "Tombstones and deletes.",
 }
 QUALITY = {
@@ -42,6 +44,13 @@ QUALITY = {
     "log_loss": "Mean negative log of the probability given to the true class.",
     "auc": "Area under the ROC curve, with two classes.",
     "average_precision": "Area under the precision-recall curve, with two classes.",
+    "recent_log_loss": "The log loss of recent labels.",
+    "recent_auc": "The AUC of recent labels.",
+    "recent_average_precision": "The average precision of recent labels.",
+}
+BASELINE_RANKING = {
+    "average_precision": "A baseline's average precision, with two classes.",
+    "twin_average_precision": "Our learner's, on the same events.",
 }
 CERTIFICATE = {
     "radius": ("radius", "R, the length of the longest example."),
@@ -120,7 +129,9 @@ class ReportCollector(Collector):
         rejected = dict.fromkeys(REASONS, 0) | report["rejected_by_reason"]
         yield self._counter("rejected", "Records sent to the rejected topic.", rejected, "reason")
         mistakes = {name: line["mistakes"] for name, line in report["learners"].items()}
-        yield self._counter("mistakes", "Wrong predictions, by any learner.", mistakes, "learner")
+        yield self._counter(
+            "mistakes", "Wrong predictions by any learner, with no threshold.", mistakes, "learner"
+        )
         yield self._counter("served_mistakes", "Wrong predictions that were published.", report["mistakes"])
         updates = report["certificate"]["updates_total"]
         yield self._counter("updates", "Updates of the certified perceptron.", updates)
@@ -148,7 +159,7 @@ class ReportCollector(Collector):
             ("baseline_mistakes", "Its mistakes on them.", mistakes),
             (
                 "baseline_twin_mistakes",
-                "Our learner's mistakes, learning from those same events.",
+                "Our learner's mistakes on them, with the same labels known and no threshold.",
                 matched,
             ),
         ):
@@ -175,6 +186,13 @@ def _quality(report: Report) -> Iterator[Metric]:
     for name, text in QUALITY.items():
         yield _gauge(name, text, report[name])
     yield _gauge("warnings", "Warnings in the report.", len(report["warnings"]))
+    for name, text in BASELINE_RANKING.items():
+        yield _gauge(
+            f"baseline_{name}",
+            text,
+            {key: line[name] for key, line in report["baselines"].items()},
+            "baseline",
+        )
     classes = report["per_class"]
     commonest = heapq.nlargest(MAX_CLASSES, classes, key=lambda name: classes[name]["support"])
     for figure in ("precision", "recall"):

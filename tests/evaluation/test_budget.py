@@ -22,7 +22,7 @@ def simulate(rate, price, seconds=100):
     budget, rows = CpuBudget(lambda: now), batch(min(rate // 20, 4000))
     while now < seconds:
         now += rows.rows.size / rate
-        if len(chosen := budget.choose(rows)):
+        if len(chosen := budget.choose(cost(rows))):
             units = int(cost(rows)[chosen].sum())
             budget.record(units, units * price)
             seen, used = seen + len(chosen), used + units * price
@@ -52,5 +52,5 @@ def test_a_files_sample_is_its_beginning_however_it_is_cut(width, classes):
     expected = min(FILE_LABELS, FILE_COST // int(cost(batch(1, width, classes))[0]))
     for size in (700, 4096):
         budget, rows = FileBudget(), batch(size, width, classes)
-        chosen = np.concatenate([start + budget.choose(rows) for start in range(0, 30_000, size)])
+        chosen = np.concatenate([start + budget.choose(cost(rows)) for start in range(0, 30_000, size)])
         assert chosen.tolist() == list(range(expected))

@@ -189,7 +189,7 @@ def test_later_passes_add_nothing():
 def test_a_group_takes_suspects_from_each_partition_in_turn_and_the_terminal_shows_them():
     streams = [[event | {"id": f"{k}-{event['id']}"} for event in flipped(k, 6000)[0]] for k in range(3)]
     reports = {k: learn(pipeline_for(learner="perceptron"), one).report() for k, one in enumerate(streams)}
-    del reports[2]["suspects"]
+    reports[2]["suspects"] = []
     report = group_report(reports, [])
     assert [report["suspects"][k::2] for k in range(2)] == [reports[k]["suspects"][:10] for k in range(2)]
     show(report, page := io.StringIO())

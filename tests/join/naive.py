@@ -54,7 +54,7 @@ def steps(join, items, slices=(slice(0, None),)):
     for cut in (cut for cut in slices if items[cut]):
         for plan in join.plans(arrivals(items[cut], cut.start)):
             positions = plan.examples.rows.data.astype(np.int64)
-            summaries = np.where(plan.arrival >= 0, positions, -1).repeat(2).reshape(-1, 2).view(np.uint8)
+            summaries = np.where(plan.arrival >= 0, positions, -1).repeat(3).reshape(-1, 3).view(np.uint8)
             assert (join.exchange_summaries(plan, summaries).view(np.int64) == positions[:, None]).all()
             assert (plan.examples.origins.offset == positions).all()
             kinds = np.where(plan.arrival >= 0, "predict", "learn").tolist()

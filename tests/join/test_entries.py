@@ -42,7 +42,7 @@ def test_an_event_comes_back_bit_for_bit(events):
 def test_twenty_numbers_take_little_more_than_their_values():
     points = np.random.default_rng(0).normal(size=(50, 20))
     origins = Origins.numbered(50)._replace(ids=Spans.of([b"e%07d" % i for i in range(50)]))
-    for values, size in [(points, 224), (points.round(4), 144)]:
+    for values, size in [(points, 232), (points.round(4), 152)]:
         with np.errstate(over="ignore"):
             assert (
                 8 * pack(Examples.of(Rows.dense(values), np.zeros(50, np.int32), origins=origins))[1][-1]

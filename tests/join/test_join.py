@@ -136,7 +136,7 @@ def test_within_the_wait_the_last_label_counts_and_after_it_a_change_is_counted(
     assert "Lengthen --label-wait" in join.warnings()[0]
 
 
-@pytest.mark.parametrize("limit", [{"max_waiting": 3}, {"max_waiting_bytes": 3 * 72}])
+@pytest.mark.parametrize("limit", [{"max_waiting": 3}, {"max_waiting_bytes": 3 * 80}])
 def test_past_a_limit_the_oldest_is_dropped_and_never_given_the_default(limit):
     join = make(HOUR, default=0, **limit)
     taken = steps(join, [*(event(i, START) for i in range(5)), event("x", START + HOUR)])

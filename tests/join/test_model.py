@@ -46,7 +46,7 @@ def plain_mistakes(records):
             waiting[record["id"]] = x, guess
             continue
         (x, guess), label = waiting.pop(record["id"]), record["label"]
-        mistakes += guess != label
+        mistakes += guess not in (label, None)
         classes += [label] * (label not in classes)
         sign = 1 if label != classes[0] else -1
         if sign * weights @ x <= 0:

@@ -131,13 +131,12 @@ def test_memory_is_bounded_with_many_classes_and_features():
     assert len(pack(ensemble.state())) < 350e6
 
 
-def test_its_linear_rule_and_mistakes_are_the_logistic_members():
+def test_its_linear_rule_and_predictions_are_the_logistic_members():
     points, labels = planted(13, 500, noise=0.05)
     ensemble, alone = StackedEnsemble(), Logistic()
-    ensemble.run(as_batch(points, labels))
-    mistakes = wrong(points, labels, alone)
-    mistakes[np.unique(labels, return_index=True)[1]] = True
-    assert ensemble.member_mistakes()[ensemble.linear_member] == mistakes.sum()
+    members = np.full((500, 2), -1, np.int32)
+    ensemble.run(as_batch(points, labels)._replace(member_predictions=members))
+    np.testing.assert_array_equal(members[:, 0], alone.run(as_batch(points, labels)).argmax(axis=1))
     np.testing.assert_array_equal(ensemble.linear().weights, alone.linear().weights)
 
 
@@ -174,7 +173,7 @@ def test_a_young_ensemble_learns_from_partitions_like_its_own_and_not_again_from
     labels ^= labels[0]
     ensemble, shared = StackedEnsemble(), as_batch(points[30:2000], labels[30:2000])
     ensemble.run(as_batch(points[:30], labels[:30]))
-    before, mistakes = ensemble.run(asking(points[2000:], 2)), ensemble.member_mistakes()
+    before = ensemble.run(asking(points[2000:], 2))
     ensemble.learn_from_peers(shared, np.ones(1970, np.bool_))
     np.testing.assert_array_equal(ensemble.run(asking(points[2000:], 2)), before)
     ensemble.learn_from_peers(shared, np.zeros(1970, np.bool_))
@@ -184,7 +183,6 @@ def test_a_young_ensemble_learns_from_partitions_like_its_own_and_not_again_from
         < 0.03
         < np.mean(before.argmax(axis=1) != labels[2000:])
     )
-    assert ensemble.member_mistakes() == mistakes
 
 
 def test_classes_that_differ_only_in_spread():

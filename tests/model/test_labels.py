@@ -42,7 +42,7 @@ def test_an_event_without_a_label_is_predicted_and_not_learned():
     events = [{"x": 1, "label": "a"}, {"x": 1, "label": None}, {"x": 1, "label": ""}, {"x": 1}]
     published = predictions(pipeline, events)
     assert [(p["prediction"], p["version"]) for p in published] == [(None, 0), *[("a", 1)] * 3]
-    assert [pipeline.report()[key] for key in ("events", "labelled", "mistakes")] == [4, 1, 1]
+    assert [pipeline.report()[key] for key in ("events", "labelled", "unscored", "mistakes")] == [4, 1, 1, 0]
 
 
 @pytest.mark.parametrize("learner", ["auto", "perceptron", "voted"])

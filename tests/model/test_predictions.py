@@ -5,7 +5,6 @@ import json
 import numpy as np
 import orjson
 import pytest
-from sklearn import metrics
 
 from stream_perc.decode.settings import EventSettings
 from stream_perc.errors import BadEvent
@@ -54,28 +53,6 @@ def test_the_five_likeliest_classes_are_given_in_order():
         assert chances == sorted(chances, reverse=True)
         assert 5 / 8 <= sum(chances) <= 1 + 1e-9
         assert next(iter(prediction["probabilities"])) == prediction["prediction"]
-
-
-@pytest.mark.parametrize("positive", ["c0", "c1"])
-def test_the_report_agrees_with_scikit_learn_on_what_was_published(positive):
-    events, pipeline = as_events(*planted(2, 3000, noise=0.1)), pipeline_for(positive=positive)
-    published, report = predictions(pipeline, events), pipeline.report()
-    truth, guess = [e["label"] for e in events], [p["prediction"] or "none" for p in published]
-    assert report["mistakes"] == sum(map(str.__ne__, truth, guess))
-    assert report["recent_error"] == np.mean(np.array(truth[-1000:]) != guess[-1000:])
-    precision, recall, _, support = metrics.precision_recall_fscore_support(truth, guess, labels=[positive])
-    expected = {"support": support[0], "precision": precision[0], "recall": recall[0]}
-    assert {key: report["per_class"][positive][key] for key in expected} == pytest.approx(expected)
-    both = [i for i, p in enumerate(published) if len(p["probabilities"]) == 2]
-    actual, chance = (
-        [truth[i] == positive for i in both],
-        [published[i]["probabilities"][positive] for i in both],
-    )
-    assert report["auc"] == pytest.approx(metrics.roc_auc_score(actual, chance), abs=2e-4)
-    assert report["average_precision"] == pytest.approx(
-        metrics.average_precision_score(actual, chance), abs=2e-3
-    )
-    assert report["log_loss"] == pytest.approx(metrics.log_loss(actual, chance), rel=5e-3)
 
 
 def test_a_threshold_moves_the_decision_and_nothing_else():

@@ -31,6 +31,7 @@ def test_a_model_of_format_1_opens_whole_and_learns_on(learner):
     expected = json.loads((STORED / "format-1.json").read_text())
     pipeline = Pipeline(snapshot.load(gzip.decompress((STORED / f"format-1-{learner}.gz").read_bytes())))
     report, wanted = pipeline.report(), expected["models"][learner]
+    report["mistakes"] += report["unscored"]  # as format 1 counted them
     assert {key: report[key] for key in wanted["report"]} == wanted["report"]
     answers = [json.loads(answer) for answer in pipeline.predict(expected["questions"])]
     assert [answer["score"] for answer in answers] == pytest.approx(wanted["scores"])

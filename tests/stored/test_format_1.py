@@ -1,6 +1,5 @@
 """What release 0.2.0 stored opens whole, and goes on as it would have."""
 
-import json
 import pickle
 from contextlib import closing
 
@@ -13,19 +12,8 @@ from stream_perc.service.context import Context
 from stream_perc.service.restorer import Restorer
 from stream_perc.service.state_records import MANIFEST
 from stream_perc.settings import ModelSettings
-from tests.stored.examples import recorded, stopped_service, stored
+from tests.stored.examples import assert_reports, recorded, stopped_service, stored
 from tests.streams import as_records
-
-
-def assert_reports(report, expected):
-    report = json.loads(json.dumps(report))
-    expected = {key: value for key, value in expected.items() if key != "fingerprint"}
-    if "certificate" in expected:
-        # The wording is free to change, and that release took a witness's age from when it was found.
-        kept = expected["certificate"].keys() - {"explanation", "advice", "witness_age"}
-        for part in report, expected:
-            part["certificate"] = {key: part["certificate"][key] for key in kept}
-    assert {key: report[key] for key in expected} == expected
 
 
 def assert_goes_on(data, expected):

@@ -3,7 +3,9 @@
 import pytest
 from playwright.sync_api import expect
 
+from stream_perc.settings import ModelSettings
 from stream_perc.web.server import serve
+from tests.evaluation.streams import logistic_stream, with_late_labels
 from tests.web.support import Client, demo, events, eventually, make_broker, served, write
 
 expect.set_options(timeout=90_000)
@@ -56,7 +58,7 @@ def test_the_page_updates_and_hostile_text_stays_text(page):
             for e in events("noisy", 400)
         ]
         write(broker, [*stream, {"id": MARKUP, "x": 1, "label": {MARKUP: 1}}, {"id": "waits", "y": 1}])
-        expect(page.locator("#standing")).to_contain_text("of 400 wrong")
+        expect(page.locator("#standing")).to_contain_text("of 399 wrong")
         for panel in ("classes", "features", "witness", "fields"):
             expect(page.locator(f"#{panel}")).to_contain_text(MARKUP)
         expect(page.locator("#rejections")).to_contain_text("0:400")
@@ -76,7 +78,7 @@ def test_the_page_shows_a_parallel_group_as_one(page):
     write(broker, events("noisy", 600), 1)
     with served(broker, baselines="none", parallel=True) as client:
         page.goto(client.url)
-        expect(page.locator("#standing")).to_contain_text("of 1,000 wrong")
+        expect(page.locator("#standing")).to_contain_text("of 998 wrong")
         expect(page.locator("#partitions td:nth-child(2)")).to_have_text(["separable", "noisy"])
 
 
@@ -92,3 +94,20 @@ def test_the_page_asks_for_the_token_and_a_fresh_tab_has_history(page, service):
         assert "from 0 s ago" not in page.locator("#timeline-start").inner_text()
         expect(page.locator("#margin-chart .scatterlayer .js-line")).to_have_count(2)
         expect(page.locator("body")).to_have_css("background-color", "rgb(18, 20, 24)")
+
+
+@pytest.mark.parametrize("intercept", [0.0, -5.0])
+def test_with_late_labels_and_a_threshold_the_sentence_agrees_with_the_table(page, intercept):
+    broker, rare = make_broker(), intercept < 0
+    write(broker, with_late_labels(logistic_stream(0, 4000, intercept), 300))
+    with served(broker, ModelSettings(positive="1", threshold=0.05), baselines="all") as client:
+        client.report(lambda report: report["baselines"].get("river.Perceptron", {}).get("events") == 3399)
+        page.goto(client.url)
+        expect(page.locator("#baselines td:nth-child(2)")).to_have_text(["3,399"] * 6)
+        expect(page.locator("#figures")).to_contain_text("Events4,000")
+        sentence = page.locator("#standing").inner_text()
+        rows = [row.split("\t") for row in page.locator("#baselines tbody tr").all_inner_texts()]
+    best = (max if rare else min)(rows, key=lambda row: float(row[2].rstrip("%")))
+    assert best == rows[0] and f"the best baseline, {best[0]} (" in sentence
+    assert f"{best[2]} to our {best[3]}" in sentence and "behind" not in sentence
+    assert ("of the rare class" in sentence, "average precision" in sentence) == (rare, rare)

@@ -29,7 +29,7 @@ def busy():
     write(broker, [*events("noisy", 600), *extras])
     with served(broker, baselines="all") as client:
         client.report(lambda report: report["events"] == 603 and report["service"]["lag"] == {"0": 0})
-        client.report(lambda report: report["baselines"].get("river.Perceptron", {}).get("events") == 602)
+        client.report(lambda report: report["baselines"].get("river.Perceptron", {}).get("events") == 601)
         yield client
 
 
@@ -38,7 +38,9 @@ def test_metrics_say_what_the_report_says(busy):
     certificate, [reason] = report["certificate"], report["rejected_by_reason"]
     expected = {
         ("events_total",): 603,
+        ("label_records_total",): 1,
         ("labelled_total",): 602,
+        ("unscored_total",): 1,
         ("rejected_total", reason): 1,
         ("mistakes_total", "perceptron"): report["mistakes"],
         ("updates_total",): certificate["updates_total"],

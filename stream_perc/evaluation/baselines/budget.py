@@ -1,4 +1,4 @@
-"""Which labelled rows the slow baselines may see."""
+"""Which rows the slow baselines may see."""
 
 import math
 import threading
@@ -35,26 +35,26 @@ def cost(batch: Examples) -> Longs:
 class SampleBudget:
     """This one allows every row."""
 
-    def choose(self, batch: Examples) -> Longs:
-        """The positions of the rows to show."""
-        return np.arange(batch.size)
+    def choose(self, costs: Longs) -> Longs:
+        """The positions of the rows to show, given the cost of each."""
+        return np.arange(len(costs))
 
     def record(self, units: int, seconds: float) -> None:
         """Rows of this cost turned out to take this long."""
 
 
 class FileBudget(SampleBudget):
-    """A file's first labels, and fewer if they are wide or of many classes. It depends on no clock."""
+    """A file's first rows, and fewer if they are wide or of many classes. It depends on no clock."""
 
     def __init__(self) -> None:
         self._labels, self._cost = FILE_LABELS, FILE_COST
 
-    def choose(self, batch: Examples) -> Longs:
-        if self._labels == 0:
+    def choose(self, costs: Longs) -> Longs:
+        if self._labels == 0 or len(costs) == 0:
             return np.arange(0)
-        spent = np.cumsum(cost(batch)[: self._labels])
+        spent = np.cumsum(costs[: self._labels])
         count = int(np.searchsorted(spent, self._cost, side="right"))
-        self._labels = self._labels - count if count == batch.size else 0
+        self._labels = self._labels - count if count == len(costs) else 0
         self._cost -= int(spent[-1])
         return np.arange(count)
 
@@ -71,11 +71,12 @@ class CpuBudget(SampleBudget):
         """A moving average of the time that a unit of cost takes."""
         self._lock = threading.Lock()
 
-    def choose(self, batch: Examples) -> Longs:
-        size = batch.size
+    def choose(self, costs: Longs) -> Longs:
+        if (size := len(costs)) == 0:
+            return np.arange(0)
         with self._lock:
             self._refill()
-            each = float(cost(batch).mean()) * self._unit_seconds
+            each = float(costs.mean()) * self._unit_seconds
             self._demand += size * each / _MEMORY_SECONDS
             count = min(size, int(self._credit / each))
             if self._credit == BURST_SECONDS:

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from stream_perc.core.arrays import Flags, Rows
+from stream_perc.core.arrays import Flags, Floats, Rows
 
 RIVER_MODELS = (
     "river.Perceptron",
@@ -16,19 +16,22 @@ TREE_FEATURES = 1000
 
 
 class RiverJob(NamedTuple):
-    """Labelled rows for the models of one stream."""
+    """Rows for the models of one stream."""
 
     stream: int
     rows: Rows
     is_number: Flags
     """For each entry of the rows. The others are levels and words."""
     labels: list[int]
+    """-1 for a row that is only to be predicted."""
+    asked: list[bool]
+    """Whether the row is to be predicted, and not only learned."""
     fields: dict[int, str]
     """The field of each level that the tree may meet, unless an earlier job named it."""
 
 
 class RiverResult(NamedTuple):
-    wrong: Flags
-    """For each of RIVER_MODELS, whether it erred on each row."""
+    predictions: Floats
+    """For each row and each of RIVER_MODELS, the class or -1, and the log odds for class 1."""
     seconds: float
     """The processor time that the job took."""

@@ -1,54 +1,71 @@
 """The two baselines that ignore the features: repeat the last label, and name the commonest so far."""
 
-from typing import Any
-
 import numpy as np
 
-from stream_perc.core.arrays import Flags, Ints, Longs, grown
+from stream_perc.core.arrays import Ints, Longs
 from stream_perc.core.jit import noalloc_kernel
-from stream_perc.evaluation.baselines.score import BaselineScore
+from stream_perc.core.state import Array, Named, Stateful, require
+from stream_perc.evaluation.prequential import Comparison
+from stream_perc.features.classes import MAX_CLASSES
+from stream_perc.predictions.decisions import OTHERS
 
+NAIVE = ("repeat-last", "majority")
+_REPEAT, _MAJORITY = map(OTHERS.index, NAIVE)
+_LAST, _LEADER, _RUN_LENGTH, _RUNS, _RUNS_OF_ONE = range(5)
 _MIN_EVENTS = 50
+_FEW_RUNS_OF_ONE = 0.4
+"""Among independent labels at least half of all runs are one label long, whatever the classes' shares."""
 
 
 @noalloc_kernel
-def _majority(labels: Ints, counts: Longs, leader: int, wrong: Flags) -> int:
+def _run(stats: Longs, counts: Longs, labels: Ints, others: np.ndarray) -> None:
     for i in range(len(labels)):
-        label = labels[i]
-        wrong[i] = label != leader
-        counts[label] += 1
-        if leader < 0 or counts[label] > counts[leader]:
-            leader = label
-    return leader
+        label, last, leader = labels[i], stats[_LAST], stats[_LEADER]
+        others[i, _REPEAT], others[i, _MAJORITY] = last, leader
+        if label < 0:
+            continue
+        ended = (label != last) & (stats[_RUN_LENGTH] > 0)
+        stats[_RUNS] += ended
+        stats[_RUNS_OF_ONE] += ended & (stats[_RUN_LENGTH] == 1)
+        stats[_RUN_LENGTH] = 1 if ended else stats[_RUN_LENGTH] + 1
+        stats[_LAST] = label
+        counts[np.uint32(label)] += 1
+        if leader < 0 or counts[np.uint32(label)] > counts[np.uint32(leader)]:
+            stats[_LEADER] = label
 
 
-class NaiveBaselines:
-    """Cheap enough to see every label."""
+class NaiveBaselines(Stateful):
+    """Cheap enough to predict every event, when it comes, and to be saved with the model."""
+
+    schema = {
+        "stats": Named("last", "leader", "run_length", "runs", "runs_of_one", at="_stats"),
+        "counts": Array(np.int64, MAX_CLASSES, trim=True, at="_counts"),
+    }
 
     def __init__(self) -> None:
-        self._last = self._leader = -1
-        self._counts = np.zeros(2, np.int64)
-        self._repeat, self._majority, self._ours = BaselineScore(), BaselineScore(), BaselineScore()
+        self._stats, self._counts = np.array([-1, -1, 0, 0, 0]), np.zeros(MAX_CLASSES, np.int64)
 
-    def observe(self, labels: Ints, classes: int, ours_wrong: Flags) -> None:
-        self._repeat.add(np.append(labels[0] != self._last, labels[1:] != labels[:-1]))
-        self._last = int(labels[-1])
-        self._counts, wrong = grown(self._counts, classes), np.empty(len(labels), np.bool_)
-        self._leader = int(_majority(labels, self._counts, self._leader, wrong))
-        self._majority.add(wrong)
-        self._ours.add(ours_wrong)
+    def rebuild(self) -> None:
+        require(self._stats[[_LAST, _LEADER]].max() < MAX_CLASSES, "stats: has an index out of range")
 
-    def report(self) -> dict[str, Any]:
-        return {"repeat-last": self._repeat.report(self._ours), "majority": self._majority.report(self._ours)}
+    def run(self, labels: Ints, others: np.ndarray) -> None:
+        """Write each step's predictions into its summary's `others`, and then learn its label, if any."""
+        _run(self._stats, self._counts, labels, others)
 
-    def warnings(self) -> list[str]:
-        """Warn of labels in runs. With a rare class repeating also does well, but no better than majority."""
-        repeat, majority, ours = self._repeat, self._majority.mistakes, self._ours
-        wins = repeat.mistakes <= ours.mistakes and 5 * repeat.mistakes < 4 * majority
-        if repeat.events < _MIN_EVENTS or not (wins or 20 * repeat.mistakes < majority):
-            return []
-        return [
-            f"Repeating the last label errs on {repeat.error_rate:.2%} of events, and this model on "
-            f"{ours.error_rate:.2%}. The labels come in runs, as in a file sorted by class, which flatters "
-            "any online learner. Unless events really come in this order, shuffle them."
-        ]
+    def reset_runs(self) -> None:
+        self._stats[_RUN_LENGTH:] = 0
+
+    def runs_warning(self, repeat: Comparison, majority: Comparison) -> str | None:
+        """Repeating also does well with a rare class, or when the shares jump, but then runs are short."""
+        wins = repeat.mistakes <= repeat.our_mistakes and 5 * repeat.mistakes < 4 * majority.mistakes
+        long_runs = self._stats[_RUNS_OF_ONE] < _FEW_RUNS_OF_ONE * self._stats[_RUNS]
+        if repeat.events < _MIN_EVENTS or not long_runs:
+            return None
+        if not (wins or 20 * repeat.mistakes < majority.mistakes):
+            return None
+        return (
+            f"Repeating the last label errs on {repeat.mistakes / repeat.events:.2%} of events, and this "
+            f"learner on {repeat.our_mistakes / repeat.events:.2%}. The labels come in runs, as in a file "
+            "sorted by class, which flatters any online learner. Unless events really come in this order, "
+            "shuffle them."
+        )

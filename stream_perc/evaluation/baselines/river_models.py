@@ -1,5 +1,7 @@
 """river's learners with their default settings, set up as a careful user would."""
 
+import contextlib
+import math
 from collections.abc import Iterator
 from itertools import islice
 from typing import Any, TypeAlias
@@ -7,8 +9,8 @@ from typing import Any, TypeAlias
 import numpy as np
 from river import linear_model, multiclass, preprocessing, tree
 
-from stream_perc.core.arrays import Flags, Rows
-from stream_perc.evaluation.baselines.messages import TREE_FEATURES, RiverJob
+from stream_perc.core.arrays import Flags, Floats, Rows
+from stream_perc.evaluation.baselines.messages import RIVER_MODELS, TREE_FEATURES, RiverJob
 
 Features: TypeAlias = dict[Any, Any]
 
@@ -16,6 +18,7 @@ MAX_WEIGHTS = 2**18
 """A linear learner is shown only the features that came first, this many over the number of classes."""
 _LARGEST = 1e100
 """Values are cut to this, since river squares them and one infinity would spoil a learner for good."""
+_LEAST = 1e-15
 _NAMES = list(map(str, range(TREE_FEATURES)))
 
 
@@ -31,14 +34,19 @@ class RiverModels:
         self._fields: dict[int, str] = {}
         self._classes = 0
 
-    def run(self, job: RiverJob) -> Flags:
+    def run(self, job: RiverJob) -> Floats:
         """Predict each row and then learn from it. Classes are numbered in order of arrival."""
         self._fields |= job.fields
-        wrong = [
-            self._step(numbers, others, label)
-            for (numbers, others), label in zip(self._examples(job), job.labels, strict=True)
-        ]
-        return np.array(wrong, np.bool_).T
+        predictions = np.full((len(job.labels), len(RIVER_MODELS), 2), -1.0)
+        for i, (numbers, others) in enumerate(self._examples(job)):
+            plain = self._for_tree(numbers, others)
+            if job.asked[i]:
+                scaled = self._scaler.transform_one(numbers) | others
+                linear = [_predict(learner, scaled) for learner in self._linear]
+                predictions[i] = [*linear, _predict(self._tree, plain)]
+            if job.labels[i] >= 0:
+                self._learn(numbers, others, plain, job.labels[i])
+        return predictions
 
     def _examples(self, job: RiverJob) -> Iterator[tuple[Features, Features]]:
         """Each row's numbers, and its levels and words."""
@@ -47,20 +55,20 @@ class RiverModels:
         shown = rows.indices < np.repeat(MAX_WEIGHTS // classes, np.diff(rows.indptr))
         return zip(_dicts(rows, shown & job.is_number), _dicts(rows, shown & ~job.is_number), strict=True)
 
-    def _step(self, numbers: Features, others: Features, label: int) -> list[bool]:
-        new = label == self._classes
-        self._classes += new
-        if new and self._classes == 3:
-            self._linear = [_one_vs_rest(learner) for learner in self._linear]
+    def _learn(self, numbers: Features, others: Features, plain: Features, label: int) -> None:
+        if label == self._classes:
+            self._classes += 1
+            if self._classes == 3:
+                self._linear = [_one_vs_rest(learner) for learner in self._linear]
         # As in a river pipeline, the scaler learns after the prediction and before the learner does.
-        to_predict = self._scaler.transform_one(numbers) | others
         self._scaler.learn_one(numbers)
-        to_learn = self._scaler.transform_one(numbers) | others
-        target = label if self._classes > 2 else bool(label)
-        wrong = [_errs(learner, to_predict, to_learn, target) for learner in self._linear]
-        plain = self._for_tree(numbers, others)
-        wrong.append(_errs(self._tree, plain, plain, label))
-        return [True] * len(wrong) if new else wrong
+        scaled, target = (
+            self._scaler.transform_one(numbers) | others,
+            label if self._classes > 2 else bool(label),
+        )
+        for learner, x, y in (*((one, scaled, target) for one in self._linear), (self._tree, plain, label)):
+            with contextlib.suppress(ArithmeticError, ValueError):
+                learner.learn_one(x, y)
 
     def _for_tree(self, numbers: Features, others: Features) -> Features:
         """Raw numbers, and levels as nominal values, which serve a tree better than one-hot ones."""
@@ -89,12 +97,11 @@ def _one_vs_rest(binary: Any) -> Any:
     return several
 
 
-def _errs(learner: Any, to_predict: Features, to_learn: Features, label: int) -> bool:
-    """An example on which river's arithmetic fails counts as its mistake."""
-    wrong = True
+def _predict(learner: Any, x: Features) -> tuple[int, float]:
+    """As `predict_one`, with the log odds. Where river's arithmetic fails, no class is predicted."""
     try:
-        wrong = learner.predict_one(to_predict) != label
-        learner.learn_one(to_learn, label)
+        chances = learner.predict_proba_one(x)
+        odds = max(chances.get(1, 0), _LEAST) / max(chances.get(0, 0), _LEAST)
+        return max(chances, key=chances.get), math.log(odds)
     except (ArithmeticError, ValueError):
-        pass
-    return wrong
+        return -1, 0.0

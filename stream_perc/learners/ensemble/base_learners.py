@@ -5,12 +5,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from stream_perc.core.arrays import Floats, Longs, grown
+from stream_perc.core.arrays import Floats, Ints, Longs, grown
 from stream_perc.core.elementary import best_but, log
 from stream_perc.core.jit import inline_kernel, noalloc_kernel
 from stream_perc.core.kernel_types import LabelledRows, SparseVector
 from stream_perc.core.state import Part, Parts, Size, State, Stateful, Value, require
 from stream_perc.features.running_scaler import ScalerArrays, standardise
+from stream_perc.learners.base import REPORTED_MEMBERS
 from stream_perc.learners.ensemble import schedule
 from stream_perc.learners.ensemble.dense_window import WindowArrays, append_to_window, load_block
 from stream_perc.learners.ensemble.member import (
@@ -32,9 +33,8 @@ PRIORS["class_counts"] = Prior(0.0)
 ESTABLISHED = 8
 """A class's first examples surprise any learner, so this many are no sign of a drift."""
 
-COUNTED = {m.name: list(PRIORS).index(next(iter(m.inputs()))) for m in MEMBERS if m.cost is None}
-"""The members that see every event, and the input whose mistakes are counted for each."""
-_COUNTED_INPUTS = tuple(COUNTED.values())
+_REPORTED_INPUTS = tuple(list(PRIORS).index(f"{name}.scores") for name in REPORTED_MEMBERS)
+_NO_PREDICTIONS = np.empty((0, len(REPORTED_MEMBERS)), np.int32)
 
 
 class SharedArrays(NamedTuple):
@@ -109,10 +109,12 @@ class BaseLearners(Stateful):
         for member in self.members.values():
             member.remap_classes(class_map)
 
-    def run(self, examples: LabelledRows, scores: Floats, budget: float) -> tuple[int, bool, Longs]:
+    def run(
+        self, examples: LabelledRows, scores: Floats, budget: float, predictions: Ints | None = None
+    ) -> tuple[int, bool]:
         """Stop at a review, at a drift, or when the terms need more room.
 
-        Returns the rows done, whether a drift was detected, and the mistakes of the COUNTED members.
+        Returns the rows done, and whether a drift was detected. `predictions` is for the reported members'.
         """
         shared, room, longest = self.shared, self.next_review - self.age, examples.longest
         arrays = SharedArrays(
@@ -124,10 +126,11 @@ class BaseLearners(Stateful):
             np.empty((4, shared.classes)),
         )
         members = tuple(member.arrays(examples, budget) for member in self.members.values())
-        stacker, mistakes = self.stacker.arrays(shared.classes, budget), np.zeros(len(COUNTED), np.int64)
-        done, learned, drifted = _run(members, arrays, stacker, examples, room, scores, mistakes)
+        stacker = self.stacker.arrays(shared.classes, budget)
+        predictions = _NO_PREDICTIONS if predictions is None else predictions
+        done, learned, drifted = _run(members, arrays, stacker, examples, room, scores, predictions)
         self.age += learned
-        return done, drifted, mistakes
+        return done, drifted
 
     def review(self, budget: float) -> None:
         """Choose the columns and the members that run, and let each member refit."""
@@ -210,7 +213,7 @@ def _run(
     examples: LabelledRows,
     room: int,
     scores: Floats,
-    mistakes: Longs,
+    predictions: Ints,
 ) -> tuple[int, int, bool]:
     counts, scaler, scaled, terms, window, work = shared
     inputs, frequencies, log_counts = stacker.inputs, work[2], work[3]
@@ -233,10 +236,10 @@ def _run(
         row = MemberRow(label, r, scaled, terms.row, terms.size[0], window.scaled[r], frequencies, work[:2])
         _step(members, stacker.prior_variances, row, inputs)
         stack(stacker, label, scores, i, work[1])
+        for k in range(len(_REPORTED_INPUTS) if len(predictions) else 0):
+            predictions[i, k] = best_but(inputs, _REPORTED_INPUTS[k], -1)
         if label < 0:
             continue
-        for k in range(len(mistakes)):
-            mistakes[k] += counts[label] == 0 or best_but(inputs, _COUNTED_INPUTS[k], -1) != label
         append_to_window(window, r, label)
         counts[label] += 1
         log_counts[label] = log(counts[label] + 1)

@@ -102,7 +102,7 @@ class EnsembleMember(Stateful, ABC):
     """Its inputs to the stacker: each is a score for every class, on the scale of log-probabilities."""
     cost: ClassVar[int | None] = None
     """A rank with no unit, from 10 (newton) to 60 (neighbours). Members that add nothing are disabled, the
-    higher first, and `step` is then not called. With None it never is, and the report counts its mistakes."""
+    higher first, and `step` is then not called. With None it never is."""
     short_trial: ClassVar[Literal["quick", "slow", "exempt"]] = "quick"
     """How it is judged soon after a drift: see `schedule.disable_weak_members`."""
     needs_columns: ClassVar[bool] = False

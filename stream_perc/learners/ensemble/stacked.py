@@ -10,7 +10,7 @@ from stream_perc.core.kernel_types import LabelledRows
 from stream_perc.core.state import Part, Size, Value, require
 from stream_perc.learners.base import Linear, Mixable
 from stream_perc.learners.class_incremental import ClassIncrementalLearner
-from stream_perc.learners.ensemble.base_learners import COUNTED, BaseLearners
+from stream_perc.learners.ensemble.base_learners import BaseLearners
 from stream_perc.learners.ensemble.global_learner import GlobalLearner, RecentExamples
 from stream_perc.learners.ensemble.residual_correction import ResidualCorrection
 from stream_perc.learners.forgetting import ClassMap, without_features
@@ -49,7 +49,6 @@ class StackedEnsemble(ClassIncrementalLearner):
         "pre_drift": Part(BaseLearners),
         **{name: Part() for name in ("current", "correction", "recent", "global_learner")},
         **{name: Value(int) for name in ("n_seen", "reset_tokens", "pre_drift_labels")},
-        "mistakes": Value(dict[str, int], hashed=False),
     }
 
     def __init__(self) -> None:
@@ -58,19 +57,19 @@ class StackedEnsemble(ClassIncrementalLearner):
         self.recent, self.global_learner = RecentExamples(), GlobalLearner()
         self.n_seen = self.pre_drift_labels = 0
         self.reset_tokens = MAX_RESET_TOKENS
-        self.mistakes = dict.fromkeys(COUNTED, 0)
 
     def rebuild(self) -> None:
         parts = self.current.shared, (self.pre_drift or self.current).shared, self.global_learner.learner
         require(all(part.classes == self.classes for part in parts), "classes: is not that of its parts")
-        self.mistakes = {name: self.mistakes.get(name, 0) for name in COUNTED}
 
     def step(self, batch: Examples) -> Floats:
         scores = np.empty((batch.rows.size, self.classes))
         done = 0
         while done < len(scores):
             lapsed = None if batch.lapsed is None else batch.lapsed[done:]
-            done += self._advance(LabelledRows.of(batch, slice(done, done + SLICE)), lapsed, scores[done:])
+            members = None if batch.member_predictions is None else batch.member_predictions[done:]
+            rows = LabelledRows.of(batch, slice(done, done + SLICE))
+            done += self._advance(rows, lapsed, scores[done:], members)
         self.global_learner.score_foreign_classes(batch, scores)
         self.recent.add(batch)
         return scores
@@ -80,9 +79,6 @@ class StackedEnsemble(ClassIncrementalLearner):
         self.global_learner.add_classes(classes)
         for model in filter(None, (self.current, self.pre_drift)):
             model.add_classes(classes)
-
-    def member_mistakes(self) -> dict[str, int]:
-        return dict(self.mistakes)
 
     def forget_features(self, features: Longs) -> None:
         self.recent.latest = without_features(self.recent.latest, features)
@@ -121,13 +117,13 @@ class StackedEnsemble(ClassIncrementalLearner):
             done += self.current.run(rows, np.empty((len(rows.labels), self.classes)), budget=0.0)[0]
             self._after_labels(self.current.age - age, drifted=False)
 
-    def _advance(self, examples: LabelledRows, lapsed: Flags | None, scores: Floats) -> int:
+    def _advance(
+        self, examples: LabelledRows, lapsed: Flags | None, scores: Floats, members: Ints | None
+    ) -> int:
         """Take rows up to the next review or drift, and return how many."""
         age, stacked = self.current.age, np.empty((len(examples.labels), self.classes))
         budget = self._budget(ahead=self.current.next_review - age)
-        done, drifted, mistakes = self.current.run(examples, stacked, budget)
-        for name, count in zip(COUNTED, mistakes.tolist(), strict=True):
-            self.mistakes[name] += count
+        done, drifted = self.current.run(examples, stacked, budget, members)
         pre_drift = np.empty((done if self.pre_drift else 0, self.classes))
         if self.pre_drift:
             self.pre_drift.run(examples._replace(labels=np.full(done, -1, np.int32)), pre_drift, budget)

@@ -54,7 +54,6 @@ def _ensemble(old: State) -> State:
         },
         "recent": {"examples": examples(old["sample"])},
         "global_learner": renamed(guide, class_counts="heard") | {"learner": _diagonal(guide["learner"])},
-        "mistakes": named("logistic additive", old["mistakes"]),
     } | named("n_seen reset_tokens pre_drift_labels", (old["seen"], old["savings"], old["tenure"]))
 
 

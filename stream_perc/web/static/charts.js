@@ -23,14 +23,17 @@ export function draw(history) {
     line("margin γ", (point) => point.margin, "teal"),
   ], { ...logarithmic, range: decades(history.flatMap((point) => [point.radius, point.margin])) });
 
-  plot("error", [
+  const shares = { tickformat: ".1~%", hoverformat: ".2~%", rangemode: "tozero" };
+  plot("error", [line("stream-perc", (point) => point.error, "blue", { width: 2.5 })], shares);
+
+  plot("baselines", [
     ...Object.keys(history.at(-1).baselines).map((name, i) =>
       line(short(name), (point) => point.baselines[name], BASELINE_COLOURS[i % BASELINE_COLOURS.length], { width: 1 }, { opacity: 0.75 })),
-    line("stream-perc", (point) => point.error, "blue", { width: 2.5 }),
-  ], { tickformat: ".1~%", hoverformat: ".2~%", rangemode: "tozero" });
+    line("ours on the same events", (point) => point.twin, "blue", { width: 2.5 }),
+  ], shares);
 
   plot("flow", [
-    line("events a second", (point) => point.rate, "blue"),
+    line("records a second", (point) => point.rate, "blue"),
     line("lag, on the right", (point) => point.lag, "amber", { width: 1.5 }, { yaxis: "y2" }),
   ], { rangemode: "tozero", hoverformat: ",.0f" }, {
     yaxis2: {

@@ -53,18 +53,25 @@ function figures(report) {
     ["Recent error", percent(report.recent_error), `${counted(report.mistakes, "mistake")} in all`],
     ["Bound used", percent(certificate.ratio),
       expected == null ? counted(certificate.updates, "update") : `${percent(expected)} of the bound you expected`],
-    ["Events", count(report.events), `${count(report.labelled)} labelled`],
-    [service.parallel ? "Events a second, this member" : "Events a second", count(service.events_per_second), `lag ${count(lag)}`],
+    ["Events", count(say.eventCount(report)), `${count(report.labelled)} labelled`],
+    [service.parallel ? "Records a second, this member" : "Records a second", count(service.events_per_second), `lag ${count(lag)}`],
   ].map(([name, value, detail]) =>
     element("div", "", element("dt", "", name), element("dd", "figure", value), element("dd", "note", detail))));
 }
 
 function quality(report) {
-  table("baselines", Object.entries(report.baselines).sort(([, a], [, b]) => a.error_rate - b.error_rate), [
+  put("baselines-note", say.baselinesNote(report));
+  table("baselines", say.baselines(report), [
     ["Baseline", ([name]) => name],
-    ["Its error", ([, line]) => percent(line.error_rate), "number"],
-    ["Ours", ([, line]) => percent(line.twin_error_rate), "number"],
-  ], "No baseline is running.");
+    ["Events", ([, line]) => count(line.events), "number"],
+    ...(say.byRanking(report) ? [
+      ["Its AP", ([, line]) => figure(line.average_precision), "number"],
+      ["Our AP", ([, line]) => figure(line.twin_average_precision), "number"],
+    ] : [
+      ["Its error", ([, line]) => percent(line.error_rate), "number"],
+      ["Ours", ([, line]) => percent(line.twin_error_rate), "number"],
+    ]),
+  ], Object.keys(report.baselines).length ? "No label has been scored yet." : "No baseline is running.");
 
   put("quality-note", say.quality(report));
   const classes = Object.entries(report.per_class).sort(([, a], [, b]) => b.support - a.support);

@@ -14,28 +14,59 @@ export const HEADLINES = {
 
 const MAJORITY = "majority";
 
+export const eventCount = (report) => report.events - report.label_records;
+
+/** Beside a rare class the error says little, so learners are compared by how well they rank it. */
+export const byRanking = (report) =>
+  report.rare_class != null && Object.values(report.baselines).some((line) => line.average_precision != null);
+
+/** Those that have been scored, the best first. They may have seen different events, so each is measured against ours. */
+export function baselines(report) {
+  const ourLead = (line) =>
+    (byRanking(report) ? line.twin_average_precision - line.average_precision : line.error_rate - line.twin_error_rate);
+  return Object.entries(report.baselines).filter(([, line]) => line.events).sort(([, a], [, b]) => ourLead(a) - ourLead(b));
+}
+
 export function standing(report) {
-  if (!report.labelled) return `${counted(report.events, "event")} so far, and no label to learn from.`;
-  const ours = `We got ${count(report.mistakes)} of ${count(report.labelled)} wrong (${percent(report.error_rate)}).`;
-  const scored = Object.entries(report.baselines).filter(([, line]) => line.error_rate != null);
-  const [best] = scored.filter(([name]) => name !== MAJORITY).sort(([, a], [, b]) => lead(a) - lead(b));
-  const majority = scored.find(([name]) => name === MAJORITY);
-  return [
-    ours,
-    best && `We are ${place(best[1])} the best baseline, ${best[0]} (${pair(best[1])})`
-      + (majority ? `, and ${place(majority[1])} always guessing the majority class (${percent(majority[1].error_rate)}).` : "."),
-  ].filter(Boolean).join(" ");
+  const scored = report.labelled - report.unscored;
+  if (!report.labelled) return `${counted(eventCount(report), "event")} so far, and no label to learn from.`;
+  if (!scored) return `${counted(report.labelled, "label")} so far, all of events that came before the first label.`;
+  const lines = baselines(report).filter(([, line]) => !byRanking(report) || line.twin_average_precision != null);
+  const best = lines.find(([name]) => name !== MAJORITY);
+  const majority = lines.find(([name]) => name === MAJORITY);
+  const compare = byRanking(report) ? (line) => byPrecision(line, report) : byError;
+  const places = [
+    best && compare(best[1]).join(` the best baseline, ${best[0]} `),
+    majority && compare(majority[1]).join(" always guessing the majority class "),
+  ].filter(Boolean).join(", and ");
+  const unthresholded = report.settings.threshold != null && !byRanking(report);
+  return `${results(report, scored)} ${places && `${unthresholded ? "Without the threshold, we" : "We"} are ${places}.`}`.trim();
 }
 
-const lead = (line) => line.error_rate - line.twin_error_rate;
-const pair = (line) => `${percent(line.error_rate)} to our ${percent(line.twin_error_rate)} on the same events`;
+function results(report, scored) {
+  if (report.rare_class == null) return `We got ${count(report.mistakes)} of ${count(scored)} wrong (${percent(report.error_rate)}).`;
+  const { hits, support, predicted } = report.per_class[report.rare_class];
+  return `We caught ${count(hits)} of ${count(support)} of the rare class “${report.rare_class}”, with ${counted(predicted - hits, "false alarm")}.`;
+}
 
-function place(line) {
+const place = (lead, level) => (Math.abs(lead) <= level ? "about level with" : lead > 0 ? "ahead of" : "behind");
+
+function byError({ error_rate: its, twin_error_rate: ours, events }) {
   // Two counts of mistakes, a and b, differ by √(a + b) through chance alone.
-  const chance = Math.sqrt((line.error_rate + line.twin_error_rate) / line.events);
-  if (Math.abs(lead(line)) <= Math.max(0.02 * line.error_rate, 2 * chance)) return "about level with";
-  return lead(line) > 0 ? "ahead of" : "behind";
+  const chance = Math.sqrt((its + ours) / events);
+  return [place(its - ours, Math.max(0.02 * its, 2 * chance)), `(${percent(its)} to our ${percent(ours)} on the same events)`];
 }
+
+function byPrecision({ average_precision: its, twin_average_precision: ours, events }, report) {
+  // Average precision is a mean over the positive events, and varies about as a share of that many does.
+  const positives = events * report.per_class[report.positive].support / (report.labelled - report.unscored);
+  const chance = Math.sqrt((its * (1 - its) + ours * (1 - ours)) / positives);
+  return [place(ours - its, 2 * chance), `(average precision ${figure(its)} to our ${figure(ours)} on the same events)`];
+}
+
+export const baselinesNote = (report) =>
+  `Each is compared with our learner on the same events, with the same labels known${report.settings.threshold == null ? "" : " and no threshold"}.`
+  + (byRanking(report) ? " AP is average precision, where higher is better." : "");
 
 export function warnings(report) {
   const { service, certificate } = report;
@@ -79,7 +110,12 @@ export function witness({ witness, witness_age: age }) {
   return `No linear classifier gets all of these ${witness.length} records right.${found}`;
 }
 
-export function quality({ log_loss: loss, auc, average_precision: precision }) {
-  const figures = [["Log loss", loss], ["AUC", auc], ["average precision", precision]];
-  return figures.filter(([, value]) => value != null).map(([name, value]) => `${name} ${figure(value)}`).join(", ");
+export function quality(report) {
+  const figures = (prefix) => [["log loss", "log_loss"], ["AUC", "auc"], ["average precision", "average_precision"]]
+    .filter(([, key]) => report[prefix + key] != null).map(([name, key]) => `${name} ${figure(report[prefix + key])}`).join(", ");
+  const partial = report.recent_labels < report.labelled - report.unscored;
+  return [
+    figures("") && `In all: ${figures("")}.`,
+    partial && figures("recent_") && `On the last ${count(report.recent_labels)} labels: ${figures("recent_")}.`,
+  ].filter(Boolean).join(" ");
 }
