@@ -35,6 +35,8 @@ def cost(batch: Examples) -> Longs:
 class SampleBudget:
     """This one allows every row."""
 
+    limited = False
+
     def choose(self, costs: Longs) -> Longs:
         """The positions of the rows to show, given the cost of each."""
         return np.arange(len(costs))
@@ -45,6 +47,8 @@ class SampleBudget:
 
 class FileBudget(SampleBudget):
     """A file's first rows, and fewer if they are wide or of many classes. It depends on no clock."""
+
+    limited = True
 
     def __init__(self) -> None:
         self._labels, self._cost = FILE_LABELS, FILE_COST
@@ -61,6 +65,8 @@ class FileBudget(SampleBudget):
 
 class CpuBudget(SampleBudget):
     """A token bucket of CPU seconds: every row while it lasts, and then an even sample. Thread-safe."""
+
+    limited = True
 
     def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
         self._clock, self._refilled = clock, clock()

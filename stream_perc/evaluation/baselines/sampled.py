@@ -59,7 +59,7 @@ class SampledBaselines:
         self._named, self._fields = 0, dict[int, str]()
         self._class_codes: dict[int, int] = {}
         """Classes are numbered anew, since the sample meets them in its own order."""
-        self._labels_come_late, self._unlabelled = False, 0
+        self._predicts_unlabelled, self._unlabelled = not predicting.limited, 0
         self._waiting: OrderedDict[int, _Promise] = OrderedDict()
         self._to_score: deque[tuple[_Promise, int]] = deque()
         self._pending: deque[_PendingJob] = deque()
@@ -124,9 +124,9 @@ class SampledBaselines:
         return {name: self._scores[name].report(self._scores["ours"], positive) for name in RIVER_MODELS}
 
     def _worth_predicting(self, steps: Steps) -> Longs:
-        """The unlabelled events to predict: none until a label has come late, and then an even share."""
-        late = np.logical_or.accumulate(~steps.published) | self._labels_come_late
-        self._labels_come_late = bool(late[-1])
+        """The unlabelled events to predict: an even share, but on a budget none until a label comes late."""
+        late = np.logical_or.accumulate(~steps.published) | self._predicts_unlabelled
+        self._predicts_unlabelled = bool(late[-1])
         events = np.flatnonzero(late & steps.published & (steps.examples.labels < 0))
         every = 1 + steps.waiting // WAITING_SHARE
         first, self._unlabelled = -self._unlabelled % every, self._unlabelled + len(events)

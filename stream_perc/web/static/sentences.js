@@ -6,7 +6,7 @@ export const HEADLINES = {
   warming_up: "Too early to say.",
   separable: "A hyperplane fits, as far as we can see.",
   converged: "The perceptron has settled.",
-  noisy: "The labels contradict each other.",
+  noisy: "No hyperplane fits.",
   nonlinear: "The boundary is curved.",
   drifting: "The world has changed.",
   undecided: "This stream is past what we can check.",
