@@ -4,6 +4,7 @@ Each learner counts in proportion to the labels that it has learned since it was
 is idle or dead counts for nothing.
 """
 
+import itertools
 import json
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -12,7 +13,7 @@ import numpy as np
 
 from stream_perc.averaging.model_update import ModelUpdate
 from stream_perc.certificate.bound_monitor import BoundMonitor
-from stream_perc.core.arrays import Floats, Ints, Rows
+from stream_perc.core.arrays import Flags, Floats, Ints, Rows
 from stream_perc.core.examples import Examples
 from stream_perc.core.state import Stateful, Value
 from stream_perc.features.classes import Classes
@@ -47,7 +48,8 @@ class WeightAveraging(Stateful):
         rules = {name: learner.linear() for name, learner in self._serving.mixable().items()}
         stride = 1 + int(kept.rows.indptr[-1] - kept.rows.indptr[0]) // _SUPPORT_ENTRIES
         support = Examples.concat([kept.take(np.arange(0, kept.rows.size, stride))])
-        return ModelUpdate(
+        recent = self._serving.recent_examples() or Examples.of(Rows.empty(), np.zeros(0, np.int32))
+        update = ModelUpdate(
             version,
             self._vocabulary.names(),
             self._vocabulary.kinds,
@@ -55,8 +57,10 @@ class WeightAveraging(Stateful):
             {name: _centred(rule, size, known) for name, rule in rules.items() if rule and known},
             self._settings.bias,
             support,
-            self._serving.recent_examples() or Examples.of(Rows.empty(), np.zeros(0, np.int32)),
+            recent,
         )
+        named = self._vocabulary.named()
+        return update if named.all() else _only(update, named)
 
     def average(
         self, version: int, updates: Mapping[int, ModelUpdate], unlabelled: Callable[[Rows], Examples]
@@ -92,9 +96,27 @@ class WeightAveraging(Stateful):
 
     def _numbering(self, update: ModelUpdate) -> tuple[Ints, Ints]:
         """This model's numbers for a peer's features and classes, which are added if new; else -1."""
-        features = self._vocabulary.add(update.features, update.kinds)
+        features = self._vocabulary.adopt(update.features, update.kinds, self._classes.size)
         classes = self._classes.adopt(update.class_names)
         return features, np.array([-1 if c is None else c for c in classes], np.int32)
+
+
+def _only(update: ModelUpdate, kept: Flags) -> ModelUpdate:
+    """With these features alone, numbered anew."""
+    numbers = np.where(kept, np.cumsum(kept) - 1, -1).astype(np.int32)
+    support, recent = (
+        examples._replace(rows=examples.rows.take(np.arange(examples.size)).mapped(numbers))
+        for examples in (update.support, update.recent)
+    )
+    return update._replace(
+        features=list(itertools.compress(update.features, kept.tolist())),
+        kinds=update.kinds[kept],
+        rules={
+            name: Linear(w[kept], missing[kept], bias) for name, (w, missing, bias) in update.rules.items()
+        },
+        support=support,
+        recent=recent,
+    )
 
 
 def _fresh(recent: Examples, count: int, features: Ints, classes: Ints) -> tuple[Rows, Ints, Floats]:

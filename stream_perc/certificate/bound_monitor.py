@@ -16,7 +16,7 @@ from stream_perc.certificate.margin_tracker import MarginStatus
 from stream_perc.certificate.nonlinearity import NonlinearityTest
 from stream_perc.certificate.verdict import VerdictFacts, decide
 from stream_perc.certificate.witness import named_witness
-from stream_perc.core.arrays import Flags
+from stream_perc.core.arrays import Flags, Longs
 from stream_perc.core.examples import Examples
 from stream_perc.core.state import Part, Stateful, Value
 from stream_perc.features.classes import Classes
@@ -37,6 +37,7 @@ class _MonitorCounts:
     """Examples, each counted once however often it is replayed."""
     pass_began: int = 0
     clean_pass_ended: int | None = None
+    forgettings: int = 0
 
 
 class BoundMonitor(Stateful):
@@ -75,7 +76,18 @@ class BoundMonitor(Stateful):
         self._certificate.observe(trace)
         self._cached.clear()
         if self._hypothesis:
-            self._hypothesis.observe(trace)
+            self._hypothesis.observe(trace, progress.forgettings)
+
+    def forget_features(self, features: Longs) -> None:
+        """The perceptron has dropped these features' weights, and their numbers will be new dimensions."""
+        self._progress.forgettings += 1
+        scaled = np.zeros(2 * self._vocabulary.size + 1, np.bool_)
+        scaled[2 * features + 1] = scaled[2 * features + 2] = True
+        self._certificate.forget_features(scaled)
+        self._nonlinearity.forget_features(features)
+        self._cached.clear()
+        if self._hypothesis:
+            self._hypothesis.forget_features(features)
 
     def restart(self) -> None:
         """The perceptron starts from zero under a new scale, and the examples so far will come again."""
@@ -86,7 +98,7 @@ class BoundMonitor(Stateful):
         self.restart()
         self._progress = _MonitorCounts(self.updates_total)
         if self._hypothesis:
-            self._hypothesis.begin(0, 0.0)
+            self._hypothesis.begin(0, 0.0, 0)
 
     def observe_errors(self, batch: Examples, wrong: Flags) -> None:
         """Take each scored example once, with whether the prediction published for it was wrong.
@@ -173,7 +185,8 @@ class BoundMonitor(Stateful):
         if self._hypothesis and stats:
             self._hypothesis.resume(stats)
         elif self._hypothesis:
-            self._hypothesis.begin(self._certificate.counts.updates, self._certificate.counts.max_square)
+            counts = self._certificate.counts
+            self._hypothesis.begin(counts.updates, counts.max_square, self._progress.forgettings)
 
     def _is_recent(self, status: MarginStatus, superseded: bool) -> bool:
         """A witness is as old as its last record. One found late counts until later labels supersede it."""
@@ -183,4 +196,6 @@ class BoundMonitor(Stateful):
         return bool(status.witness) and age <= max(self._windows.length(RECENT), RECENT * own)
 
     def _check_hypothesis(self) -> dict[str, Any]:
-        return self._hypothesis.report(self._certificate.classes) if self._hypothesis else {}
+        if not self._hypothesis:
+            return {}
+        return self._hypothesis.report(self._certificate.classes, self._progress.forgettings)

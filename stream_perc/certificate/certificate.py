@@ -9,7 +9,7 @@ from stream_perc.certificate.constraints import blocks
 from stream_perc.certificate.hinge_windows import BoundFigures, HingeWindows
 from stream_perc.certificate.margin_tracker import MarginStatus, MarginTracker
 from stream_perc.certificate.update_counts import UpdateCounts
-from stream_perc.core.arrays import Bytes, Floats
+from stream_perc.core.arrays import Bytes, Flags, Floats
 from stream_perc.core.state import Part, Stateful, require
 from stream_perc.learners.linear.trace import UpdateTrace
 
@@ -41,6 +41,11 @@ class Certificate(Stateful):
             self._observe(rest.take(slice(count)), squares[:count], raw.kinds)
             rest, squares = rest.take(slice(count, None)), squares[count:]
         self._observe(rest, squares, raw.kinds)
+
+    def forget_features(self, scaled: Flags) -> None:
+        """From now on, each of these scaled features stands for a dimension that no example has had."""
+        self.tracker.forget_features(scaled)
+        self._hinge.forget_features(scaled)
 
     def read(self, ended: bool, kinds: Bytes, recent: int) -> tuple[BoundFigures, MarginStatus]:
         """No other witness is looked for while one has a record among the `recent` latest examples."""

@@ -9,8 +9,9 @@ import numpy as np
 from stream_perc.certificate.case_buffer import CaseBuffer, Cases
 from stream_perc.certificate.witness import Search, candidate_sets, first_found
 from stream_perc.certificate.working_set import CAPACITY
-from stream_perc.core.arrays import Bytes
+from stream_perc.core.arrays import Bytes, Flags
 from stream_perc.core.state import Part, Stateful, Value
+from stream_perc.features.vocabulary import having
 
 WIDEST = 256
 """With more features, the search would take too long to leave to a report."""
@@ -45,6 +46,11 @@ class DeferredWitness(Stateful):
             self._ready.held, self.filled_at, self._found = self._pending.held, count, None
         self._pending.clear()
         return enough
+
+    def forget_features(self, scaled: Flags) -> None:
+        for buffer in self._ready, self._pending:
+            buffer.keep(np.flatnonzero(~having(buffer.held.scaled, scaled)))
+        self._found = None
 
     def search(self, kinds: Bytes) -> Search:
         if self._found is None:

@@ -12,16 +12,18 @@ from stream_perc.certificate.constraints import (
     Constraints,
     StoredSparseWeights,
     add_terms,
+    blocks,
     columns,
     norm,
     widened,
 )
 from stream_perc.certificate.hinge import tightest
 from stream_perc.certificate.sliding_window import SlidingWindow
-from stream_perc.core.arrays import Floats, Ints, Longs, Rows, grown
+from stream_perc.core.arrays import Flags, Floats, Ints, Longs, Rows, grown
 from stream_perc.core.buffers import RowBuffer
 from stream_perc.core.examples import concat_columns, take_columns
 from stream_perc.core.state import Group, Part, Size, Stateful, Value, require
+from stream_perc.features.vocabulary import having
 
 MAX_ENTRIES = 3_000_000
 """A window that comes to this many entries ends there."""
@@ -82,6 +84,8 @@ class HingeWindows(Stateful):
         "last_classes": Value(int, at="_last_classes"),
         "window": Part(at="_window"),
         "start": StoredSparseWeights(at="_start"),
+        "dropped": Value(float, at="_dropped"),
+        "closed": Value(BoundFigures | None, at="_closed"),
     }
 
     def __init__(self, length: int) -> None:
@@ -90,6 +94,10 @@ class HingeWindows(Stateful):
         self._last_classes = self.classes = 2
         self._start = np.zeros((1, 1))
         """The perceptron's weights before the oldest example held."""
+        self._dropped = 0.0
+        """The norm of the weights that have been forgotten, as it is for two classes."""
+        self._closed: BoundFigures | None = None
+        """The figures of a window whose examples had to go, until another is complete."""
         self._figures: BoundFigures | None = None
 
     def observe(self, cases: Cases, classes: int, width: int) -> None:
@@ -98,19 +106,33 @@ class HingeWindows(Stateful):
         dropped = self._window.extend(_Steps(cases.scaled, cases.labels, cases.rival), cases.scaled.indptr)
         if self._window.completed > completed:
             self._start, self._last_classes, self._figures = widened(self._start, classes), classes, None
+            self._closed = None
         for steps in dropped:
             steps.replay(self._start)
 
+    def forget_features(self, scaled: Flags) -> None:
+        """A window that has one of these features ends here, since its number may come to mean another."""
+        steps, self._figures = self._window.buffer.held, None
+        if having(steps.scaled, scaled).any():
+            self._closed = None
+            self._closed, self._figures = self.figures(), None
+            self._start, self._last_classes = widened(self._start, self.classes), self.classes
+            steps.replay(self._start)
+            self._window.clear()
+        rows = np.flatnonzero(scaled[: len(self._start)])
+        stretch = math.sqrt(blocks(max(self._start.shape[1], 2)))
+        self._dropped, self._start[rows] = math.hypot(self._dropped, norm(self._start[rows]) / stretch), 0
+
     def length_of_weights(self) -> float:
-        """‖w‖ now."""
+        """‖w‖ now, with the weights that have been forgotten."""
         weights = widened(self._start.copy(), self.classes)
         self._window.buffer.held.replay(weights)
-        return norm(weights)
+        return math.hypot(norm(weights), math.sqrt(blocks(self.classes)) * self._dropped)
 
     def figures(self) -> BoundFigures:
         """Of the last window, or of the one under way until one is complete."""
         if not self._window.last_size:
-            return self._bound(self._window.latest(), self.classes)
+            return self._closed or self._bound(self._window.latest(), self.classes)
         self._figures = self._figures or self._bound(self._window.latest(), self._last_classes)
         return self._figures
 

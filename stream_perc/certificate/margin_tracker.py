@@ -23,8 +23,9 @@ from stream_perc.certificate.margin_check import Finding, check_margin
 from stream_perc.certificate.witness import Search
 from stream_perc.certificate.work_budget import WorkBudget
 from stream_perc.certificate.working_set import WorkingSet
-from stream_perc.core.arrays import Bytes, Floats, grown
+from stream_perc.core.arrays import Bytes, Flags, Floats, grown
 from stream_perc.core.state import Array, Group, Part, Size, Stateful, Value, require
+from stream_perc.learners.forgetting import clear_rows
 
 IN_STREAM = Effort(tolerance=0.02, work=400_000_000, passes=30)
 """A solve in the stream only has to choose the examples to keep. A report's gives the margin shown."""
@@ -127,6 +128,14 @@ class MarginTracker(Stateful):
             if taken == len(squares):
                 return
             cases, squares = cases.take(slice(taken, None)), squares[taken:]
+
+    def forget_features(self, scaled: Flags) -> None:
+        """Drop the examples that have these features. The margin and the witness found so far stay true."""
+        self._deferred.forget_features(scaled)
+        clear_rows(self._direction, np.flatnonzero(scaled))
+        self._support, lost = self.working_set.forget_features(scaled, self._support)
+        self._unverified |= lost
+        self._solved.clear()
 
     def status(self, ended: bool, kinds: Bytes, recent: int) -> MarginStatus:
         """Brought up to date by a solve that changes nothing. A witness up to `recent` old needs none."""

@@ -17,6 +17,7 @@ from stream_perc.core.examples import Examples
 from stream_perc.core.jit import noalloc_kernel
 from stream_perc.core.state import Part, Stateful, Value
 from stream_perc.learners.base import Learner
+from stream_perc.learners.forgetting import without_features
 from stream_perc.learners.kernel import KernelLearner
 from stream_perc.learners.linear.arow import Arow
 from stream_perc.learners.linear.logistic import Logistic
@@ -74,6 +75,10 @@ class NonlinearityTest(Stateful):
             rows, labels = rows.take(which[:count]), labels[which[:count]]
         if count:
             self._window.extend(Examples.of(rows, labels), rows.indptr)
+
+    def forget_features(self, features: Longs) -> None:
+        self._window.buffer.held = without_features(self._window.buffer.held, features)
+        self._cached = {}
 
     def compare(self, kinds: Bytes, rare: bool, rise: Rise | None) -> Comparison:
         """On the last complete sample, or on the one under way until one is complete."""

@@ -46,6 +46,10 @@ class SlidingWindow(Stateful, Generic[C]):
         self.buffer.append(examples)
         return self.buffer.drop_oldest(self.buffer.size - self.last_size - current)
 
+    def clear(self) -> None:
+        self.buffer.clear()
+        self.last_size = self._current_entries = 0
+
     def latest(self) -> C:
         """The last complete window, or the one under way until one is complete."""
         window: C = self.buffer.held.take(slice(self.last_size or None))

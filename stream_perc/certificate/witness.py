@@ -185,6 +185,7 @@ def _peel(raw: Rows, labels: Ints, two: bool, hashed: Flags, sides: Longs, alive
                 sides[j] = signed if sides[j] == 0 or sides[j] == signed else opposed
     for i in range(len(labels)):
         for k in range(np.uint64(raw.indptr[i]), np.uint64(raw.indptr[i + alive[i]])):
-            if sides[np.uint32(raw.indices[k])] != opposed and raw.data[k] != 0:
+            j = np.uint32(raw.indices[k])
+            if hashed[j] or (sides[j] != opposed and raw.data[k] != 0):
                 alive[i], changed = False, True
     return changed

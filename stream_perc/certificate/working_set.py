@@ -7,10 +7,11 @@ import numpy as np
 
 from stream_perc.certificate.case_buffer import CaseBuffer, Cases
 from stream_perc.certificate.constraints import Combination, renumbered
-from stream_perc.core.arrays import Floats, Ints, Longs, Rows
+from stream_perc.core.arrays import Flags, Floats, Ints, Longs, Rows
 from stream_perc.core.elementary import golden_fraction
 from stream_perc.core.jit import noalloc_kernel
 from stream_perc.core.state import Part, Stateful, Value, require
+from stream_perc.features.vocabulary import having
 from stream_perc.learners.linear.perceptron import entries
 
 CAPACITY = 6000
@@ -93,11 +94,20 @@ class WorkingSet(Stateful):
         fitting = np.searchsorted(np.cumsum(cases.nbytes(order)), KEPT * MAX_BYTES)
         count = max(min(int(fitting), int(KEPT * CAPACITY)), 1)
         self.max_slack = -math.inf if sample_only else float(slack[order[count:]].min())
+        return self._keep(np.sort(order[:count]), support)
 
-        kept = np.sort(order[:count])
-        number = np.full(len(keys), -1)
-        number[kept] = np.arange(count)
-        self.buffer.held = cases.take(kept)
+    def forget_features(self, scaled: Flags, support: Combination) -> tuple[Combination, bool]:
+        """Drop the examples that have any of these features, and admit others. Returns as `evict` does."""
+        dropped = having(self.buffer.held.scaled, scaled)
+        if not dropped.any():
+            return support, False
+        self.max_slack = math.inf
+        return self._keep(np.flatnonzero(~dropped), support)
+
+    def _keep(self, kept: Longs, support: Combination) -> tuple[Combination, bool]:
+        number = np.full(self.buffer.size, -1)
+        number[kept] = np.arange(len(kept))
+        self.buffer.held = self.buffer.held.take(kept)
         self.rebuild()
         left = support._replace(example=number[support.example])
         inside = np.flatnonzero(left.example >= 0)

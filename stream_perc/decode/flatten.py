@@ -10,7 +10,18 @@ from stream_perc.core.arrays import Bytes, Ints, Longs
 from stream_perc.core.jit import inline_kernel, inline_subroutine, subroutine
 from stream_perc.core.swar import digest, unsigned
 from stream_perc.decode.cells import CATEGORY, Numbers
-from stream_perc.decode.name_table import SEED, NameTable, add, find, hash_byte, hash_bytes, itoa, name_of
+from stream_perc.decode.name_table import (
+    SALT,
+    SEED,
+    SIZE,
+    NameTable,
+    add,
+    find,
+    hash_byte,
+    hash_bytes,
+    itoa,
+    name_of,
+)
 from stream_perc.decode.rejections import MAX_DEPTH, MAX_FEATURES, MAX_NAME, MAX_NAMES, Fault
 from stream_perc.decode.roles import CATEGORICAL, COPIED, IGNORED, INHERITED, METADATA, NO_FEATURE
 from stream_perc.decode.scalars import classify, read_scalar, trim
@@ -84,7 +95,7 @@ def flatten(tape: Tape, buffers: DecodeBuffers, root: int, features: bool, cells
             end, parent, position = stack[3 * depth], stack[3 * depth + 1], stack[3 * depth + 2]
             continue
         prefix = SEED if parent < 0 else hash_byte(names.hashes[parent], _DOT)
-        prefix_length = 0 if parent < 0 else names.bounds[parent + 1] - names.bounds[parent] + 1
+        prefix_length = 0 if parent < 0 else names.bounds[2 * parent + 1] - names.bounds[2 * parent] + 1
         if position < 0 and features and words[at + 2] & 7 == NUMERIC:
             stop, key_bytes = _run_of_numbers(tape, buffers, at, end, prefix)
             name_bytes += key_bytes + prefix_length * (stop - at) // 4
@@ -164,7 +175,7 @@ def _run_of_numbers(tape: Tape, buffers: DecodeBuffers, at: int, end: int, prefi
     """
     words, text, numbers = tape.words, tape.text, buffers.numbers
     count, visit, key_bytes = buffers.cursor["numbers"], buffers.cursor["visit"], 0
-    field, known = -1, buffers.names.used[0]
+    field, known = -1, buffers.names.used[SIZE]
     while at < end and words[unsigned(at + 2)] & 7 == NUMERIC and count < len(numbers.value):
         (start, stop), code = string_span(tape, at), prefix
         for k in range(start, stop):
@@ -243,7 +254,7 @@ def _other_cell(tape: Tape, buffers: DecodeBuffers, field: int, at: int, tag: bo
     if head & 7 == STRING or head & 7 == RAW:
         start, end = string_span(tape, at)
         if end - start <= _MAX_CACHED_BYTES:
-            code = digest(buffers.names.used[1] ^ (2 * field + tag) << 32, tape.text, start, end)
+            code = digest(buffers.names.used[SALT] ^ (2 * field + tag) << 32, tape.text, start, end)
             if _copy_cached(buffers, code):
                 return
         start, end = trim(tape.text, start, end)

@@ -1,4 +1,4 @@
-"""A table of distinct names, numbered in the order added.
+"""A table of distinct names, each with the lowest number that was free when it was added.
 
 A name is known by a 64-bit hash that can be continued, so `a.b` is found from the hash of `a` and the key `b`
 without being put together. Among a million names, two share a hash with a chance of one in 30 million.
@@ -10,7 +10,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from stream_perc.core.arrays import Bytes, Ints, Longs, Spans, grown
+from stream_perc.core.arrays import Bytes, Flags, Ints, Longs, Spans, grown
 from stream_perc.core.jit import inline_kernel, inline_subroutine, noalloc_kernel, subroutine
 from stream_perc.core.swar import unsigned
 from stream_perc.decode.tape import copy_bytes
@@ -21,35 +21,46 @@ _ODD = np.uint64(0x5851F42D4C957F2D)
 _SALT = secrets.randbits(63)
 _SPARSE_SLOTS = 1 << 17
 """Up to this size a table is kept sparse, so that a search seldom has to take a second step."""
+SIZE, SALT, TEXT_SIZE, FREE, FIRST_FREE = range(5)
+"""The entries of `NameTable.used`. FREE numbers below SIZE have no name.
+
+The salt keeps anyone from choosing names that crowd one slot.
+"""
 
 
 class NameTable(NamedTuple):
     slots: Ints
     """Open addressing, at most half full: a name's number plus 1."""
     hashes: Longs
+    """By number. That of a free number is the next free one."""
     bounds: Longs
+    """Name j lies in `text` from `bounds[2j]` up to `bounds[2j + 1]`. A free number has 0 and -1."""
     text: Bytes
     used: Longs
-    """The count of names; then the salt that keeps anyone from choosing names that crowd one slot."""
 
     @classmethod
     def empty(cls, count: int = 64, size: int = 2048) -> Self:
         """With room for at least `count` names, of `size` bytes in all."""
         count = 1 << count.bit_length()
         slots = np.zeros(max(2 * count, min(8 * count, _SPARSE_SLOTS)), np.int32)
-        hashes, bounds = np.empty(count, np.int64), np.zeros(count + 1, np.int64)
-        return cls(slots, hashes, bounds, np.empty(size, np.uint8), np.array([0, _SALT], np.int64))
+        hashes, bounds = np.empty(count, np.int64), np.empty(2 * count, np.int64)
+        return cls(slots, hashes, bounds, np.empty(size, np.uint8), np.array([0, _SALT, 0, 0, 0], np.int64))
 
     @classmethod
     def of(cls, names: Spans) -> Self:
-        """The names must be distinct."""
-        table = cls.empty(names.size + 63, int(names.length.sum()) + 2048)
-        table.numbers(names, True)
+        """Each name's number is its position, and a null is a free number. A repeated name is left out."""
+        table = cls.empty(names.size + 63, int(np.maximum(names.length, 0).sum()) + 2048)
+        _fill(table, names)
         return table
 
     @property
     def size(self) -> int:
-        return int(self.used[0])
+        """One more than the highest number."""
+        return int(self.used[SIZE])
+
+    @property
+    def count(self) -> int:  # type: ignore[override]
+        return int(self.used[SIZE] - self.used[FREE])
 
     @property
     def capacity(self) -> int:
@@ -57,7 +68,29 @@ class NameTable(NamedTuple):
 
     @property
     def text_size(self) -> int:
-        return int(self.bounds[self.used[0]])
+        return int(self.used[TEXT_SIZE])
+
+    def spans(self) -> Spans:
+        """The names by number, with a null for each free one."""
+        start, end = self.bounds[: 2 * self.size].reshape(-1, 2).T
+        return Spans(self.text, start.copy(), end - start)
+
+    def named(self) -> Flags:
+        """Which numbers are not free."""
+        return self.bounds[1 : 2 * self.size : 2] >= 0
+
+    def packed(self) -> Bytes:
+        """The names end to end, by number."""
+        text = np.empty(self.text_size, np.uint8)
+        _pack(self, text)
+        return text
+
+    def without(self, numbers: Longs) -> "NameTable":
+        """A copy in which these numbers are free."""
+        names, table = self.spans(), NameTable.empty(self.capacity - 1, len(self.text))
+        names.length[numbers] = -1
+        _fill(table, names)
+        return table
 
     def copy(self) -> "NameTable":
         return NameTable._make(array.copy() for array in self)
@@ -72,20 +105,21 @@ class NameTable(NamedTuple):
         """This table, or a larger copy, with room for `count` more names of `size` more bytes."""
         used = self.size
         table = self._replace(text=grown(self.text, self.text_size + size))
-        if used + count <= self.capacity:
+        if self.count + count <= self.capacity:
             return table
         larger = NameTable.empty(used + count, 0)._replace(text=table.text, used=self.used.copy())
-        larger.hashes[:used], larger.bounds[: used + 1] = self.hashes[:used], self.bounds[: used + 1]
+        larger.hashes[:used], larger.bounds[: 2 * used] = self.hashes[:used], self.bounds[: 2 * used]
         _rehash(larger)
         return larger
 
     def at(self, j: int) -> str:
-        return self.text[self.bounds[j] : self.bounds[j + 1]].tobytes().decode()
+        """Empty for a free number."""
+        return self.text[self.bounds[2 * j] : max(self.bounds[2 * j + 1], 0)].tobytes().decode()
 
     def tolist(self) -> list[str]:
-        bounds = self.bounds[: self.size + 1].tolist()
-        text = self.text[: bounds[-1]].tobytes()
-        return [text[bounds[j] : bounds[j + 1]].decode() for j in range(self.size)]
+        bounds = iter(np.maximum(self.bounds[: 2 * self.size], 0).tolist())
+        text = self.text[: self.text_size].tobytes()
+        return [text[start:end].decode() for start, end in zip(bounds, bounds, strict=True)]
 
 
 def spans_of(names: Sequence[str]) -> Spans:
@@ -115,7 +149,7 @@ def finish_hash(code: int) -> int:
 @inline_subroutine
 def _slot(names: NameTable, code: int) -> int:
     mask = len(names.slots) - 1
-    slot = finish_hash(code ^ names.used[1]) & mask
+    slot = finish_hash(code ^ names.used[SALT]) & mask
     while names.slots[unsigned(slot)] and names.hashes[unsigned(names.slots[unsigned(slot)] - 1)] != code:
         slot = (slot + 1) & mask
     return slot
@@ -129,21 +163,25 @@ def find(names: NameTable, code: int) -> int:
 
 @inline_kernel
 def name_of(names: NameTable, j: int) -> Bytes:
-    return names.text[names.bounds[j] : names.bounds[j + 1]]
+    return names.text[names.bounds[2 * j] : names.bounds[2 * j + 1]]
 
 
 @subroutine
 def add(names: NameTable, code: int, head: Bytes, separator: int, tail: Bytes) -> int:
     """Number a new name: `head`, the byte `separator` unless 0, and `tail`. Gives -1 if it does not fit."""
-    j: int = names.used[0]
-    if j == len(names.hashes) or names.bounds[j] + len(head) + 1 + len(tail) > len(names.text):
+    used, start = names.used, names.used[TEXT_SIZE]
+    j: int = used[FIRST_FREE] if used[FREE] else used[SIZE]
+    if j == len(names.hashes) or start + len(head) + 1 + len(tail) > len(names.text):
         return -1
-    end = copy_bytes(head, names.text, names.bounds[j])
+    if used[FREE]:
+        used[FREE], used[FIRST_FREE] = used[FREE] - 1, names.hashes[j]
+    else:
+        used[SIZE] += 1
+    end = copy_bytes(head, names.text, start)
     names.text[end] = separator
-    names.bounds[j + 1] = copy_bytes(tail, names.text, end + (separator != 0))
-    names.hashes[j] = code
+    used[TEXT_SIZE] = copy_bytes(tail, names.text, end + (separator != 0))
+    names.bounds[2 * j], names.bounds[2 * j + 1], names.hashes[j] = start, used[TEXT_SIZE], code
     names.slots[_slot(names, code)] = j + 1
-    names.used[0] = j + 1
     return j
 
 
@@ -179,5 +217,29 @@ def _numbers(names: NameTable, wanted: Spans, grow: bool, found: Ints) -> None:
 
 @noalloc_kernel
 def _rehash(names: NameTable) -> None:
-    for j in range(names.used[0]):
-        names.slots[_slot(names, names.hashes[j])] = j + 1
+    for j in range(names.used[SIZE]):
+        if names.bounds[2 * j + 1] >= 0:
+            names.slots[_slot(names, names.hashes[j])] = j + 1
+
+
+@noalloc_kernel
+def _fill(names: NameTable, given: Spans) -> None:
+    used = names.used
+    for k in range(len(given.start)):
+        if given.length[k] >= 0:
+            find_or_add(names, given.data[given.start[k] : given.start[k] + given.length[k]])
+        else:
+            names.bounds[2 * used[SIZE]], names.bounds[2 * used[SIZE] + 1] = 0, -1
+            used[SIZE] += 1
+    for j in range(used[SIZE] - 1, -1, -1):
+        if names.bounds[2 * j + 1] < 0:
+            names.hashes[j], used[FIRST_FREE], used[FREE] = used[FIRST_FREE], j, used[FREE] + 1
+
+
+@noalloc_kernel
+def _pack(names: NameTable, text: Bytes) -> None:
+    at = 0
+    for j in range(names.used[SIZE]):
+        for k in range(names.bounds[2 * j], names.bounds[2 * j + 1]):
+            text[at] = names.text[k]
+            at += 1

@@ -11,7 +11,7 @@ from stream_perc.core.swar import digest, mix, unsigned
 from stream_perc.decode.envelopes import NOT_A_CHANGE, change, payload
 from stream_perc.decode.events import EVENT, LATE_LABEL, REJECTED, SKIPPED
 from stream_perc.decode.flatten import DecodeBuffers, append, cell_count, flatten, without_point_zero
-from stream_perc.decode.name_table import add, find, name_of
+from stream_perc.decode.name_table import SALT, add, find, name_of
 from stream_perc.decode.rejections import MAX_BYTES, MAX_NAME, Fault
 from stream_perc.decode.roles import LABEL_VALUE, RENAMED
 from stream_perc.decode.scalars import trim
@@ -216,7 +216,7 @@ def _label(tape: Tape, buffers: DecodeBuffers, at: int) -> tuple[Fault, int]:
         return Fault.NONE, _NO_LABEL
     if tape.words[at] & 7 >= ARRAY or tape.words[at] >> 8 > MAX_NAME:
         return Fault.BAD_LABEL, _NO_LABEL
-    code = _digest_of(tape, at, buffers.names.used[1])
+    code = _digest_of(tape, at, buffers.names.used[SALT])
     label = find(buffers.names, code)
     if label < 0:
         text = serialize(tape, tape.words, at)

@@ -179,7 +179,7 @@ def _write_sparse(pairs: _Pairs, parsed: ParsedTable, rows: Spans, bypass: int) 
             if cache[unsigned(slot)] != index:
                 cache[slot], cache[slot + 1] = index, find_or_add(names, itoa(index, tape.scratch))
             field = cache[unsigned(slot + 1)]
-            start, end = names.bounds[unsigned(field)], names.bounds[unsigned(field + 1)]
+            start, end = names.bounds[unsigned(2 * field)], names.bounds[unsigned(2 * field + 1)]
             if field >= bypass and math.isfinite(value):
                 numbers.field[unsigned(count)], numbers.value[unsigned(count)] = field, value + 0.0
                 count, size = count + 1, size + end - start + _PUNCTUATION

@@ -41,6 +41,7 @@ class Engine:
         """The code and the class of each label that has been met."""
         self._plain_keys: dict[Hashable, int] = {}
         """The features of the keys whose numbers are known to pass into a row as they are."""
+        self._forgettings = model.forgetting.count
         self._single: SingleRowPredictor | None = None
         self._buffer: MiniBatchBuffer | None = None
         self._buffer_keys: tuple[Hashable, ...] = ()
@@ -106,8 +107,18 @@ class Engine:
         self._single = self._buffer = None
         rejections = pipeline.step(events, publish=False).rejections
         self.names = [*self._model.classes.names, None]
+        self._drop_stale_numbers()
         for rejection in rejections.values():
             raise BadEvent(rejection.message)
+
+    def _learn_rows(self, rows: Rows, codes: Ints) -> None:
+        self._pipeline.learn(rows, codes)
+        self._drop_stale_numbers()
+
+    def _drop_stale_numbers(self) -> None:
+        """Once the model has forgotten anything. The buffer's features have just come, so they stand."""
+        if self._forgettings != self._model.forgetting.count:
+            self._forgettings, self._single, self._plain_keys = self._model.forgetting.count, None, {}
 
     def _single_if_worthwhile(self) -> SingleRowPredictor | None:
         """For an event that it could take. Only a run of those pays for its copy of the learner."""
@@ -116,7 +127,7 @@ class Engine:
             self._steady += 1
             if self._steady > min(model.version // _STEADY, _STEADY):
                 self.flushed()
-                self._single = SingleRowPredictor(model, self._pipeline.learn, self._plain_keys)
+                self._single = SingleRowPredictor(model, self._learn_rows, self._plain_keys)
                 self._buffer, self._steady = None, 0
         return self._single
 
@@ -126,7 +137,7 @@ class Engine:
         row = self._model.features.transform(events, np.arange(1), codes, update=True).rows
         if single.take_row(row, code, label) == DECLINED:
             single.flush()
-            self._pipeline.learn(row, codes)
+            self._learn_rows(row, codes)
             self._single = None
 
     def _cache_lookups(self, x: dict[Any, Any], y: Any) -> None:
@@ -145,9 +156,7 @@ class Engine:
             self.flushed()
             if (features := self._features(keys)) is None:
                 return False
-            self._buffer = MiniBatchBuffer(
-                self._pipeline.learn, features, self._model.classes.size, _BUFFERED
-            )
+            self._buffer = MiniBatchBuffer(self._learn_rows, features, self._model.classes.size, _BUFFERED)
             self._single, self._buffer_keys = None, keys
         if (matrix := frames.numbers(frame)) is None or (codes := self._codes(labels.to_numpy())) is None:
             return False

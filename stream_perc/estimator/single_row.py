@@ -106,6 +106,7 @@ class SingleRowPredictor:
         self._values = self._queue.values.data
         self._keys: tuple[Hashable, ...] | None = None
         self._copy()
+        self._set_room()
 
     def take_numbers(self, x: Mapping[Hashable, Any], code: int, label: int) -> int:
         if (keys := tuple(x)) != self._keys and not self._arrange(keys):
@@ -126,7 +127,8 @@ class SingleRowPredictor:
         """One compact row from the model's vocabulary, which may have grown for it."""
         if (width := len(row.indices)) > WIDEST:
             return DECLINED
-        if self._vocabulary.size > len(self._batch.kinds):
+        kinds = self._vocabulary.kinds
+        if len(kinds) > len(self._batch.kinds) or kinds.base is not self._batch.kinds.base:
             self._bind()
         queue, self._keys = self._queue, None
         queue.features[:width], queue.values[:width] = row.indices, row.data
@@ -150,6 +152,7 @@ class SingleRowPredictor:
             self._learn(Rows.concat([self._queue.rows.take(slice(size))]), self._queue.codes[:size].copy())
             if self._perceptron_serves and self._serving.perceptron.warming:
                 self._copy()
+            self._set_room()
 
     def _arrange(self, keys: tuple[Hashable, ...]) -> bool:
         width, self._keys = len(keys), None
@@ -171,10 +174,13 @@ class SingleRowPredictor:
         self._serving = serving = Serving(self._model.settings, None)
         serving.restore(self._model.learners_state())
         self._perceptron_serves = serving.learner is serving.perceptron
-        # The perceptron's own kernel cannot fit a scale, so the model does that, and is copied again.
-        warming = self._perceptron_serves and serving.perceptron.warming
-        self._room = serving.perceptron.until_refit() if warming else _ROWS
         self._bind()
+
+    def _set_room(self) -> None:
+        """The model must catch up where it may forget, and to fit a scale, which the copy's kernel cannot."""
+        perceptron = self._serving.perceptron
+        room = perceptron.until_refit() if self._perceptron_serves and perceptron.warming else _ROWS
+        self._room = min(room, self._model.forgetting.until_review)
 
     def _bind(self) -> None:
         """Set what takes the current event. The classic perceptron does so in one call of a kernel."""

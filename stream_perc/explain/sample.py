@@ -76,6 +76,7 @@ class FileSample:
 
 def read(sources: Iterable[Source], settings: ModelSettings) -> FileSample:
     model = Model(replace(settings, learner="perceptron", freeze=False))
+    model.forgetting.stop()  # The sample's rows must keep their meaning to the end of the file.
     decoder, reservoir = Decoder(settings.events), _Reservoir()
     for source in sources:
         for _, events in decoder.decode(source).split():

@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from stream_perc.core.arrays import Bytes, Flags, Longs
-from stream_perc.core.examples import HASHED
+from stream_perc.core.arrays import Flags, Longs
 from stream_perc.decode.name_table import NameTable
 from stream_perc.decode.rejections import quoted
 from stream_perc.decode.scalars import MISSING_MARKERS
@@ -45,23 +44,24 @@ class FieldProfile:
     stats: NDArray[np.void]
     labels: Longs
     """The count of events with no label, and then with each label code."""
-    kinds: Bytes
+    hashing: bool
+    """The vocabulary is full, and has had to hash a name."""
     buckets: int
 
     def fields(self) -> dict[str, str]:
         """How each is read, or why it is left out. Past MAX_FIELDS, those left out and then the commonest."""
         timestamps, ids = self._timestamps(), self._ids()
-        shown = np.arange(len(self.stats))
+        shown = np.flatnonzero(self.names.named())
         if len(shown) > MAX_FIELDS:
             seen = (self.stats["labelled"] + self.stats["unlabelled"]).astype(np.float64)
             seen[timestamps | ids | self._has(DATES)] = np.inf
-            shown = np.argsort(-seen, kind="stable")[:MAX_FIELDS]
+            shown = shown[np.argsort(-seen[shown], kind="stable")[:MAX_FIELDS]]
         flags, name = self.stats["flags"], self.names.at
         fields = dict(sorted((name(j), _describe(flags[j], timestamps[j], ids[j])) for j in shown.tolist()))
         fields |= dict.fromkeys(self.settings.ignore, "left out: --ignore")
         fields |= dict.fromkeys(self.settings.copy, "left out: --copy passes it on")
-        if len(shown) < len(self.stats):
-            fields["…"] = f"{len(self.stats) - len(shown):,} more fields"
+        if len(shown) < self.names.count:
+            fields["…"] = f"{self.names.count - len(shown):,} more fields"
         return fields
 
     def warnings(self) -> list[str]:
@@ -79,9 +79,10 @@ class FieldProfile:
             for found, finding in findings
             for name in map(self.names.at, np.flatnonzero(found)[:MAX_WARNINGS].tolist())
         ]
-        if HASHED in self.kinds[-1:]:
+        if self.hashing:
             warnings.append(
-                "The vocabulary is full, so new features are hashed and share weights. "
+                "The vocabulary is full, so new features are hashed and share weights, until others "
+                "have been idle long enough to be forgotten. "
                 "Use --ignore on any field whose names or values seldom repeat."
             )
         return warnings
@@ -101,7 +102,7 @@ class FieldProfile:
             "text": named(self._has(TEXT)),
             "mixed": named(self._has(NUMERIC) & self._has(LEVELS | TEXT)),
             "missing_markers": list(MISSING_MARKERS),
-            "hashed": bool(HASHED in self.kinds[-1:]),
+            "hashed": self.hashing,
             "buckets": self.buckets,
         }
 
@@ -127,7 +128,7 @@ class FieldProfile:
         strays = (present - lead) / 2
         share = np.minimum((present - strays) / np.maximum(ours, 1), 1)
         # Among hundreds of sparse fields, some honest ones belong to one class.
-        least_share = 0.25 if len(self.stats) <= 100 else 0.9
+        least_share = 0.25 if self.names.count <= 100 else 0.9
         sure = (present >= _MIN_EVENTS) & (others >= _MIN_EVENTS) & (share >= least_share)
         sure &= strays <= 0.02 * np.minimum(present, others)
         sure[sure] = (1 - share[sure]) ** others[sure] < 1e-6

@@ -17,6 +17,8 @@ NEEDS_REPEAT, TIMESTAMP = 16, 32
 """A level becomes a feature only when it comes a second time; the numbers are a rising epoch time."""
 DECREASED, NOT_EPOCH, NOT_COUNTER = 64, 128, 256
 """Some number was below the one before; was no epoch time; was not the one before plus 1."""
+REPEATS = 512
+"""Most of the levels that it has held back have come again, so even a UUID is a feature at once."""
 QUANTITY = NOT_EPOCH | NOT_COUNTER
 """With both, the field holds neither times nor row numbers, and its numbers need no more tracking."""
 
@@ -29,7 +31,8 @@ FIELD_STATS = np.dtype(
         ("vote_lead", "i8"),  # Boyer and Moore's majority vote among those labels
         ("vote_label", "i4"),
         ("new_streak", "i4"),  # new levels in a row
-        ("levels", "i8"),
+        ("levels", "i8"),  # new levels since it last held any back
+        ("repeat_lead", "i8"),  # of the levels held back, those that came again less those that did not
         ("strings", "i8"),
         ("new_strings", "i8"),
         ("numbers", "i8"),  # counted until the field proves to be a QUANTITY
@@ -44,6 +47,8 @@ FIELD_STATS = np.dtype(
 
 MAX_NEW_STREAK, MAX_LEVELS = 256, 1 << 16
 """So many new levels in a row, or in all, suggest an id, whose values would fill the vocabulary."""
+REPEAT_LEAD = 256
+"""This lead ends the holding back. Where a third of the levels repeat, chance never gives it."""
 _MIN_TIMESTAMPS = 32
 _FIRST_EPOCH, _LAST_EPOCH = 946_684_800.0, 4_102_444_800.0
 """The years 2000 and 2100, in seconds."""
@@ -110,4 +115,16 @@ def count_new_level(stats: Any) -> None:
     stats["new_streak"] += 1
     stats["levels"] += 1
     if stats["new_streak"] >= MAX_NEW_STREAK or stats["levels"] >= MAX_LEVELS:
-        stats["flags"] |= NEEDS_REPEAT
+        stats["flags"] = stats["flags"] & ~REPEATS | NEEDS_REPEAT
+
+
+@inline_subroutine
+def count_held_level(stats: Any, repeated: bool) -> None:
+    """Holding a level back loses its first label, which for one that lives a few events is most of its use.
+
+    So it stops where over half of the levels come again. A level counts against that until it has.
+    """
+    stats["repeat_lead"] = max(stats["repeat_lead"] + (2 if repeated else -1), 0)
+    if stats["repeat_lead"] >= REPEAT_LEAD:
+        stats["flags"] = stats["flags"] & ~NEEDS_REPEAT | REPEATS
+        stats["repeat_lead"] = stats["levels"] = stats["new_streak"] = 0

@@ -63,7 +63,7 @@ class DerivedStage(Stage):
         row, column = np.nonzero(usable & is_event[:, None] & (self._features >= 0))
         rows = np.append(row, np.repeat(np.arange(own.size), np.diff(own.indptr)))
         indices = np.append(self._features[column], own.indices)
-        data = np.append(values[row, column], own.data)
+        data = np.append(values[row, column] + 0.0, own.data)  # no event holds -0
         # This sorts the entries, and drops that of a field which has the name of a derived feature.
         order = np.unique(rows << 32 | indices, return_index=True)[1]
         indptr = np.searchsorted(rows[order], np.arange(own.size + 1))

@@ -10,7 +10,10 @@ from stream_perc.core.jit import inline_kernel, inline_subroutine, noalloc_kerne
 from stream_perc.core.swar import unsigned
 from stream_perc.decode.cells import CATEGORY, DATE, MISSING_MARKER, PERSONAL, SENTENCE, UUID, Cells
 from stream_perc.decode.name_table import (
+    FREE,
     SEED,
+    SIZE,
+    TEXT_SIZE,
     NameTable,
     add,
     find,
@@ -28,8 +31,10 @@ from stream_perc.features.field_stats import (
     NEEDS_REPEAT,
     NUMERIC,
     QUANTITY,
+    REPEATS,
     TEXT,
     TIMESTAMP,
+    count_held_level,
     count_new_level,
     count_presence,
     track_number,
@@ -69,14 +74,14 @@ def encode(vocab: VocabularyArrays, cells: Cells, batch: VectorizerInput, rows: 
         count = _encode_strings(vocab, cells, batch, i, count)
         if count:
             _add_features(vocab, cells.fields, batch, count)
-        rows.indptr[i + 1] = flush(batch.row, features.used[0], rows, rows.indptr[i])
+        rows.indptr[i + 1] = flush(batch.row, features.used[SIZE], rows, rows.indptr[i])
         i += 1
     return i
 
 
 @inline_subroutine
 def _exceeds(names: NameTable, count: int, size: int) -> bool:
-    return bool(names.used[0] > count or names.bounds[names.used[0]] > size)
+    return bool(names.used[SIZE] - names.used[FREE] > count or names.used[TEXT_SIZE] > size)
 
 
 @inline_subroutine
@@ -199,7 +204,8 @@ def _encode_string(
             new = batch.new[count]
             count = _queue(batch, count, code, cell["field"], WORD if is_text else LEVEL, 1.0)
             new["start"], new["end"], new["may_be_id"] = start, end, not is_text and kind != CATEGORY
-            new["needs_repeat"] = new["may_be_id"] and (kind == UUID or stats["flags"] & NEEDS_REPEAT != 0)
+            held = stats["flags"] & NEEDS_REPEAT != 0 or (kind == UUID and stats["flags"] & REPEATS == 0)
+            new["needs_repeat"] = new["may_be_id"] and held
     return count, tokenizer.ends[parts]
 
 
@@ -228,7 +234,9 @@ def _add_features(vocab: VocabularyArrays, fields: NameTable, batch: VectorizerI
         first_time = new["needs_repeat"] and not _seen_before(vocab.seen_once, code, batch.grow)
         if update and new["may_be_id"]:
             stats["new_strings"] += first_time or not new["needs_repeat"]
-            if not new["needs_repeat"]:
+            if new["needs_repeat"]:
+                count_held_level(stats, not first_time)
+            else:
                 count_new_level(stats)
         if first_time:
             continue

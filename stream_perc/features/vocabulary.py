@@ -1,16 +1,16 @@
 """The features of a stream, by name and by number."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Annotated, Any, Unpack
 
 import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from stream_perc.core.arrays import Bytes, Ints, Longs, Rows, Spans, grown
-from stream_perc.core.examples import HASHED
+from stream_perc.core.arrays import Bytes, Flags, Ints, Longs, Rows, Spans, grown
+from stream_perc.core.examples import HASHED, LEVEL, Examples
 from stream_perc.core.jit import noalloc_kernel
-from stream_perc.core.state import Array, FieldOptions, Group, Sizes, Stateful, Value, require
+from stream_perc.core.state import Array, FieldOptions, Group, Part, Sizes, Stateful, Value, require
 from stream_perc.decode.events import LATE_LABEL, Events
 from stream_perc.decode.name_table import NameTable, spans_of
 from stream_perc.decode.settings import EventSettings
@@ -18,6 +18,7 @@ from stream_perc.features.field_profile import FieldProfile
 from stream_perc.features.field_stats import FIELD_STATS, QUANTITY, TIMESTAMP, count_presence
 from stream_perc.features.sparse_accumulator import SparseAccumulator
 from stream_perc.features.tokenizer import Tokenizer
+from stream_perc.features.usage import Usage, spare_room
 from stream_perc.features.vectorizer import BUCKETS, MAX_FEATURE_BYTES, encode
 from stream_perc.features.vocabulary_arrays import (
     NEW_NAME,
@@ -29,27 +30,27 @@ from stream_perc.features.vocabulary_arrays import (
 
 CAP = 1 << 20
 CAP_BYTES = 64 << 20
-"""The most features, and bytes of their names, before hashing begins. They bound a model's memory."""
+"""The most features, and bytes of their names, that a model holds at a time. They bound a model's memory."""
 FULL_CAP_CLASSES = 16
 """Each feature has a weight for each class. So whenever the classes double past this, the cap is halved."""
 _BUCKET_BYTES = BUCKETS * len(f"#{BUCKETS}")
 
 
 class _NameList(Group):
-    """A `NameTable`, stored as its names' UTF-8 end to end."""
+    """A `NameTable`, stored as its names' UTF-8 end to end. A free number has the length -1."""
 
     def __init__(self, dimension: str, **options: Unpack[FieldOptions]) -> None:
-        schema = {"text": Array(np.uint8, None), "lengths": Array(np.int32, dimension, within=(0, None))}
+        schema = {"text": Array(np.uint8, None), "lengths": Array(np.int32, dimension, within=(-1, None))}
         super().__init__(_name_table, schema, **options)
 
     def dump(self, value: NameTable, hashed_only: bool) -> Any:
-        bounds = value.bounds[: value.size + 1]
-        return {"text": value.text[: bounds[-1]], "lengths": np.diff(bounds).astype(np.int32)}
+        return {"text": value.packed(), "lengths": value.spans().length.astype(np.int32)}
 
 
 def _name_table(text: Bytes, lengths: Ints) -> NameTable:
-    require(lengths.sum() == len(text), "has lengths that do not add up to its text")
-    table = NameTable.of(Spans(text, np.cumsum(lengths) - lengths, lengths.astype(np.int64)))
+    sizes = np.maximum(lengths, 0)
+    require(sizes.sum() == len(text), "has lengths that do not add up to its text")
+    table = NameTable.of(Spans(text, np.cumsum(sizes) - sizes, lengths.astype(np.int64)))
     require(table.size == len(lengths), "holds a name twice")
     return table
 
@@ -76,6 +77,7 @@ _STORED_STATS = {
     "flags": Array(np.int32, "fields"),
     "new_streak": Array(np.int32, "fields"),
     "levels": Array(np.int64, "fields"),
+    "repeat_lead": Array(np.int64, "fields"),
     "numbers": Array(np.int64, "fields"),
     **dict.fromkeys(["last", "low", "high", "high_half", "high_quarter"], Array(float, "fields")),
     # The rest serve only the report.
@@ -88,20 +90,23 @@ _STORED_STATS = {
 
 
 class Vocabulary(Stateful):
-    """Features are numbered in order of first appearance up to `cap`, and hashed past it."""
+    """A new feature takes the lowest free number. While there are `cap` features, it is hashed instead."""
 
     schema = {
         "names": _NameList("names", at="_features"),
         "kinds": Array(np.uint8, "names", within=(0, HASHED + 1)),
         "field_names": _NameList("fields", at="_fields"),
         "field_stats": Group(dict, _STORED_STATS, at="_field_stats"),
+        "feature_usage": Part(at="_feature_usage"),
+        "field_usage": Part(at="_field_usage"),
         "seen_once": _SparseArray(SEEN_ONCE_SLOTS, at="_seen_once"),
         "cap_halvings": Value(Annotated[int, msgspec.Meta(ge=0, lt=BUCKETS.bit_length())], at="_halvings"),
         "label_counts": Array(np.int64, None, trim=True, at="_label_counts", hashed=False),
     }
 
-    def __init__(self, settings: EventSettings, cap: int = CAP) -> None:
-        self._settings, self._cap, self._halvings = settings, cap, 0
+    def __init__(self, settings: EventSettings, cap: int | None = None) -> None:
+        self._settings, self._cap, self._halvings = settings, cap or CAP, 0
+        self._feature_usage, self._field_usage = Usage(), Usage()
         self._features, self._kinds = NameTable.empty(), np.zeros(0, np.uint8)
         self._fields, self._stats = NameTable.empty(), np.zeros(0, FIELD_STATS)
         self._seen_once = np.zeros(SEEN_ONCE_SLOTS, np.int32)
@@ -117,7 +122,17 @@ class Vocabulary(Stateful):
 
     @property
     def size(self) -> int:
+        """One more than the highest number that a feature has had."""
         return self._features.size
+
+    @property
+    def cap(self) -> int:
+        return self._cap >> self._halvings
+
+    @property
+    def watching(self) -> bool:
+        """Whether it records when each name comes, which it does once it has a fair share of its room."""
+        return self._feature_usage.watching or self._field_usage.watching
 
     @property
     def kinds(self) -> Bytes:
@@ -141,7 +156,12 @@ class Vocabulary(Stateful):
         return self._features.at(j)
 
     def names(self) -> list[str]:
+        """By number. That of a free number is empty."""
         return self._features.tolist()
+
+    def named(self) -> Flags:
+        """Which numbers are not free."""
+        return self._features.named()
 
     def encode(self, events: Events, which: Longs, labels: Ints, grow: bool = True) -> Rows:
         """A row for each of the rising positions. Unless `grow`, nothing changes and new names are dropped.
@@ -162,7 +182,7 @@ class Vocabulary(Stateful):
         while done < len(which):
             limits = self._make_room(most_new, min(most_new, cells.fields.size))
             stop = done + self._rows_under_cap(labels[done:]) if grow else len(which)
-            caps = self._cap >> self._halvings, CAP_BYTES, BUCKETS >> self._halvings
+            caps = self.cap, CAP_BYTES, BUCKETS >> self._halvings
             batch = VectorizerInput._make(
                 [which[:stop], labels, bool(grow), *caps, limits, *scratch, self._row]
             )
@@ -170,10 +190,12 @@ class Vocabulary(Stateful):
             done = encode(arrays, cells, batch, rows, done)
             while grow and done == stop and labels[stop - 1] >= FULL_CAP_CLASSES << self._halvings:
                 self._halvings += 1
+        used = rows.indptr[-1]
         if grow:
             self._count_labels(labels[events.record_kind[which] != LATE_LABEL])
+            if self._field_usage.watching:
+                self._field_usage.touch(stats_index[stats_index > 0] - 1, self._fields.size)
         # Long strings leave nearly all of the room unused, and a learner that keeps a view would hold it all.
-        used = rows.indptr[-1]
         kept = np.copy if total > 32 * used else np.asarray
         return Rows(rows.indptr, kept(rows.indices[:used]), kept(rows.data[:used]))
 
@@ -183,17 +205,73 @@ class Vocabulary(Stateful):
         for name in ("labelled", "unlabelled", "vote_lead"):
             self._stats[name] = 0
 
-    def add(self, names: Sequence[str], kinds: Bytes) -> Ints:
-        """Each feature's number. Unknown ones are numbered as far as the cap allows, and are otherwise -1."""
-        wanted = spans_of(names)
+    def add(self, names: Sequence[str], kinds: Bytes, most: tuple[int, int] | None = None) -> Ints:
+        """Each feature's number. Unknown ones are numbered while there is room, and are otherwise -1.
+
+        `most` is the count of features and of their bytes at which to stop, in place of the caps.
+        """
+        wanted, (count, size) = spans_of(names), most or (self.cap, CAP_BYTES)
         found = self._features.numbers(wanted, False)
-        new = np.flatnonzero(found < 0)[: max((self._cap >> self._halvings) - self.size, 0)]
-        new = new[self._features.text_size + np.cumsum(wanted.length[new]) <= CAP_BYTES]
+        new = np.flatnonzero(found < 0)[: max(count - self._features.count, 0)]
+        new = new[self._features.text_size + np.cumsum(wanted.length[new]) <= size]
         self._features = self._features.with_room(len(new), int(wanted.length[new].sum()) + 1)
         self._fit_arrays()
         found[new] = self._features.numbers(wanted.take(new), True)
         self._kinds[found[new]] = kinds[new]
+        self._feature_usage.touch(found[new], self.size)
         return found
+
+    def adopt(self, names: Sequence[str], kinds: Bytes, classes: int) -> Ints:
+        """As `add`, for a peer's features, which get only room to spare.
+
+        Otherwise each learner would give back to the others what they had just forgotten.
+        """
+        return self.add(names, kinds, spare_room(self._room(classes)))
+
+    def touch(self, rows: Rows, plain: bool) -> None:
+        """These rows' features have just come. If any row was made with `plain_numbers`, say so."""
+        features = rows.indices[rows.indptr[0] : rows.indptr[-1]]
+        self._feature_usage.touch(features, self.size)
+        if plain and self._field_usage.watching:
+            indices = grown(self._stats_index, self.size)[features]
+            self._field_usage.touch(indices[indices > 0] - 1, self._fields.size)
+
+    def end_period(self, classes: int, held: Callable[[], Flags], kept: Longs) -> tuple[Longs, Longs]:
+        """The features and the fields that should now make room. See `Usage.end_period`."""
+        room = self._room(classes)
+        features = self._feature_usage.end_period(self._features, room, held, kept)
+        return features, self._field_usage.end_period(self._fields, (self.cap, CAP_BYTES))
+
+    def under(self, fields: Sequence[str]) -> tuple[Longs, Longs]:
+        """The features that come of these fields or of those nested in them, and all of those fields."""
+        known, nested = self._fields.tolist(), tuple(f"{field}." for field in fields)
+        chosen = {name for name in known if name.startswith(nested)} | set(fields)
+        starts = nested + tuple(field + separator for field in fields for separator in "=:")
+        # The field `a:b` is not nested in `a`, though its features are named like `a`'s words.
+        others = {name for name in known if name.startswith(starts)} - chosen
+        other_starts = tuple(field + separator for field in others for separator in "=:")
+        features = [
+            name in chosen
+            or (name.startswith(starts) and not (name in others or name.startswith(other_starts)))
+            for name in self.names()
+        ]
+        return (
+            np.flatnonzero(np.array(features, np.bool_) & self.named() & (self.kinds != HASHED)),
+            np.flatnonzero(np.array([name in chosen for name in known], np.bool_) & self._fields.named()),
+        )
+
+    def forget(self, features: Longs, fields: Longs) -> None:
+        """Free these numbers. Whatever else holds one of the features must drop it before the next event."""
+        if len(features):
+            # Examples that are still on their way to the baselines keep the kinds that they came with.
+            self._features, self._kinds = self._features.without(features), self._kinds.copy()
+            self._kinds[features], self._stats["feature"] = LEVEL, 0
+            self._stats_index[features[features < len(self._stats_index)]] = 0
+            self._feature_usage.forget(features)
+        if len(fields):
+            self._fields, self._stats[fields + 1] = self._fields.without(fields), 0
+            self._stats_index[np.isin(self._stats_index, fields + 1)] = 0
+            self._field_usage.forget(fields)
 
     def plain_numbers(self, names: Sequence[str]) -> Ints:
         """For each field whose numbers now pass into a row as they are, its feature; -1 for any other."""
@@ -212,7 +290,17 @@ class Vocabulary(Stateful):
 
     def profile(self) -> FieldProfile:
         counts = self._field_stats, self._label_counts
-        return FieldProfile(self._settings, self._fields, *counts, self.kinds, BUCKETS >> self._halvings)
+        full = self._features.count >= self.cap or self._features.text_size > CAP_BYTES
+        hashing = full and HASHED in self.kinds
+        return FieldProfile(self._settings, self._fields, *counts, hashing, BUCKETS >> self._halvings)
+
+    def _room(self, classes: int) -> tuple[int, int]:
+        """The features, and bytes, within which to stay by forgetting.
+
+        A learner's table has room for half of the cap's features times FULL_CAP_CLASSES.
+        """
+        halvings = ((max(classes, 1) - 1) // (FULL_CAP_CLASSES // 2)).bit_length()
+        return min(self.cap, self._cap >> halvings), CAP_BYTES
 
     def _count_labels(self, labels: Ints) -> None:
         counts = np.bincount(labels + 1)
@@ -240,6 +328,19 @@ class Vocabulary(Stateful):
         return np.array(feature_limits + field_limits, np.int64)
 
 
+def having(rows: Rows, features: Flags) -> Flags:
+    """Which rows have any of the features that are flagged."""
+    found = np.append(0, np.cumsum(features[rows.indices[rows.indptr[0] : rows.indptr[-1]]]))
+    return np.asarray(np.diff(found[rows.indptr - rows.indptr[0]]) > 0)
+
+
+def has_hashed(examples: Examples) -> Flags:
+    """Which examples have a hashed feature, and so do not say just what their records said."""
+    if HASHED not in examples.kinds:
+        return np.zeros(examples.size, np.bool_)
+    return having(examples.rows, examples.kinds == HASHED)
+
+
 @noalloc_kernel
 def _count_presences(stats: Any, indices: Ints, rows: Rows, labels: Ints) -> None:
     for i in range(len(labels)):
@@ -250,7 +351,7 @@ def _count_presences(stats: Any, indices: Ints, rows: Rows, labels: Ints) -> Non
 def _with_room(names: NameTable, count: int, most: int) -> tuple[NameTable, int, int]:
     """A table with room for `count` more names or for all it will ever hold, and its `fill_limits`."""
     size, most_bytes = count * (MAX_FEATURE_BYTES + 1), CAP_BYTES + _BUCKET_BYTES + 2 * MAX_FEATURE_BYTES
-    used, used_bytes = names.size, names.text_size
+    used, used_bytes = names.count, names.text_size
     more, more_bytes = min(count, most - used), min(size, most_bytes - used_bytes)
     if used + more > names.capacity or used_bytes + more_bytes > len(names.text):
         names = names.with_room(more, more_bytes)

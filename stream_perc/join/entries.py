@@ -42,8 +42,8 @@ HEADER_WORDS = HEADER.itemsize // 8
 STUB_WORDS = 3
 
 _LONGEST_ID = 2**15 - 1
-_DOUBLES = -1
-_MINUS_ZERO = -(2**31)
+DOUBLES = -1
+MINUS_ZERO = -(2**31)
 _POWERS = np.array([10.0**decimals for decimals in range(7)])
 _ODD = 0x2545F4914F6CDD1D
 
@@ -70,7 +70,7 @@ def mix(digest: Word, word: Word) -> Word:
 def row_words(entry: Record) -> tuple[Word, Word]:
     """The words that the values take, and those that the features take."""
     count = np.int64(entry["count"])
-    values = count if entry["decimals"] == _DOUBLES else (count + 1) >> 1
+    values = count if entry["decimals"] == DOUBLES else (count + 1) >> 1
     return values, (count * entry["gap_bits"] + 63) >> 6
 
 
@@ -141,7 +141,7 @@ def _decimals(rows: Rows, i: int) -> int:
             k += 1
         if k == rows.indptr[i + 1]:
             return decimals
-    return _DOUBLES
+    return DOUBLES
 
 
 @subroutine
@@ -172,11 +172,11 @@ def _pack(rows: Rows, raw: Longs, origins: Origins, entries: Entries, starts: Lo
         value_words, feature_words = row_words(entry)
         at = starts[i] + HEADER_WORDS
         for k in range(count):
-            if decimals == _DOUBLES:
+            if decimals == DOUBLES:
                 words[at + k] = raw[first + k]
             else:
                 whole = np.int64(np.rint(rows.data[first + k] * _POWERS[decimals]))
-                whole = np.int64(_MINUS_ZERO) if whole == 0 and raw[first + k] < 0 else whole
+                whole = np.int64(MINUS_ZERO) if whole == 0 and raw[first + k] < 0 else whole
                 words[at + (k >> 1)] |= (whole & 0xFFFFFFFF) << (32 * (k & 1))
         at += value_words
         for k in range(count if bits else 0):
@@ -211,11 +211,11 @@ def _unpack(
         value_words, feature_words = row_words(entry)
         at = starts[i] + HEADER_WORDS
         for k in range(count):
-            if decimals == _DOUBLES:
+            if decimals == DOUBLES:
                 raw[first + k] = words[at + k]
             else:
                 whole = words[at + (k >> 1)] << (32 - 32 * (k & 1)) >> 32
-                rows.data[first + k] = -0.0 if whole == _MINUS_ZERO else whole / _POWERS[decimals]
+                rows.data[first + k] = -0.0 if whole == MINUS_ZERO else whole / _POWERS[decimals]
         at += value_words
         feature = -1
         for k in range(count):

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from stream_perc.core.arrays import Bytes, Ints, Longs
+from stream_perc.core.arrays import Bytes, Flags, Ints, Longs
 from stream_perc.core.examples import Examples
 from stream_perc.core.records import NO_TIME
 from stream_perc.core.state import Array, Named, Part, Stateful, Value
@@ -26,6 +26,7 @@ from stream_perc.join.rules import (
     advance,
 )
 from stream_perc.join.store import JoinStore, prefetch
+from stream_perc.join.waiting_features import make_gaps, mark_held
 from stream_perc.join.warnings import late_label_warnings
 from stream_perc.settings import ModelSettings
 
@@ -125,6 +126,17 @@ class LabelJoin(Stateful):
         kept[plan.kept_at[waits]] = exchanged.take(waits, axis=0)
         exchanged[late] = kept[plan.kept_at[late]]
         return exchanged.view(np.uint8)
+
+    def held_features(self, size: int) -> Flags:
+        """Which of this many features the waiting events have."""
+        held = np.zeros(size, np.bool_)
+        mark_held(self._store.arrays(), held)
+        return held
+
+    def forget_features(self, forgotten: Flags) -> bool:
+        """Leave a gap for each of these in the waiting events. Returns whether any had one."""
+        with np.errstate(over="ignore"):  # Digests wrap round.
+            return bool(make_gaps(self._store.arrays(), forgotten))
 
     def report(self) -> dict[str, Any]:
         counts = self._counted

@@ -1,7 +1,7 @@
 """The model: a function of the sequence of events, and of nothing else."""
 
 import itertools
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Final, NamedTuple
 
 import numpy as np
@@ -27,6 +27,7 @@ from stream_perc.join.label_join import Arrivals, LabelJoin, Plan
 from stream_perc.learners.base import REPORTED_MEMBERS
 from stream_perc.learners.export import export
 from stream_perc.learners.serving import Scores, Serving
+from stream_perc.model.forgetting import Forgetting
 from stream_perc.predictions.decisions import SUMMARY, DecisionRule, Decisions, Predictions, decide
 from stream_perc.settings import ModelSettings
 
@@ -55,6 +56,7 @@ class Model(Stateful):
     schema = {
         "version": Value(int, at="_version"),
         "features": Part(),
+        "forgetting": Part(),
         "classes": Part(),
         "join": Part(at="_join"),
         "label_delay": Part(at="_label_delay"),
@@ -76,6 +78,11 @@ class Model(Stateful):
             settings, vocabulary, self.classes, self._join, self._serving, self._monitor
         )
         self._averaging = WeightAveraging(settings, vocabulary, self.classes, self._serving, self._monitor)
+        self.forgetting: Final = Forgetting(
+            self.features, self._join, self._serving, self._monitor, self._reporter
+        )
+        if settings.freeze:
+            self.forgetting.stop()
         self._version = self._passes = 0
 
     @property
@@ -117,11 +124,13 @@ class Model(Stateful):
 
     def learn(self, rows: Rows, codes: Ints) -> Iterator[SliceResult]:
         """As `step`, for labelled events that have no id and are vectors already."""
-        examples = Examples(
-            rows, codes, 2, self._vocabulary.kinds, Origins.numbered(rows.size, self.events + 1)
-        )
-        arrivals = Arrivals(examples, np.full(rows.size, EVENT, np.uint8), None, np.full(rows.size, NO_TIME))
-        return self._arrive(arrivals, np.arange(rows.size))
+        record_kind = np.full(rows.size, EVENT, np.uint8)
+        for cut in self.forgetting.cuts(record_kind, rows.size):
+            size = cut.stop - cut.start
+            origins = Origins.numbered(size, self.events + 1)
+            examples = Examples(rows.take(cut), codes[cut], 2, self._vocabulary.kinds, origins)
+            arrivals = Arrivals(examples, record_kind[cut], None, np.full(size, NO_TIME))
+            yield from self._arrive(arrivals, np.arange(cut.start, cut.stop), plain=True)
 
     def predict(self, events: Events) -> Predictions:
         """For a batch of accepted events. Nothing changes."""
@@ -179,10 +188,15 @@ class Model(Stateful):
         self._serving.start_over(self._monitor)
         self._monitor.start_over()
 
+    def forget_fields(self, names: Sequence[str]) -> None:
+        """Forget these fields and those nested in them, with their features, in waiting events too."""
+        self.forgetting.forget_fields(names)
+
     def begin_pass(self) -> None:
         if self._passes == 1:
             self._reporter.end_first_pass(self.version)
         if self._passes:
+            self.forgetting.stop()
             self._vocabulary.begin_pass()
         self._passes += 1
         self._monitor.begin_pass()
@@ -202,24 +216,27 @@ class Model(Stateful):
 
     def _slices(self, events: Events, valid: ValidatedLabels) -> Iterator[SliceResult]:
         for part in np.split(valid.accepted, [valid.renaming]):
-            for start in range(0, len(part), size := self._slice):
-                which = part[start : start + size]
+            for cut in self.forgetting.cuts(events.record_kind[part], self._slice):
+                which = part[cut]
                 examples = self.features.transform(events, which, valid.code[which], not self.settings.freeze)
                 before = None if valid.code_before is None else valid.code_before[which]
                 arrivals = Arrivals(examples, events.record_kind[which], before, events.time[which])
                 yield from self._arrive(arrivals, which)
             self.classes.name_rest()
 
-    def _arrive(self, arrivals: Arrivals, which: Longs) -> Iterator[SliceResult]:
+    def _arrive(self, arrivals: Arrivals, which: Longs, plain: bool = False) -> Iterator[SliceResult]:
         labels, label_records = arrivals.examples.labels >= 0, arrivals.record_kind == LATE_LABEL
         self._reporter.count_accepted(len(which), int(labels.sum()), int(label_records.sum()))
         for plan in self._join.plans(arrivals):
             yield self._run_plan(plan, which)
+        if not self.settings.freeze:
+            events = len(which) - int(np.count_nonzero(label_records))
+            self.forgetting.advance(arrivals.examples.rows, events, self.classes.size, plain)
 
     def _run_plan(self, plan: Plan, which: Longs) -> SliceResult:
         size, runs, start = len(plan.arrival), [], 0
         lapsed = np.ones(size, np.bool_) if self.settings.freeze else self._label_delay.update(plan)
-        coded = plan.examples._replace(lapsed=lapsed)
+        coded = plan.examples._replace(rows=self.forgetting.mended(plan.examples.rows), lapsed=lapsed)
         while start < size:
             runs.append(self._run_span(coded, plan.arrival, start, which))
             start = runs[-1][0].steps.stop

@@ -111,7 +111,7 @@ def test_the_cap_falls_as_the_classes_double_whatever_the_batches():
     ("part", "name", "value", "fault"),
     [
         ("names", "lengths", [1, 2], "names: has lengths that do not add up"),
-        ("names", "lengths", [3, -1], "names: lengths: has an index out of range"),
+        ("names", "lengths", [4, -2], "names: lengths: has an index out of range"),
         ("names", "text", list(b"xx"), "names: holds a name twice"),
         (None, "kinds", [0], "kinds: has a size of 1, not 2"),
         ("field_stats", "flags", [0], "field_stats: flags: has a size of 1, not 2"),
@@ -130,3 +130,26 @@ def test_what_serves_only_the_report_is_not_hashed():
     labelled, unlabelled = (vocabulary_of([{"x": 1, "c": "red", "label": label}]) for label in ("a", None))
     assert comparable(labelled.state()) != comparable(unlabelled.state())
     assert comparable(labelled.state(hashed_only=True)) == comparable(unlabelled.state(hashed_only=True))
+
+
+def test_a_new_name_takes_the_lowest_free_number_and_a_restore_agrees():
+    vocabulary = vocabulary_of([{name: 1} for name in "abcde"])
+    vocabulary.forget(*vocabulary.under(["d", "b"]))
+    restored = Vocabulary(EventSettings())
+    restored.restore(vocabulary.state())
+    for each in vocabulary, restored:
+        assert each.names() == ["a", "", "c", "", "e"]
+        rows_of(each, decode({"c": 1, "k": "red"}, {"b": 2}, {"f": 3}))
+        assert each.names() == ["a", "k=red", "c", "b", "e", "f"]
+        assert each.kinds.tolist() == [NUMBER, LEVEL, NUMBER, NUMBER, NUMBER, NUMBER]
+    assert comparable(restored.state()) == comparable(vocabulary.state())
+
+
+@pytest.mark.parametrize("spelling", ["s{}", "{:032x}a"])
+@pytest.mark.parametrize(("share", "at_once"), [(1.0, True), (0.3, False)])
+def test_levels_are_held_back_only_while_most_never_come_again(spelling, share, at_once):
+    rng = random.Random(1)
+    unique = [{"s": spelling.format(i)} for i in range(300)]
+    later = [{"s": spelling.format(i)} for i in range(300, 3000) for _ in range(1 + (rng.random() < share))]
+    vocabulary = vocabulary_of(unique + later)
+    assert bool(rows_of(vocabulary, decode({"s": spelling.format(5000)}))[0]) == at_once

@@ -17,6 +17,7 @@ from stream_perc.core.state import Array, Named, Stateful
 from stream_perc.evaluation.suspects.mistakes import HALF_LIFE, probability_given
 from stream_perc.evaluation.suspects.recent_origins import WINDOW
 from stream_perc.features.classes import MAX_CLASSES
+from stream_perc.features.vocabulary import has_hashed
 
 EQUAL, SIMILAR = range(2)
 _SKETCH, _ALIKE = 32, 28
@@ -42,7 +43,7 @@ CONTRADICTION = np.dtype(
 
 class _Arrays(NamedTuple):
     hashes: NDArray[np.uint64]
-    """For each label in the window, at its number modulo WINDOW. 0 for a row with no features."""
+    """For each label in the window, at its number modulo WINDOW. 0 if it has no features, or a hashed one."""
     labels: NDArray[np.int16]
     given: NDArray[np.float32]
     sketches: Bytes
@@ -81,6 +82,7 @@ class Duplicates(Stateful):
         rows, labels, _, kinds, *_ = examples
         hashes = np.empty(len(labels), np.uint64)
         _hash_rows(rows, hashes)
+        hashes[has_hashed(examples)] = 0
         found = np.empty(_BURST + 3 + len(labels) // _INTERVAL, CONTRADICTION)
         kinds = kinds if WORD in kinds else kinds[:0]
         if not self._indexed:
@@ -88,6 +90,12 @@ class Duplicates(Stateful):
             self._indexed = True
         size = _observe(self._arrays, rows, kinds, hashes, labels, summaries, count, found)
         return found[:size].tolist()
+
+    def forget_rows(self) -> None:
+        arrays = self._arrays
+        for array in arrays.hashes, arrays.sketches, arrays.buckets, arrays.band_heads:
+            array.fill(0)
+        self._indexed = False
 
     def unexpected(self, kind: int, classes: tuple[int, int], count: int) -> bool:
         """Whether such duplicates should agree. With few distinct rows and a chancy label, they need not."""

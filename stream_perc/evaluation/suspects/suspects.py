@@ -81,6 +81,10 @@ class Suspects(Stateful):
             if start < stop:
                 self._examine(examples.take(slice(start, stop)), summaries[start:stop])
 
+    def forget_rows(self) -> None:
+        """Features are about to be numbered anew, so no later record is compared with those so far."""
+        self._duplicates.forget_rows()
+
     def _examine(self, examples: Examples, summaries: Bytes) -> None:
         if (examples.labels < 0).any():  # a class that a frozen model never learned
             known = np.flatnonzero(examples.labels >= 0)

@@ -134,6 +134,13 @@ class CertifiedPerceptron(Scaled):
         """The other weights stay the sum of the updates, as the certificate needs."""
         self._forget(features, into_bias=features[:0])
 
+    def needed_features(self) -> Longs:
+        """The certificate cannot do without the centred ones, or those of examples yet to be replayed."""
+        rows = self._kept.held.rows
+        return np.union1d(self.scale.map.centred, rows.indices[rows.indptr[0] : rows.indptr[-1]]).astype(
+            np.int64
+        )
+
     def detached(self) -> Scaled:
         """A copy that goes on alone, and passes nothing to the certificate."""
         clone = Scaled(Perceptron, *self._options)

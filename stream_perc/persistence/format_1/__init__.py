@@ -18,6 +18,7 @@ def model(old: State, settings: ModelSettings) -> State:
     return {
         "version": old["version"],
         "features": {"vocabulary": features.vocabulary(old["vocabulary"]), "stages": {"fields": {}}},
+        "forgetting": features.forgetting(),
         "classes": classes["decides"] | {"labels": classes["rest"]},
         "join": join.label_join(old["join"]["decides"], old["join"]["rest"]),
         "label_delay": {"gap": delay["decides"], "last_record": delay["rest"]},

@@ -40,6 +40,8 @@ def bound_monitor(old: State) -> State:
                 "last_classes": last["classes"],
                 "window": _window("steps", "scaled labels rival", *steps),
                 "start": named("features weights", windows["start"]),
+                "dropped": 0.0,
+                "closed": None,
             },
         },
         "windows": labels,
