@@ -10,6 +10,7 @@ import pytest
 from stream_perc import Classifier
 from stream_perc.decode.settings import EventSettings
 from stream_perc.features import vocabulary
+from stream_perc.learners.ensemble import base_learners, terms
 from stream_perc.model.forgetting import MARKER
 from stream_perc.persistence import model_updates, snapshot
 from stream_perc.persistence.format_1.features import forgetting
@@ -219,3 +220,16 @@ def test_records_that_only_shared_a_number_are_no_duplicates():
     for stream in events[:4000], delayed(events[4000:], 3000):
         learn(pipeline, stream)
         assert not [suspect for suspect in pipeline.report()["suspects"] if "same" in suspect["why"]]
+
+
+def test_the_additive_member_goes_on_learning_new_levels_once_its_terms_have_filled(monkeypatch):
+    monkeypatch.setattr(vocabulary, "CAP", 1 << 20)
+    monkeypatch.setattr(terms, "MAX_CELLS", 1 << 17)  # 6,144 terms, and 2,048 shared
+    for module in terms, base_learners:
+        monkeypatch.setattr(module, "RARE", 2048)
+    pipeline, mistakes = model_for(learner="auto")[1], [0]
+    for k in range(4):
+        learn(pipeline, sessions(k, 20_000, first=20_000 * k))
+        mistakes.append(pipeline.report()["learners"]["additive"]["mistakes"])
+    young, *_, old = np.diff(mistakes) / 20_000
+    assert old < young + 0.02

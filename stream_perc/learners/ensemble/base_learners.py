@@ -24,7 +24,7 @@ from stream_perc.learners.ensemble.member import (
 )
 from stream_perc.learners.ensemble.members.registry import MEMBERS
 from stream_perc.learners.ensemble.stacker import Prior, Stacker, StackerArrays, detect_drift, stack
-from stream_perc.learners.ensemble.terms import SPARE_TERMS, TermArrays, expand_terms
+from stream_perc.learners.ensemble.terms import RARE, SPARE_TERMS, TermArrays, expand_terms
 from stream_perc.learners.forgetting import ClassMap
 
 PRIORS = {name: prior for member in MEMBERS for name, prior in member.inputs().items()}
@@ -134,6 +134,7 @@ class BaseLearners(Stateful):
 
     def review(self, budget: float) -> None:
         """Choose the columns and the members that run, and let each member refit."""
+        self._make_room_for_terms()
         self.shared.window.review(self.shared.scaler)
         resumed = []
         if schedule.trial_due(self.age, self.trial_start):
@@ -155,6 +156,16 @@ class BaseLearners(Stateful):
         for member in self.members.values():
             member.on_drift()
         self.review(budget)
+
+    def _make_room_for_terms(self) -> None:
+        """The terms fill up well before the vocabulary does. Looking is dear, so most reviews do not."""
+        shared, none = self.shared, np.zeros(0, np.int64)
+        if shared.scaler.n_seen[0] % RARE >= REVIEW_INTERVAL:
+            return
+        if len(rarest := shared.terms.rarest_features(shared.scaler.arrays(0), shared.classes)):
+            forgotten = Forgotten(none, shared.terms.forget_features(rarest, shared.classes), none)
+            for member in self.members.values():
+                member.forget_features(forgotten)
 
     def _review_members(self, names: Collection[str], budget: float, resumed: Collection[str] = ()) -> None:
         judged = schedule.short_trial_over(self.age, self.trial_start)

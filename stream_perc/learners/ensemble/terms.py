@@ -20,6 +20,8 @@ BIAS, BLANK = 0, 1
 TERMS_PER_FEATURE = 3
 SPARE_TERMS = 2048
 """A kernel stops after numbering this many new terms, for the tables to grow."""
+RARE = 1 << 14
+"""A feature that has come less than once in this many labels gives up its terms when the table is crowded."""
 NARROW = 64
 """In a row of more numbers than this, they get no ranges."""
 
@@ -90,6 +92,18 @@ class TermIndex(Stateful):
         kept = ~np.isin(self._feature_of[: min(self.size[0], own)], features)
         kept[: BLANK + 1] = True
         return KeptTerms(self._keep(np.flatnonzero(kept)), own if self.size[0] > own // 2 else None)
+
+    def rarest_features(self, scaler: ScalerArrays, classes: int) -> Longs:
+        """Once 7/8 of the terms are taken, the rare features of up to a quarter, if they have a sixteenth."""
+        own = self._own(classes)
+        if 8 * self.size[0] <= 7 * own:
+            return np.zeros(0, np.int64)
+        features = self._feature_of[BLANK + 1 : self.size[0]].astype(np.int64)
+        features = features[features >= 0]
+        gap = (scaler.n_seen[0] - scaler.table[features, FIRST]) / scaler.table[features, COUNT].clip(1)
+        rare = np.flatnonzero(gap > RARE)
+        rarest = rare[np.argsort(-gap[rare], kind="stable")[: own // 4]]
+        return np.unique(features[rarest if 16 * len(rare) >= own else rare[:0]])
 
     def change_capacity(self, classes: int, new_classes: int) -> KeptTerms:
         """The number of classes sets where the shared terms begin. If that moves, they are dropped."""
