@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from stream_perc.core.arrays import Ints, Longs, Rows, Spans
+from stream_perc.core.arrays import Flags, Ints, Longs, Rows, Spans
 from stream_perc.core.records import Records
 from stream_perc.decode.decoder import Decoder
 from stream_perc.decode.events import LATE_LABEL, SKIPPED, Events, Rejection
@@ -160,6 +160,11 @@ class Pipeline:
     def snapshot(self) -> bytes:
         with self._lock:
             return snapshot.dump(self._model)
+
+    def hand_over_waiting(self, heir: Model, partitions: Flags) -> None:
+        """See `Model.take_waiting`."""
+        with self._lock:
+            heir.take_waiting(self._model, partitions)
 
     def model_update(self) -> bytes:
         """What the other learners of a parallel group need of this one."""

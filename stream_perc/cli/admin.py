@@ -32,7 +32,7 @@ def reset(options: Options) -> None:
     if not options.get("yes"):
         _confirm(f"Replace the stored model of {name} with {replacement}? It cannot be undone.")
     with contextlib.closing(KafkaBroker(kafka)) as broker:
-        admin.reset(broker, name, saved, options.get("from"))
+        admin.reset(broker, name, saved, options.get("from"), registry(options))
     tell(f"Replaced the stored model of {name} with {replacement}.")
 
 

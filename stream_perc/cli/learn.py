@@ -6,7 +6,7 @@ from collections.abc import Container
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from stream_perc.cli.models import naming_file, opened, read_saved, settings_over_saved
+from stream_perc.cli.models import naming_file, no_longer_left_out, opened, read_saved, settings_over_saved
 from stream_perc.cli.option_sources import Options, paths_of
 from stream_perc.cli.reading import prefetched, where
 from stream_perc.cli.terminal import print_json, progress
@@ -48,6 +48,7 @@ def learn(options: Options, path: Path) -> None:
             raise UserError(message)
         if saved:
             report["warnings"] = [with_remedy(one, "learn without --model") for one in report["warnings"]]
+            report["warnings"] += no_longer_left_out(saved, settings)
         report["warnings"] = file.warnings + report["warnings"]
         if not settings.classes:
             report["warnings"] += _stray_labels(report, known)

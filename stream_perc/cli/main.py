@@ -147,7 +147,7 @@ def save(options: Options, file: Path) -> None:
     _load("admin").save(options, file)
 
 
-@_command(None, Service=(o.NAME, o.TOPIC, o.SAVED, o.FROM, o.YES), Kafka=o.KAFKA)
+@_command(None, Service=(o.NAME, o.TOPIC, o.SAVED, o.FROM, o.YES, *o.REGISTRY), Kafka=o.KAFKA)
 def reset(options: Options) -> None:
     """Start a stopped service over, or roll it back to a saved model."""
     _load("admin").reset(options)

@@ -32,6 +32,17 @@ def settings_over_saved(options: Options, saved: bytes | None) -> ModelSettings:
     return model_settings(options, stored)
 
 
+def no_longer_left_out(saved: bytes, settings: ModelSettings) -> list[str]:
+    """A warning for each such field, since an option may be taken to add to the saved list."""
+    from stream_perc.model.forgetting import left_out_only_by
+    from stream_perc.persistence.snapshot import stored_settings
+
+    return [
+        f"The field {field!r} is no longer left out: --ignore and --copy replace the saved model's lists."
+        for field in left_out_only_by(stored_settings(saved).events, settings.events)
+    ]
+
+
 def read_saved(options: Options) -> bytes | None:
     return options["model"].read_bytes() if "model" in options else None
 

@@ -85,6 +85,11 @@ class Classes(Stateful):
         return [self._spellings[code] for code in self._order]
 
     @property
+    def spellings(self) -> Sequence[Label]:
+        """By code."""
+        return self._spellings
+
+    @property
     def positive(self) -> int:
         """Of two classes, the one for which the score is above zero."""
         return 0 if self._positive is not None and self._order[:1] == [_POSITIVE] else 1

@@ -1,6 +1,6 @@
 """Joins late labels to their events by re-ordering the stream, so that learners know nothing of them."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,6 +10,7 @@ from stream_perc.core.examples import Examples
 from stream_perc.core.records import NO_TIME
 from stream_perc.core.state import Array, Named, Part, Stateful, Value
 from stream_perc.decode.events import EVENT
+from stream_perc.join import transfer
 from stream_perc.join.clock import CLOCK, MAX_WAIT
 from stream_perc.join.entries import Record, pack, unpack
 from stream_perc.join.rules import (
@@ -26,6 +27,7 @@ from stream_perc.join.rules import (
     advance,
 )
 from stream_perc.join.store import JoinStore, prefetch
+from stream_perc.join.transfer import Unpacked
 from stream_perc.join.waiting_features import make_gaps, mark_held
 from stream_perc.join.warnings import late_label_warnings
 from stream_perc.settings import ModelSettings
@@ -58,6 +60,8 @@ class Plan(NamedTuple):
     """That of the record which called for each step."""
     kept_at: Longs | None = None
     """Where each step's event is in the store, or -1."""
+    incomplete: Flags | None = None
+    """The steps whose events may lack features that their records have."""
 
 
 class LabelJoin(Stateful):
@@ -69,6 +73,8 @@ class LabelJoin(Stateful):
         "counts": Named(*OUTCOMES, "waited", "misdated", "labels", at="_state.counts", hashed=False),
         "delays": Array(np.int64, _DELAY_BINS, trim=True, at="_state.delays", hashed=False),
         "only_label": Value(int, at="_only_label", hashed=False),
+        "earlier_records": Value(int, at="_earlier_records", hashed=False),
+        "inherited": Value(int, at="_inherited", hashed=False),
     }
 
     def __init__(self, settings: ModelSettings, default: int) -> None:
@@ -85,6 +91,8 @@ class LabelJoin(Stateful):
         self._counts: Record = self._state.counts[0]
         self._clock = self._state.clock[["watermark", "outliers", "last_outlier"]]
         self._only_label = _NO_LABEL
+        self._earlier_records = self._inherited = 0
+        """The input's records before the start, and the events that waited when the counts began."""
 
     @property
     def waiting(self) -> int:
@@ -127,6 +135,14 @@ class LabelJoin(Stateful):
         exchanged[late] = kept[plan.kept_at[late]]
         return exchanged.view(np.uint8)
 
+    @property
+    def has_incomplete(self) -> bool:
+        """Whether any event that `mark_incomplete` marked may still wait."""
+        return bool(self._store.totals["head"] < self._store.totals["complete_from"])
+
+    def mark_incomplete(self) -> None:
+        self._store.totals["complete_from"] = self._store.totals["tail"]
+
     def held_features(self, size: int) -> Flags:
         """Which of this many features the waiting events have."""
         held = np.zeros(size, np.bool_)
@@ -148,20 +164,47 @@ class LabelJoin(Stateful):
             **{name: counts[name] for name in OUTCOMES},
             # A label from before the counts were cleared may have met its event since.
             "unmatched": max(counts["unmatched"], 0),
+            "earlier_records": self._earlier_records,
         }
 
     def warnings(self) -> list[str]:
         has_time = bool(self._state.clock[0]["watermark"] != NO_TIME)
         return list(late_label_warnings(self._counted, self._settings, self._only_label >= 0, has_time))
 
+    def begin_after(self, records: int) -> None:
+        """So many records of the input were passed over. Labels for those will meet no event."""
+        self._earlier_records = records
+
+    def clear(self) -> None:
+        """Forget every event, label and time."""
+        self._store, self._clock[0] = JoinStore(self._timed), (NO_TIME, 0, 0)
+        self._earlier_records = max(self._counted["unmatched"], 0)
+
+    def keep_partitions(self, partitions: Flags) -> None:
+        transfer.keep_partitions(self._store, partitions)
+
+    def take_over(self, other: "LabelJoin", translate: Callable[[Unpacked], Unpacked]) -> None:
+        """Add another's events and remembered ids, and take its clock if that is the later."""
+        transfer.write(self._store, map(translate, transfer.read(other._store)))
+        if self._timed and other._clock["watermark"][0] >= self._clock["watermark"][0]:
+            self._clock[0] = other._clock[0]
+        self._earlier_records += other._labels_owed
+
     def reset_counts(self) -> None:
+        self._earlier_records, self._inherited = self._labels_owed, self.waiting
         self._state.counts.fill(0)
         self._state.delays.fill(0)
         self._counts["waited"] = self.waiting
 
     @property
+    def _labels_owed(self) -> int:
+        """The most labels that can still come for the records that were passed over."""
+        return max(self._earlier_records - max(self._counted["unmatched"], 0), 0)
+
+    @property
     def _counted(self) -> dict[str, int]:
-        return dict(zip(COUNTS.names or (), self._counts.item(), strict=True))
+        start = {"earlier_records": self._earlier_records, "inherited": self._inherited}
+        return dict(zip(COUNTS.names or (), self._counts.item(), strict=True)) | start
 
     def _count_labels(self, code: Ints) -> int:
         labels = int(np.count_nonzero(code >= 0))
@@ -189,7 +232,9 @@ class LabelJoin(Stateful):
         rows, origins = unpack(sources, late.astype(np.int64), np.where(late, kept_at, batch.starts[arrival]))
         labels = steps["code"].astype(np.int32)
         examples = Examples(rows, labels, arrived.classes, arrived.kinds, origins)
-        return Plan(examples, arrival, steps["time"].copy(), kept_at)
+        complete_from = self._store.totals["complete_from"]
+        incomplete = late & (kept_at < complete_from) if complete_from else None
+        return Plan(examples, arrival, steps["time"].copy(), kept_at, incomplete)
 
     def _median_delay(self) -> float | None:
         """To within about 1%."""

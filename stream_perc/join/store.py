@@ -41,6 +41,7 @@ TOTALS = np.dtype(
             "waiting",
             "waiting_words",
             "stubs",  # entries that are ENDED or EARLY
+            "complete_from",  # an event before this position may lack features that its record has
             "digest",  # the sum of the digests of those that are WAITING or EARLY
             "timed",  # whether times decide anything
             "max_stubs",
@@ -48,6 +49,7 @@ TOTALS = np.dtype(
         )
     ]
 )
+_STORED_TOTALS = ["head", "entries", "waiting", "waiting_words", "stubs", "complete_from"]
 _LOW = 0xFFFFFFFF
 _PIECE = 2**20
 
@@ -79,9 +81,7 @@ class JoinStore(Stateful):
 
     schema = {
         "log": _Log(at="_log", hashed=False),
-        "totals": Named(
-            "head", "entries", "waiting", "waiting_words", "stubs", at="_stored_totals", hashed=False
-        ),
+        "totals": Named(*_STORED_TOTALS, at="_stored_totals", hashed=False),
         "digest": Array(np.int64, 1, at="_totals.digest"),
     }
 
@@ -89,7 +89,7 @@ class JoinStore(Stateful):
         self._words = np.zeros(64, np.int64)
         self._slots = np.zeros(64, np.int64)
         self._totals = np.zeros(1, TOTALS)
-        self._stored_totals = self._totals[["head", "entries", "waiting", "waiting_words", "stubs"]]
+        self._stored_totals = self._totals[_STORED_TOTALS]
         self.totals: Record = self._totals[0]
         self._totals[["timed", "max_stubs", "min_garbage"]] = timed, MAX_STUBS, MIN_GARBAGE
 
@@ -247,7 +247,7 @@ def _account(log: Entries, totals: Record, at: int, sign: int) -> None:
 
 @noalloc_kernel
 def _compact(log: Entries, totals: Record) -> None:
-    at = tail = entries = 0
+    at = tail = entries = complete_from = 0
     while at < totals["tail"]:
         entry = log.headers[at]
         size = size_of(entry)
@@ -260,7 +260,10 @@ def _compact(log: Entries, totals: Record) -> None:
                 log.words[tail + k] = log.words[at + k]
             tail += kept
             entries += 1
+        if at < totals["complete_from"]:
+            complete_from = tail
         at += size
+    totals["complete_from"] = complete_from
     totals["head"], totals["tail"], totals["entries"] = 0, tail, entries
 
 

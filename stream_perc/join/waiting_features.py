@@ -15,16 +15,17 @@ _SIGN_BIT = -(2**63)
 _HALF = 0xFFFFFFFF
 
 
-def without_gaps(rows: Rows, marker: int | None) -> Rows:
-    """A row that had any gets the feature `marker` instead, with the value 0."""
+def without_gaps(rows: Rows, marker: int | None, incomplete: Flags | None = None) -> Rows:
+    """A row that had any, or is `incomplete`, gets the feature `marker` instead, with the value 0."""
     cells = slice(rows.indptr[0], rows.indptr[-1])
     gap = rows.data[cells].view(np.int64) == _SIGN_BIT
-    if not gap.any():
+    flagged = np.flatnonzero(() if incomplete is None else incomplete)
+    if not (gap.any() or len(flagged)):
         return rows
     row = np.repeat(np.arange(rows.size), np.diff(rows.indptr))
     keys, data = (row << 32 | rows.indices[cells])[~gap], rows.data[cells][~gap]
     if marker is not None:
-        marks = np.unique(row[gap]) << 32 | marker
+        marks = np.union1d(row[gap], flagged) << 32 | marker
         at = np.searchsorted(keys, marks)
         keys, data = np.insert(keys, at, marks), np.insert(data, at, 0.0)
     return Rows(np.searchsorted(keys >> 32, np.arange(rows.size + 1)), (keys & _HALF).astype(np.int32), data)

@@ -4,6 +4,9 @@ from collections.abc import Iterator, Mapping
 
 from stream_perc.settings import ModelSettings
 
+_EVIDENCE = 10
+"""The fewest labels on which a doubt of --id rests. Of so many that are due, none comes 1 time in 22,000."""
+
 
 def late_label_warnings(
     counts: Mapping[str, int], settings: ModelSettings, one_label: bool, has_time: bool
@@ -27,12 +30,8 @@ def late_label_warnings(
             f"(now {settings.max_waiting:,}) and --max-waiting-bytes ({settings.max_waiting_bytes:,}), "
             f"or {'shorten' if timed else 'give'} --label-wait."
         )
-    if counts["unmatched"] >= max(joined, 10):
-        yield (
-            f"{counts['unmatched']:,} late labels have met no event, and {joined:,} have met one. Unless "
-            "their events came before the start, are yet to come or had labels of their own, check that --id "
-            "names the same fields, spelled alike, in events and in labels."
-        )
+    if stray := _stray_labels(counts, timed):
+        yield f"{stray}, check that --id names the same fields, spelled alike, in events and in labels."
     if counts["changed"] > counts["dropped"] and 20 * counts["changed"] >= joined:
         remedy = "Lengthen --label-wait" if timed else "Give --label-wait"
         yield (
@@ -49,3 +48,26 @@ def late_label_warnings(
             f"{counts['misdated']:,} events had no valid time, or one far ahead of their neighbours'. Each "
             "waited from the stream's time instead."
         )
+
+
+def _stray_labels(counts: Mapping[str, int], timed: bool) -> str | None:
+    """The evidence that labels are missing their events, beyond those of events from before the start.
+
+    No delay tells the two apart. But the earlier events are only so many, and some of the later ones get
+    their labels before their waits end.
+    """
+    unmatched, joined, earlier = counts["unmatched"], counts["joined"], counts["earlier_records"]
+    if unmatched - earlier >= max(joined, _EVIDENCE):
+        others = f"more than {earlier:,} of their events" if earlier else "their events"
+        return (
+            f"{unmatched:,} late labels have met no event, and {joined:,} have met one. Unless {others} came "
+            "before the start, are yet to come or had labels of their own"
+        )
+    own = counts["waited"] - counts["inherited"]
+    ended = counts["expired"] + counts["defaulted"] + counts["dropped"] - counts["inherited"]
+    if ended > 0 and unmatched * ended >= _EVIDENCE * own and not (joined or counts["changed"]):
+        return (
+            f"{unmatched:,} late labels have met no event, and {ended:,} events have stopped waiting with no "
+            f"label. Unless labels take longer than {'--label-wait' if timed else '--max-waiting'} allows"
+        )
+    return None

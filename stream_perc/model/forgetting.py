@@ -7,12 +7,14 @@ import msgspec
 import numpy as np
 
 from stream_perc.certificate.bound_monitor import BoundMonitor
-from stream_perc.core.arrays import Bytes, Longs, Rows
+from stream_perc.core.arrays import Bytes, Flags, Longs, Rows
 from stream_perc.core.examples import HASHED
 from stream_perc.core.state import Stateful, Value, require
 from stream_perc.decode.events import LATE_LABEL
+from stream_perc.decode.settings import EventSettings
 from stream_perc.evaluation.report import Reporter
 from stream_perc.features.pipeline import FeaturePipeline
+from stream_perc.features.renumbering import PAST_THE_CAPS
 from stream_perc.join.label_join import LabelJoin
 from stream_perc.join.waiting_features import without_gaps
 from stream_perc.learners.serving import Serving
@@ -22,7 +24,13 @@ PERIODS = 64
 _UNWATCHED = 8
 """A period is this many times longer while the vocabulary is small, since its end cuts a slice in two."""
 MARKER = "#forgotten"
-"""The feature of an event that lost another while it waited. Being hashed, it keeps that out of witnesses."""
+"""The feature of a waiting event that lacks another. Being hashed, it keeps that out of witnesses."""
+
+
+def left_out_only_by(settings: EventSettings, other: EventSettings) -> list[str]:
+    """The fields that these settings ignore or copy, and of which the others would make features."""
+    covered = tuple(f"{field}." for field in other.ignore + other.copy)
+    return [field for field in settings.ignore + settings.copy if not f"{field}.".startswith(covered)]
 
 
 class Forgetting(Stateful):
@@ -79,9 +87,16 @@ class Forgetting(Stateful):
             self._review(classes)
             self.until_review = self._period()
 
-    def mended(self, rows: Rows) -> Rows:
+    def mended(self, rows: Rows, incomplete: Flags | None) -> Rows:
         """Rows from the join, without the features that were forgotten while they waited."""
-        return without_gaps(rows, self._marker) if self._gaps else rows
+        return without_gaps(rows, self._marker, incomplete) if self._gaps else rows
+
+    def mark_waiting(self) -> None:
+        """The events that wait now may lack features that their records have, so they make no witness."""
+        if self._join.waiting:
+            self._join.mark_incomplete()
+            self._gaps = True
+            self._add_marker()
 
     def forget_fields(self, names: Sequence[str]) -> None:
         self._forget(*self._vocabulary.under(names), idle=False)
@@ -110,7 +125,10 @@ class Forgetting(Stateful):
         self._serving.forget_features(features)
         self._monitor.forget_features(features)
         self._reporter.suspects.forget_rows()
-        if gaps and idle and self._marker is None:
-            unlimited = 2**31, 2**62
-            self._marker = int(self._vocabulary.add([MARKER], np.full(1, HASHED, np.uint8), unlimited)[0])
+        if gaps and idle:
+            self._add_marker()
         self._features.rebuild()
+
+    def _add_marker(self) -> None:
+        if self._marker is None:
+            self._marker = int(self._vocabulary.add([MARKER], np.full(1, HASHED, np.uint8), PAST_THE_CAPS)[0])

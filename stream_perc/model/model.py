@@ -15,19 +15,22 @@ from stream_perc.core.packing import digest
 from stream_perc.core.records import NO_TIME
 from stream_perc.core.state import Part, State, Stateful, Value
 from stream_perc.decode.events import EVENT, LATE_LABEL, SKIPPED, Events, Rejection
+from stream_perc.decode.settings import EventSettings
 from stream_perc.evaluation.baselines.steps import Steps
 from stream_perc.evaluation.label_warnings import LabelSource
 from stream_perc.evaluation.report import Reporter
-from stream_perc.features.classes import Classes
+from stream_perc.features.classes import UNKNOWN, Classes
 from stream_perc.features.fixed_scaler import FixedScaler
 from stream_perc.features.label_validation import ValidatedLabels, validate_labels
 from stream_perc.features.pipeline import FeaturePipeline
+from stream_perc.features.renumbering import Renumbering
 from stream_perc.join.label_delay import LabelDelay
 from stream_perc.join.label_join import Arrivals, LabelJoin, Plan
 from stream_perc.learners.base import REPORTED_MEMBERS
 from stream_perc.learners.export import export
 from stream_perc.learners.serving import Scores, Serving
-from stream_perc.model.forgetting import Forgetting
+from stream_perc.model.carrying import Translation, UnlearnedClasses, check_alike
+from stream_perc.model.forgetting import Forgetting, left_out_only_by
 from stream_perc.predictions.decisions import SUMMARY, DecisionRule, Decisions, Predictions, decide
 from stream_perc.settings import ModelSettings
 
@@ -64,6 +67,7 @@ class Model(Stateful):
         "certificate": Part(at="_monitor", hashed=False),
         "report": Part(at="_reporter", hashed=False),
         "averaging": Part(at="_averaging", hashed=False),
+        "unlearned_classes": Part(at="_unlearned", hashed=False),
     }
 
     def __init__(self, settings: ModelSettings) -> None:
@@ -83,6 +87,7 @@ class Model(Stateful):
         )
         if settings.freeze:
             self.forgetting.stop()
+        self._unlearned = UnlearnedClasses()
         self._version = self._passes = 0
 
     @property
@@ -183,6 +188,41 @@ class Model(Stateful):
         self._reporter.reset()
         self._join.reset_counts()
 
+    def begin_after(self, records: int) -> None:
+        """So many records of the input were passed over, so as many labels may meet no event."""
+        self._join.begin_after(records)
+
+    def clear_waiting(self) -> None:
+        self._join.clear()
+        self._unlearned = UnlearnedClasses()
+
+    def keep_waiting(self, partitions: Flags) -> None:
+        """Give up the waiting events of the partitions that are not flagged."""
+        self._join.keep_partitions(partitions)
+
+    def take_waiting(self, other: "Model", partitions: Flags) -> None:
+        """Take over another model's events from these partitions. That model must not go on."""
+        check_alike(other.settings, self.settings)
+        other.keep_waiting(partitions)
+        ours, theirs = self.settings.events, other.settings.events
+        if unwanted := left_out_only_by(ours, theirs):
+            other.forget_fields(unwanted)
+        source, target = ((model.classes, model._unlearned) for model in (other, self))
+        features = Renumbering(other._vocabulary, self._vocabulary)
+        translation = Translation(features, source, target, self.settings.positive is not None)
+        self._join.take_over(other._join, translation)
+        if translation.lossy or other._join.has_incomplete or left_out_only_by(theirs, ours):
+            self.forgetting.mark_waiting()
+
+    def change_fields(self, before: EventSettings) -> None:
+        """Go on from settings that left out other fields than this model's do."""
+        if unwanted := left_out_only_by(self.settings.events, before):
+            self.forget_fields(unwanted)
+        if left_out_only_by(before, self.settings.events):
+            # What was proved without a field is not true of the records with it.
+            self.restart_certificate()
+            self.forgetting.mark_waiting()
+
     def restart_certificate(self) -> None:
         """The certified perceptron starts from zero, and the serving learner goes on as it was."""
         self._serving.start_over(self._monitor)
@@ -235,8 +275,13 @@ class Model(Stateful):
 
     def _run_plan(self, plan: Plan, which: Longs) -> SliceResult:
         size, runs, start = len(plan.arrival), [], 0
+        if plan.kept_at is not None and not self.settings.freeze:
+            # The join may hold a label that came while the model was frozen, and whose name was not kept.
+            plan.examples.labels[plan.examples.labels == UNKNOWN] = -1
         lapsed = np.ones(size, np.bool_) if self.settings.freeze else self._label_delay.update(plan)
-        coded = plan.examples._replace(rows=self.forgetting.mended(plan.examples.rows), lapsed=lapsed)
+        coded = plan.examples._replace(
+            rows=self.forgetting.mended(plan.examples.rows, plan.incomplete), lapsed=lapsed
+        )
         while start < size:
             runs.append(self._run_span(coded, plan.arrival, start, which))
             start = runs[-1][0].steps.stop
@@ -296,6 +341,7 @@ class Model(Stateful):
         if not labelled.all():
             which = np.flatnonzero(labelled)
             examples, summaries, times = examples.take(which), summaries.take(which, axis=0), times[which]
+        summaries = self._unlearned.resolved(summaries, examples.labels, self.classes, span.known)
         if self._passes <= 1:  # A later pass brings the same records, to a model that knows their labels.
             self._reporter.suspects.observe(examples, summaries)
         wrong = self._reporter.score(summaries, examples.labels, times, span.known)

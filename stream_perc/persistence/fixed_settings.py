@@ -8,17 +8,22 @@ from typing import Any
 from stream_perc.settings import ModelSettings
 
 _BELIEFS = {"expect_margin", "reference"}
-_FREE = {"classes", "copy", "freeze", "max_waiting", "max_waiting_bytes", "threshold", *_BELIEFS}
+_FREE = {"classes", "copy", "freeze", "ignore", "max_waiting", "max_waiting_bytes", "threshold", *_BELIEFS}
 """Settings that can change without changing what the stored model means."""
 _UNITS = {"d": 86_400_000, "h": 3_600_000, "m": 60_000, "s": 1000, "ms": 1}
 
 
-def refused_changes(stored: ModelSettings, given: ModelSettings) -> list[str]:
-    """Each completes "the stored model was made"."""
+def changes(stored: ModelSettings, given: ModelSettings) -> dict[str, str]:
+    """By setting, a phrase that completes "the stored model was made"."""
     before, now = _flat(stored), _flat(given)
-    free = _FREE | {"scale"} if any(now[name] is not None for name in _BELIEFS) else _FREE
-    changed = (name for name in before if name not in free and before[name] != now[name])
-    return [_change(name, before[name], now[name]) for name in changed]
+    return {name: _change(name, before[name], now[name]) for name in before if before[name] != now[name]}
+
+
+def refused_changes(stored: ModelSettings, given: ModelSettings) -> list[str]:
+    """A belief brings `--scale none` with it, so the scale may change when one comes or goes."""
+    believing = any(getattr(settings, name) is not None for settings in (stored, given) for name in _BELIEFS)
+    free = _FREE | {"scale"} if believing else _FREE
+    return [change for name, change in changes(stored, given).items() if name not in free]
 
 
 def with_remedy(warning: str, remedy: str) -> str:
@@ -34,6 +39,7 @@ def _flat(settings: ModelSettings) -> dict[str, Any]:
     options = asdict(settings)
     options |= options.pop("events")
     options["no_bias"] = None if options.pop("bias") else True
+    options["freeze"] = options["freeze"] or None
     return options | {name: sorted(set(options[name])) for name in ("ignore", "categorical")}
 
 
@@ -42,6 +48,8 @@ def _change(name: str, before: Any, now: Any) -> str:
         return f"without {_option(name)}, but {_as_typed(name, now)} is now given"
     if now in (None, (), []):
         return f"with {_as_typed(name, before)}, which is now left out"
+    if isinstance(now, dict):
+        return f"with another {_option(name)}"
     return f"with {_as_typed(name, before)}, not {_as_typed(name, now)}"
 
 
@@ -50,7 +58,7 @@ def _option(name: str) -> str:
 
 
 def _as_typed(name: str, value: Any) -> str:
-    if value is True:
+    if value is True or isinstance(value, dict):
         return _option(name)
     if name == "label_wait":
         value = next(f"{value // size}{unit}" for unit, size in _UNITS.items() if value % size == 0)

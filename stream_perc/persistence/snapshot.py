@@ -51,6 +51,7 @@ def load(data: bytes | bytearray, settings: ModelSettings | None = None, freeze:
     if model.settings.scale != stored.scale or model.settings.reference not in (None, stored.reference):
         # The updates so far were made in other units, or on examples that this reference has not met.
         model.restart_certificate()
+    model.change_fields(stored.events)
     return model
 
 

@@ -15,6 +15,7 @@ from stream_perc.service.context import Context
 from stream_perc.service.errors import DamagedRecord
 from stream_perc.service.metrics import logger
 from stream_perc.service.restorer import Restorer
+from stream_perc.service.seeds import read_seed, with_waiting_events
 from stream_perc.service.settings import ServiceSettings, Start, Topics
 from stream_perc.service.state_records import JOURNAL, MANIFEST, SEED, JournalEntry, Manifest, StateKey
 from stream_perc.service.topics import partitions_in
@@ -43,10 +44,17 @@ def save(broker: Broker, name: str, schemas: Schemas | None = None) -> bytes:
     return restorer.replica.pipeline.snapshot()
 
 
-def reset(broker: Broker, name: str, model: bytes | None = None, start: Start | None = None) -> None:
+def reset(
+    broker: Broker,
+    name: str,
+    model: bytes | None = None,
+    start: Start | None = None,
+    schemas: Schemas | None = None,
+) -> None:
     """Replace the state of a stopped service with a seed, from which its next start begins.
 
     With a model and no start, it goes on where it stopped. With neither, the next start is like a first one.
+    Unless the input is to be read again, the model takes over the events that wait for labels.
     The caller must have checked that the model loads.
     """
     with _errors_for_users(name):
@@ -55,15 +63,26 @@ def reset(broker: Broker, name: str, model: bytes | None = None, start: Start | 
         _abort_open_transactions(broker, name, partitions)
         readers = [_read(broker, partition, Offset.HIGH_WATERMARK) for partition in partitions]
         seed = _seed(broker, readers, model is not None, start)
-        _await_stop(broker, name)
-        with closing(broker.writer()) as writer:
-            for reader in readers:
-                key = StateKey(SEED, max((key.epoch for key in reader.records), default=0) + 1, 0, MANIFEST)
-                checkpoints = CheckpointWriter(broker, writer, reader.partition, reader.records)
-                checkpoints.begin_snapshot(key, seed, model or b"")
-                while checkpoints.uploading:
-                    checkpoints.send_snapshot()
-                    writer.flush()
+        inputs = {partition.number for partition, _ in seed.offsets}
+        # The first partition goes last, since without --parallel it has the events for all the seeds.
+        for number in reversed(range(len(readers))):
+            carried = None
+            if model and inputs:
+                context = Context(broker, ServiceSettings(seed.topic, name, baselines="none"), None, schemas)
+                carried = with_waiting_events(context, model, readers, number, inputs)
+            seed.carried = carried is not None
+            _await_stop(broker, name)
+            _write_seed(broker, readers[number], seed, carried or model or b"")
+
+
+def _write_seed(broker: Broker, reader: CheckpointReader, seed: Manifest, model: bytes) -> None:
+    key = StateKey(SEED, max((key.epoch for key in reader.records), default=0) + 1, 0, MANIFEST)
+    with closing(broker.writer()) as writer:
+        checkpoints = CheckpointWriter(broker, writer, reader.partition, reader.records)
+        checkpoints.begin_snapshot(key, seed, model)
+        while checkpoints.uploading:
+            checkpoints.send_snapshot()
+            writer.flush()
 
 
 @contextmanager
@@ -106,8 +125,7 @@ def _read(broker: Broker, partition: Partition, end: Offset) -> CheckpointReader
 
 
 def _seeded_model(reader: CheckpointReader, name: str) -> bytes:
-    seeds = reader.keys(SEED, MANIFEST)
-    if not seeds or not (data := reader.snapshot(seeds[-1], lambda: None)[1]):
+    if not (data := read_seed(reader, lambda: None)[1]):
         raise UserError(f"{name} has not stored a model yet")
     return bytes(data)
 

@@ -58,7 +58,11 @@ class CheckpointWriter:
         return len(part)
 
     def send_entry(self, key: StateKey, entry: JournalEntry) -> None:
-        self._send(key, msgspec.json.encode(entry))
+        value = msgspec.json.encode(entry)
+        if entry.settings and len(state_records.split(value, self._size_limit)) > 1:
+            # A --reference may be too long for one record. The snapshot beside this entry has it too.
+            value = msgspec.json.encode(msgspec.structs.replace(entry, settings=None))
+        self._send(key, value)
 
     def _send(self, key: StateKey, value: bytes) -> None:
         self._keys.add(key)

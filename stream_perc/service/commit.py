@@ -93,7 +93,7 @@ class Committer:
         return self._committed_at + interval - time.monotonic()
 
     def store_initial_snapshot(self) -> None:
-        """Store a model that the journal does not lead to. It takes the place of an entry in the sequence."""
+        """Store a model that the journal does not lead to. Its entry holds only the settings."""
         self._storing_initial = True
         self._begin_snapshot(self._replica.position.sequence + 1, self._replica.snapshot())
         self.finish()
@@ -138,7 +138,8 @@ class Committer:
         uploaded = was_uploading and not self.uploading
         if not entry.empty or (uploaded and self._storing_initial):
             sequence += 1
-            self._checkpoints.send_entry(self._key(sequence, JOURNAL), entry.build())
+            settings = self._replica.pipeline.settings if self._storing_initial else None
+            self._checkpoints.send_entry(self._key(sequence, JOURNAL), entry.build(settings))
         # The offsets must never be ahead of the state, so they wait for the end of an initial snapshot.
         self._storing_initial &= not uploaded
         offsets = {} if self._storing_initial else {p: entry.offsets[p] for p in self._partitions}

@@ -36,7 +36,8 @@ class GroupReporter:
                 updates = (model_updates.load(message.model_update) for message in messages.values())
                 self._report = group_report(reports, updates)
                 # Producers that hash keys differently send at least half of the labels to the wrong task.
-                if 2 * self._report["join"]["unmatched"] >= max(self._report["join"]["joined"], 20):
+                join = self._report["join"]
+                if 2 * (join["unmatched"] - join["earlier_records"]) >= max(join["joined"], 20):
                     self._report["warnings"].append(_MISROUTED_LABELS)
                 # The first search may load kernels, which says nothing of the next.
                 seconds = time.thread_time() - began if self._sources else 0

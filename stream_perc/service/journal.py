@@ -11,6 +11,7 @@ from stream_perc.core.records import Records
 from stream_perc.kafka.interface import Offsets, Partition
 from stream_perc.service.record_buffers import concat, memory_bytes
 from stream_perc.service.state_records import JournalEntry, OffsetRange
+from stream_perc.settings import ModelSettings
 
 
 def source_ids(records: Records) -> Longs:
@@ -73,7 +74,7 @@ class EntryBuilder:
         self._source_ids.append(source_ids(records))
         self._checksums.add(records, predictions)
 
-    def build(self) -> JournalEntry:
+    def build(self, settings: ModelSettings | None = None) -> JournalEntry:
         moved = {source_id(p, self._topic): p for p, at in self.offsets.items() if at != self._before[p]}
         numbers = sorted(moved)
         order = np.searchsorted(numbers, np.concatenate(self._source_ids))
@@ -83,6 +84,7 @@ class EntryBuilder:
         interleaved = (np.diff(order) < 0).any()
         of_input, of_predictions = self._checksums.digests()
         return JournalEntry(
+            settings=settings,
             model_updates=self.model_updates,
             ranges=ranges,
             order=zstandard.compress(order.astype("<u2").tobytes(), 1) if interleaved else b"",

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from stream_perc.errors import UserError
-from stream_perc.kafka.interface import Offset, Partition, ids_differ
+from stream_perc.kafka.interface import Offset, Offsets, Partition, ids_differ
 from stream_perc.model.model import Model
 from stream_perc.persistence import snapshot
 from stream_perc.service.context import Check, Context
@@ -16,7 +16,8 @@ from stream_perc.service.errors import DamagedRecord
 from stream_perc.service.metrics import logger
 from stream_perc.service.replica import Position, Replica, load_model, new_pipeline
 from stream_perc.service.restorer import Restorer
-from stream_perc.service.state_records import MANIFEST, SEED, SINGLE, Manifest
+from stream_perc.service.seeds import gather_waiting_events, read_seed
+from stream_perc.service.state_records import SEED, SINGLE, Manifest
 from stream_perc.settings import ModelSettings
 
 
@@ -70,7 +71,7 @@ class Recovery:
         position = self._resume(replica.position) if restorer.replica else replica.position
         position, leader_epochs = self._reconcile_offsets(self._reconcile_topics(position))
         journalled = restorer.replica and self._task_id in stored_tasks and position == replica.position
-        needs_snapshot = bool(not journalled or new_settings or restorer.inexact or restorer.damaged)
+        needs_snapshot = bool(not journalled or new_settings or restorer.diverged or restorer.damaged)
         replay_seconds = 0 if needs_snapshot else restorer.replay_seconds
         replica = Replica(replica.pipeline, position, replica.snapshot_bytes)
         return Recovered(replica, leader_epochs, needs_snapshot, replay_seconds)
@@ -85,44 +86,63 @@ class Recovery:
             )
 
     def _first_start(self, check: Check) -> Replica:
-        context, settings, partition = self._context, self._settings, self._checkpoints.partition
-        seeds = self._checkpoints.keys(SEED, MANIFEST)
+        settings, partition = self._settings, self._checkpoints.partition
         try:
-            seed, seed_model = self._checkpoints.snapshot(seeds[-1], check) if seeds else (None, b"")
+            seed, model = self._first_model(check)
         except DamagedRecord as error:
             raise UserError(
-                f"what `reset` left in {partition} is damaged: {settings.reset_advice}"
+                f"what `reset` left in {partition.topic} is damaged: {settings.reset_advice}"
             ) from error
         has_run = any(key.task_id == self._task_id and key.sequence > 1 for key in self._checkpoints.records)
-        if data := seed_model or (context.read_model_file and context.read_model_file()):
-            model = load_model(context, data, context.model_settings)
-            model.reset_metrics()
-        elif has_run or (not seed and self._broker.committed(settings.name, self._partitions)):
+        if not model and (has_run or (not seed and self._broker.committed(settings.name, self._partitions))):
             raise UserError(
                 f"{settings.name} has run before, but {partition} holds no snapshot of its model: "
                 f"give a saved one with --model and --from, {settings.reset_advice}"
             )
-        else:
-            model = Model(context.model_settings or ModelSettings())
-        replica = Replica(new_pipeline(context, model), self._first_position(seed))
-        origin = "a saved" if data else "an empty"
-        logger.info("%s holds no state yet: starting from %s model", partition, origin)
-        return replica
+        logger.info(
+            "%s holds no state yet: starting from %s model", partition, "a saved" if model else "an empty"
+        )
+        model = model or Model(self._context.model_settings or ModelSettings())
+        position, passed_over = self._first_position(seed)
+        if passed_over is not None:
+            model.begin_after(passed_over)
+        return Replica(new_pipeline(self._context, model), position)
 
-    def _first_position(self, seed: Manifest | None) -> Position:
+    def _first_model(self, check: Check) -> tuple[Manifest | None, Model | None]:
+        """The seed, and its model or else that of --model."""
+        context = self._context
+        seed, data = read_seed(self._checkpoints, check)
+        seeded = bool(data)
+        if not (data := data or (context.read_model_file() if context.read_model_file else b"")):
+            return seed, None
+        model = load_model(context, data, context.model_settings)
+        del data
+        if seeded:
+            gather_waiting_events(context, self._task_id, model, check)
+        model.reset_metrics()
+        return seed, model
+
+    def _first_position(self, seed: Manifest | None) -> tuple[Position, int | None]:
+        """And how many input records it passes over, unless the model has followed them all."""
         state_topic = self._broker.describe(self._checkpoints.partition.topic)
         generation = seed.generation if seed else state_topic.id
         if seed and seed.topic == self._settings.topic and seed.offsets:
             stored = {p: at for p, at in seed.offsets if p in self._partitions}
-            return Position(generation, self._offsets(Offset.EARLIEST) | stored, seed.topic_ids)
+            position = Position(generation, self._offsets(Offset.EARLIEST) | stored, seed.topic_ids)
+            return position, None if seed.carried and seed.start is None else self._records_before(stored)
         if not seed and self._task_id != SINGLE and int(self._task_id) >= state_topic.partitions:
             self._warn_added(self._partitions)
-            return Position(generation, self._offsets(Offset.EARLIEST))
+            return Position(generation, self._offsets(Offset.EARLIEST)), 0
         start = seed.start if seed and seed.start is not None else self._settings.start
         spec = Offset.LAST_STABLE if start == "latest" else Offset.EARLIEST
         offsets = self._offsets(start if isinstance(start, int) else spec)
         publish_from = {} if self._settings.backfill else self._offsets(Offset.LAST_STABLE)
-        return Position(generation, offsets, publish_from=publish_from)
+        passed_over = 0 if start in (None, "earliest") else self._records_before(offsets)
+        return Position(generation, offsets, publish_from=publish_from), passed_over
+
+    def _records_before(self, offsets: Offsets) -> int:
+        """At most so many, with those that have aged out, since offsets count from 0."""
+        return sum(at for p, at in offsets.items() if p.topic == self._settings.topic)
 
     def _resume(self, position: Position) -> Position:
         """Where journal entries were lost, the group's offsets tell what has been published."""
@@ -136,6 +156,12 @@ class Recovery:
                 "inexact_recoveries",
                 f"the recovery was inexact, because {cause}: nothing is published twice, "
                 "but the model may differ a little from the one that stopped",
+            )
+        elif release := self._restorer.other_release:
+            logger.info(
+                "release %s left no final snapshot, so the events since its last one were replayed: each is "
+                "learned once, and is learned and scored as this release would have done",
+                release,
             )
         return replace(position, offsets=offsets)
 

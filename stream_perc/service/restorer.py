@@ -3,15 +3,18 @@
 import gc
 import math
 import time
+import weakref
 from collections.abc import Callable
 
 from stream_perc.errors import UserError
 from stream_perc.kafka.interface import MissingTopic, Offset, ids_differ
 from stream_perc.persistence import snapshot
+from stream_perc.persistence.fixed_settings import changes
 from stream_perc.service.checkpoint_reader import CheckpointReader
 from stream_perc.service.context import Check, Context
 from stream_perc.service.errors import DamagedRecord
 from stream_perc.service.journal import Checksums, replay_order
+from stream_perc.service.metrics import logger
 from stream_perc.service.record_buffers import NO_RECORDS, RangeReader
 from stream_perc.service.replica import Position, Replica, load_model, new_pipeline
 from stream_perc.service.state_records import JOURNAL, MANIFEST, JournalEntry, OffsetRange, StateKey, decode
@@ -22,6 +25,8 @@ _FAR_BEHIND = 10
 """Journal entries beyond which loading a snapshot is taken to be quicker than replaying up to it."""
 _UNLOAD_BYTES = 100 << 20
 """A model of this size is unloaded before another is loaded in its place."""
+_UNLOAD_SECONDS = 10
+"""The longest that this waits for a request or a thread to let go of it."""
 
 
 class Restorer:
@@ -32,9 +37,9 @@ class Restorer:
         context: Context,
         task_id: str,
         replica: Replica | None = None,
-        on_unload: Callable[[], None] = lambda: None,
+        on_unload: Callable[[], Replica | None] = lambda: None,
     ) -> None:
-        """In `on_unload`, the caller must drop its references to any replica."""
+        """In `on_unload`, the caller must give up any replica that it holds, and return it."""
         self.replica = replica
         self.applied = 0
         """The offset in the state topic below which the replica has all."""
@@ -44,12 +49,19 @@ class Restorer:
         self.inexact: str | None = None
         """Why the replica may differ from the model that wrote the journal."""
         self.lost_entries = False
+        self.other_release: str | None = None
+        """One whose journal has been replayed since the last snapshot. It may have learned otherwise."""
         self._context, self._task_id, self._on_unload = context, task_id, on_unload
         self._loaded_sequence = -1
         self._topic_ids: dict[str, tuple[float, str | None]] = {}
         partition = context.partition_for(context.settings.topics.state, task_id)
         self.checkpoints = CheckpointReader(context.broker, partition, task_id)
         self._reader = RangeReader(context.broker)
+
+    @property
+    def diverged(self) -> bool:
+        """Whether the replica may not be the writer's model, so that any later snapshot is nearer to it."""
+        return bool(self.inexact or self.other_release)
 
     def catch_up(self, end: Offset, check: Check) -> None:
         self.checkpoints.read_to(end, check)
@@ -64,25 +76,24 @@ class Restorer:
     def advance(self, check: Check) -> bool:
         """Work for up to a second on the checkpoints that have been read. True once nothing is left to do."""
         self._load_best_snapshot(check)
-        deadline, was_inexact = time.monotonic() + 1, self.inexact
+        deadline, had_diverged = time.monotonic() + 1, self.diverged
         for key in self.checkpoints.keys(self._task_id, JOURNAL):
             if self.replica and key.sequence > self.replica.position.sequence:
                 self.applied = self.checkpoints.records[key].offset
                 if time.monotonic() > deadline:
                     return False
                 check()
-                self._apply(self.replica, key, check)
+                self._apply(key, check)
         self.applied = self.checkpoints.position
         # A snapshot that was not worth loading is so now, such as the last one of an older release.
-        return self.inexact == was_inexact
+        return self.diverged == had_diverged
 
     def adopt_settings(self) -> bool:
         """Have the replica go on under the settings of this process. False if it has them already."""
-        if not self.replica or self.replica.pipeline.settings == self._context.model_settings:
-            return False
-        data, position = self.replica.snapshot(), self.replica.position
-        self._replace_replica(data, position, self._context.model_settings, freeze=False)
-        return True
+        given = self._context.model_settings
+        if self.replica and given and (changed := changes(self.replica.pipeline.settings, given)):
+            logger.info("new settings take effect: the model last ran %s", "; and ".join(changed.values()))
+        return self._change_settings(given)
 
     def last_manifest(self) -> StateKey | None:
         """That of the newest snapshot that is not known to be damaged."""
@@ -91,6 +102,12 @@ class Restorer:
     def close(self) -> None:
         self.checkpoints.close()
         self._reader.close()
+
+    def _change_settings(self, settings: ModelSettings | None) -> bool:
+        if not self.replica or settings in (None, self.replica.pipeline.settings):
+            return False
+        self._replace_replica(self.replica.snapshot(), self.replica.position, settings, freeze=False)
+        return True
 
     def _load_best_snapshot(self, check: Check) -> None:
         while (key := self.last_manifest()) and self._worth_loading(key):
@@ -107,7 +124,7 @@ class Restorer:
         return None
 
     def _worth_loading(self, key: StateKey) -> bool:
-        if self.replica is None or (self.inexact and key.sequence > self._loaded_sequence):
+        if self.replica is None or (self.diverged and key.sequence > self._loaded_sequence):
             return True
         position, journal = self.replica.position, self.checkpoints.keys(self._task_id, JOURNAL)
         behind = key.sequence - position.sequence
@@ -128,7 +145,7 @@ class Restorer:
             manifest.generation, offsets, manifest.topic_ids, publish_from, key.epoch, key.sequence
         )
         self._replace_replica(data, position, settings=None, freeze=manifest.frozen)
-        self.inexact, self.lost_entries = None, False
+        self.inexact, self.lost_entries, self.other_release = None, False, None
         self._loaded_sequence, self.replay_seconds = key.sequence, 0.0
         self._reader.drop()
 
@@ -136,18 +153,31 @@ class Restorer:
         self, data: bytes | bytearray, position: Position, settings: ModelSettings | None, freeze: bool
     ) -> None:
         if len(data) > _UNLOAD_BYTES:
-            self.replica = None
-            self._on_unload()
-            gc.collect()
+            self._unload()
         pipeline = new_pipeline(self._context, load_model(self._context, data, settings, freeze))
         self.replica = Replica(pipeline, position, len(data))
 
-    def _apply(self, replica: Replica, key: StateKey, check: Check) -> None:
-        began, expected = time.perf_counter(), replica.position.sequence + 1
+    def _unload(self) -> None:
+        """Return once the model's memory is free. A request may be using it, and its parts form cycles."""
+        held = [weakref.ref(replica.pipeline) for replica in (self.replica, self._on_unload()) if replica]
+        self.replica, deadline = None, time.monotonic() + _UNLOAD_SECONDS
+        gc.collect()
+        while any(pipeline() for pipeline in held) and time.monotonic() < deadline:
+            time.sleep(0.05)
+            gc.collect()
+        gc.collect()
+
+    def _apply(self, key: StateKey, check: Check) -> None:
+        began = time.perf_counter()
         try:
             entry = decode(self.checkpoints.records[key].value, JournalEntry)
         except DamagedRecord:
             entry = None
+        # Such an entry is replayed only if the snapshot beside it is damaged.
+        self._change_settings(entry.settings if entry else None)
+        replica = self.replica
+        assert replica is not None
+        expected = replica.position.sequence + 1
         if entry is None or key.sequence != expected:
             self.lost_entries = True
             self._set_inexact(f"entry {expected} of the journal is damaged or missing")
@@ -177,12 +207,12 @@ class Restorer:
         if records.size:
             checksums.add(records, pipeline.step(events, replay=True).predictions)
         of_input, of_predictions = checksums.digests()
+        if not entry.by_this_release:
+            self.other_release = entry.release
         if of_input != entry.input_checksum:
             self._set_inexact("the input no longer holds the records that were learned from")
-        elif of_predictions != entry.predictions_checksum:
-            self._set_inexact(
-                f"the replayed predictions are not those that release {entry.release} published"
-            )
+        elif of_predictions != entry.predictions_checksum and entry.by_this_release:
+            self._set_inexact("the replayed predictions are not those that were published")
 
     def _model_update(self, task: int, span: OffsetRange, check: Check) -> bytes | None:
         try:

@@ -11,6 +11,7 @@ from stream_perc.kafka.interface import Partition
 from stream_perc.persistence.format_1 import topics as format_1
 from stream_perc.service.errors import DamagedRecord
 from stream_perc.service.settings import Start
+from stream_perc.settings import ModelSettings
 
 FORMAT = 2
 
@@ -56,10 +57,16 @@ class Versioned(msgspec.Struct, kw_only=True):
     format: int = FORMAT
     release: str = __version__
 
+    @property
+    def by_this_release(self) -> bool:
+        return (self.format, self.release) == (FORMAT, __version__)
+
 
 class JournalEntry(Versioned, kw_only=True):
     """What one commit did to the model: first an averaging, then records."""
 
+    settings: ModelSettings | None = None
+    """At a takeover, the new settings that the model goes on under."""
     model_updates: dict[int, OffsetRange]
     """By task, where the sync topic holds each model update that was averaged in."""
     ranges: list[OffsetRange]
@@ -82,6 +89,8 @@ class Manifest(Versioned, kw_only=True):
     publish_from: list[tuple[Partition, int]] = []
     start: Start | None = None
     """In a seed, where to begin if `offsets` is for another topic."""
+    carried: bool = False
+    """In a seed, that its model has the service's waiting events in place of its own."""
 
 
 V = TypeVar("V", bound=Versioned)
@@ -96,7 +105,7 @@ def decode(data: bytes, shape: type[V]) -> V:
                 f"the state was stored by a newer stream-perc ({version.release}, format {version.format}), "
                 f"and this release ({__version__}) reads up to format {FORMAT}: upgrade stream-perc"
             )
-        fields = format_1.migrate(fields) if version.format == 1 else fields
+        fields = format_1.migrate(fields) | {"format": 1} if version.format == 1 else fields
         return msgspec.convert(fields, shape, str_keys=True)
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
         raise DamagedRecord(f"its {shape.__name__.lower()} cannot be read") from error

@@ -195,8 +195,9 @@ class Task:
             self._reusable = None
         return self._restorer
 
-    def _unload(self) -> None:
-        self.role, self.replica = "restoring", None
+    def _unload(self) -> Replica | None:
+        replica, self.role, self.replica = self.replica, "restoring", None
+        return replica
 
     def _wanted(self) -> bool:
         return self.assignment == self._running and not self.closing.is_set()

@@ -186,7 +186,18 @@ def test_advice_under_a_saved_model_can_be_followed(learn, events):
         assert learn(name, "--model", "model", "--freeze").status == 0
     write_lines("numbered", [event | {"row": i} for i, event in enumerate(events)])
     (warning,) = learn("numbered", "--model", "model", "--json").json["warnings"]
-    assert warning.endswith("A stored model refuses a change to --ignore: learn without --model.")
+    assert warning.endswith("use --ignore row.")
+    assert learn("numbered", "--model", "model", "--ignore", "row", "--json").json["warnings"] == []
+
+
+def test_a_saved_model_gains_and_loses_an_ignored_field(learn, events):
+    write_lines("file", [event | {"leak": event["label"]} for event in events])
+    assert learn("file", "--save", "model").status == 0
+    report = learn("file", "--model", "model", "--ignore", "leak", "--save", "mended", "--json").json
+    assert report["fields"]["leak"] == "left out: --ignore" and "leak" not in str(report["top_features"])
+    assert learn("file", "--model", "mended", "--json").json["fields"]["leak"] == "left out: --ignore"
+    report = learn("file", "--model", "mended", "--ignore", "", "--json").json
+    assert report["fields"]["leak"] == "level" and "'leak' is no longer left out" in str(report["warnings"])
 
 
 def test_a_class_of_one_row_is_no_slip_if_it_is_named_or_known(learn, events):

@@ -120,9 +120,9 @@ def test_a_groups_warning_names_the_partitions_that_it_is_true_of():
 @pytest.mark.parametrize(
     ("before", "now", "change"),
     [
-        ({}, PLAIN, "without --ignore, but --ignore t is now given"),
-        (PLAIN, {}, "with --ignore t, which is now left out"),
-        (PLAIN, {"events": EventSettings(ignore=("t", "a b"))}, "with --ignore t, not --ignore 'a b,t'"),
+        ({}, {"positive": "t"}, "without --positive, but --positive t is now given"),
+        ({"positive": "t"}, {}, "with --positive t, which is now left out"),
+        ({}, {"events": EventSettings(id=("a b", "t"))}, "with --id id, not --id 'a b,t'"),
         ({"bias": False}, {}, "with --no-bias, which is now left out"),
         ({"label_wait": 720 * HOUR}, {"label_wait": 1500}, "with --label-wait 30d, not --label-wait 1500ms"),
     ],

@@ -26,8 +26,8 @@ from stream_perc.service.state_records import (
 EXAMPLE = json.loads(Path(__file__).with_name("format-1.json").read_text())
 FORMAT_2_FIELDS = {
     MANIFEST: "format release chunk_count checksum frozen generation topic topic_ids "
-    "offsets publish_from start",
-    JOURNAL: "format release model_updates ranges order input_checksum predictions_checksum",
+    "offsets publish_from start carried",
+    JOURNAL: "format release settings model_updates ranges order input_checksum predictions_checksum",
 }
 EVENTS, LABELS = Partition("events", 0), Partition("labels", 0)
 
@@ -101,5 +101,7 @@ def test_format_2_is_format_1_under_other_names(checkpoints):
         (StateKey("0", 2, 8, JOURNAL), JournalEntry),
     ]:
         migrated = state_records.decode(checkpoints.records[key].value, shape)
-        assert list(json.loads(data := msgspec.json.encode(migrated))) == FORMAT_2_FIELDS[key.kind].split()
-        assert migrated.format == 2 and state_records.decode(data, shape) == migrated
+        assert list(json.loads(msgspec.json.encode(migrated))) == FORMAT_2_FIELDS[key.kind].split()
+        assert not migrated.by_this_release
+        current = msgspec.structs.replace(migrated, format=2)
+        assert state_records.decode(msgspec.json.encode(current), shape) == current

@@ -1,6 +1,7 @@
 """How many copies of a large model are in memory at once."""
 
 import gc
+import threading
 import tracemalloc
 import weakref
 from dataclasses import replace
@@ -30,10 +31,10 @@ def test_storing_and_loading_each_copy_the_waiting_events_once(monkeypatch):
     monkeypatch.setattr(store, "_PIECE", 10_000)
     pipeline = pipeline_for(learner="perceptron")
     predictions(pipeline, [{"id": i, "x": [i / 7] * 100} for i in range(20_000)])
-    data = pipeline.snapshot()
+    data, empty = pipeline.snapshot(), pipeline_for(learner="perceptron").snapshot()
     assert Pipeline(snapshot.load(data), baselines="none").report()["waiting"] == 20_000
     assert peak(pipeline.snapshot) < 1.3 * len(data)
-    assert peak(lambda: snapshot.load(data)) < 1.3 * len(data)
+    assert peak(lambda: snapshot.load(data)) - peak(lambda: snapshot.load(empty)) < 1.3 * len(data)
 
 
 @pytest.mark.parametrize("cause", ["a failed commit", "another setting"])
@@ -58,3 +59,33 @@ def test_a_large_model_is_unloaded_before_the_next_is_loaded(stage, monkeypatch,
         report = stage.run(broker=FaultyBroker(stage.broker, "commit"))
     assert beside == [0, 0]
     stage.assert_undisturbed(report)
+
+
+def test_a_takeover_waits_for_a_request_to_let_go_of_the_old_model(stage, monkeypatch):
+    models, beside, load = weakref.WeakSet(), [], snapshot.load
+    entered, answer = threading.Event(), threading.Event()
+
+    def counting(*arguments):
+        beside.append(len(models))
+        models.add(model := load(*arguments))
+        return model
+
+    def slow_export(pipeline):
+        entered.set()
+        answer.wait(60)
+
+    monkeypatch.setattr(restorer, "_UNLOAD_BYTES", 0)
+    monkeypatch.setattr(snapshot, "load", counting)
+    monkeypatch.setattr(Pipeline, "export", slow_export)
+    stage.send(events(100))
+    with stage.service() as old:
+        stage.drain(old)
+        with stage.service(replace(PERCEPTRON, max_waiting=7)) as new:
+            new.reaches("standby")
+            threading.Thread(target=new.export).start()
+            assert entered.wait(60)
+            old.stop()
+            new.until(lambda: all(task.replica is None for task in new._tasks.values()))
+            threading.Timer(0.5, answer.set).start()
+            new.reaches("active")
+    assert len(beside) > 1 and not any(beside)

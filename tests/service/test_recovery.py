@@ -184,11 +184,20 @@ def test_state_from_a_newer_release_is_refused(stage, kind):
 
 def test_a_replay_that_predicts_otherwise_is_inexact_and_stored_at_once(stage):
     before = crash(stage, events(100))
-    amend(stage, JOURNAL, predictions_checksum="0", release="0.0.1")
+    amend(stage, JOURNAL, predictions_checksum="0")
     report = crash(stage)
     assert (report["service"]["inexact_recoveries"], report["fingerprint"]) == (1, before["fingerprint"])
-    assert any("0.0.1" in warning for warning in report["warnings"])
+    assert any("not those that were published" in warning for warning in report["warnings"])
     assert stage.run()["service"]["inexact_recoveries"] == 0
+
+
+@pytest.mark.parametrize("checksum", [None, "predictions_checksum", "input_checksum"])
+def test_another_releases_journal_must_match_only_the_input_and_is_stored_at_once(either_stage, checksum):
+    stage, before = either_stage, crash(either_stage, events(100))
+    amend(stage, JOURNAL, release="0.0.1", **({checksum: "0"} if checksum else {}))
+    report = crash(stage)
+    assert report["service"]["inexact_recoveries"] == (checksum == "input_checksum")
+    assert (report["service"]["snapshots"], report["fingerprint"]) == (1, before["fingerprint"])
 
 
 @pytest.mark.parametrize(

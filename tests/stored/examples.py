@@ -54,7 +54,7 @@ def assert_reports(report, expected):
     for key in expected["certificate"].keys() - {"explanation", "advice", "witness_age"}:
         assert report["certificate"][key] == expected["certificate"][key], key
     waiting_bytes = expected["join"]["waiting_bytes"] + 8 * expected["waiting"]
-    assert report["join"] == expected["join"] | {"waiting_bytes": waiting_bytes}
+    assert report["join"] == expected["join"] | {"waiting_bytes": waiting_bytes, "earlier_records": 0}
     unscored, scored = report["unscored"], report["labelled"] - report["unscored"]
     assert scored == sum(row["predicted"] for row in expected["per_class"].values())
     assert report["mistakes"] + unscored == expected["mistakes"]

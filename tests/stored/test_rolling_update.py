@@ -1,6 +1,7 @@
 """Taking over from a live process of release 0.2.0. `python -m benchmarks.upgrade` runs the real one."""
 
 import json
+import logging
 from contextlib import closing
 
 import pytest
@@ -10,6 +11,7 @@ from stream_perc.service.context import Context
 from stream_perc.service.restorer import Restorer
 from stream_perc.service.state_records import JOURNAL, MANIFEST, SINGLE
 from stream_perc.settings import ModelSettings
+from tests.service.faults import KillableBroker
 from tests.stored.examples import recorded, stopped_service
 from tests.stored.test_format_1 import assert_goes_on
 
@@ -41,19 +43,20 @@ def test_the_final_snapshot_replaces_a_replay_that_differs(name, task_id, mismat
     final = before_sigterm(stage, task_id, mismatched)
     with closing(Restorer(Context(stage.broker, stage.settings, None), task_id)) as restorer:
         restorer.catch_up(Offset.LAST_STABLE, lambda: None)
-        assert bool(restorer.inexact) == (mismatched > 1)
+        assert (restorer.inexact, restorer.other_release) == (None, "0.2.0")
         write(stage, final)
         restorer.catch_up(Offset.LAST_STABLE, lambda: None)
-    assert restorer.inexact is None
+    assert not restorer.diverged
     assert_goes_on(restorer.replica.pipeline.snapshot(), recorded(name)[task_id])
 
 
 @pytest.mark.parametrize("stop", ["sigterm", "kill"])
-def test_a_standby_that_replays_otherwise_is_inexact_only_without_the_final_snapshot(stop):
+def test_a_standby_that_replays_otherwise_takes_over_under_its_own_settings(stop, caplog):
     stage, expected = stopped_service("single"), recorded("single")[SINGLE]
     final = before_sigterm(stage, SINGLE, 1000)
     old_process = stage.broker.member(stage.settings.name, [stage.topic])
-    with stage.service(ModelSettings()) as service:
+    caplog.set_level(logging.INFO)
+    with stage.service(ModelSettings(max_waiting=7)) as service:
         service.reaches("standby")
         assert service.ready()
         write(stage, {key: value for key, value in final.items() if stop == "sigterm" or key.kind == JOURNAL})
@@ -62,8 +65,31 @@ def test_a_standby_that_replays_otherwise_is_inexact_only_without_the_final_snap
         assert service.report()["events"] == expected["report"]["events"]
         stage.send(expected["events"])
         stage.drain(service)
-    assert service.status()["inexact_recoveries"] == (stop == "kill")
+    assert service.status()["inexact_recoveries"] == 0
+    assert ("release 0.2.0 left no final snapshot" in caplog.text) == (stop == "kill")
     assert sorted(p["id"] for p in stage.predictions()) == sorted(event["id"] for event in expected["events"])
+
+
+def test_tasks_that_move_with_no_final_snapshot_learn_each_event_once():
+    stage, tasks = stopped_service("parallel"), recorded("parallel")
+    for task_id in tasks:
+        final = before_sigterm(stage, task_id, 1000)
+        write(stage, {key: value for key, value in final.items() if key.kind == JOURNAL})
+    events = [event for task in tasks.values() for event in task["events"]]
+    total = len(events) + sum(task["report"]["events"] for task in tasks.values())
+    stage.send(events)
+    broker = KillableBroker(stage.broker)
+    with stage.service(ModelSettings(), broker, parallel=True) as first:
+        first.until(lambda: first.report()["events"] == total)
+        stage.drain(first)
+        broker.dead = True
+    with stage.service(ModelSettings(), parallel=True) as second:
+        second.until(lambda: second.status()["recoveries"] == len(tasks))
+    assert first.status()["inexact_recoveries"] == second.status()["inexact_recoveries"] == 0
+    assert first.report()["version"] == len(events) + sum(
+        task["report"]["version"] for task in tasks.values()
+    )
+    assert sorted(p["id"] for p in stage.predictions()) == sorted(event["id"] for event in events)
 
 
 def test_a_new_member_averages_with_old_ones_and_sends_nothing_that_they_would_read():

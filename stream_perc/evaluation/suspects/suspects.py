@@ -86,9 +86,13 @@ class Suspects(Stateful):
         self._duplicates.forget_rows()
 
     def _examine(self, examples: Examples, summaries: Bytes) -> None:
-        if (examples.labels < 0).any():  # a class that a frozen model never learned
-            known = np.flatnonzero(examples.labels >= 0)
-            examples, summaries = examples.take(known), summaries[known]
+        # A label that a frozen model never learned; a class that was published, and is not this model's.
+        published = summaries.view(SUMMARY)[:, 0]
+        known = (examples.labels >= 0) & (
+            np.maximum(published["first"], published["second"]) < examples.classes
+        )
+        if not known.all():
+            examples, summaries = examples.take(np.flatnonzero(known)), summaries[known]
         fields, count, batch = summaries.view(SUMMARY)[:, 0], self._origins.count, examples.origins
         for *pair, label, likely, kind, distance in self._duplicates.observe(examples, fields, count):
             now = max(pair)

@@ -26,6 +26,7 @@ def model(old: State, settings: ModelSettings) -> State:
         "certificate": certificate.bound_monitor(old["certified"]),
         "report": report.reporter(old, member_mistakes),
         "averaging": {"own_version": peers.pop("own", 0), "peer_versions": peers},
+        "unlearned_classes": {"names": []},
     }
 
 

@@ -21,11 +21,14 @@ def label_join(decides: State, rest: State) -> State:
     log.resize(tail, refcheck=False)
     totals |= {"head": head, "waiting_words": totals["waiting_words"] + totals["waiting"]}
     return rest | {
+        "earlier_records": 0,
+        "inherited": 0,
         "store": {
             "log": [log],
             "totals": {
                 name: totals[name] for name in ("head", "entries", "waiting", "waiting_words", "stubs")
-            },
+            }
+            | {"complete_from": 0},
             "digest": np.array([decides["digest"]]),
         },
         "clock": {

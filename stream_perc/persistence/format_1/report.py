@@ -59,6 +59,7 @@ def peer_report(old: State) -> State:
         "unscored": unscored,
         "mistakes": served["mistakes"],
         "label_records": old["join"]["joined"] + old["join"]["unmatched"],
+        "join": old["join"] | {"earlier_records": 0},
         "recent_labels": 0,
         "calibration": [],
         "suspects": [],

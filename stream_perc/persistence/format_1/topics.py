@@ -8,7 +8,7 @@ from stream_perc.persistence.format_1.report import peer_report
 def migrate(old: State) -> State:
     """A journal entry, a manifest or a sync message's header."""
     new = renamed(old, generation="era", chunk_count="chunks", model_updates="mixed")
-    if "report" in new:
+    if "per_class" in new.get("report", ()):
         new["report"] = peer_report(new["report"])
     return renamed(new, offsets="positions", publish_from="silent_below") | {"format": 2}
 
