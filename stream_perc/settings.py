@@ -25,6 +25,8 @@ SCALES = ("standard", "none", "unit")
 class ModelSettings:
     events: EventSettings = field(default_factory=EventSettings)
     classes: tuple[str, ...] = ()
+    rename_class: tuple[tuple[str, str], ...] = ()
+    """Pairs of an old name and a new."""
     positive: str | None = None
     threshold: float | None = None
     label_wait: int | None = None

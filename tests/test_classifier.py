@@ -319,7 +319,8 @@ def test_threads_that_learn_lose_no_event(learner):
     with ThreadPoolExecutor(4) as threads:
         list(threads.map(work, range(4)))
     support = {name: one["support"] for name, one in model.report()["per_class"].items()}
-    assert support == pd.DataFrame(events)["label"].value_counts().to_dict()
+    missing = pd.DataFrame(events)["label"].value_counts() - pd.Series(support)
+    assert missing.min() == 0 and missing.sum() == model.report()["unscored"] == 1
 
 
 @pytest.mark.parametrize("positive", [None, 1, True])

@@ -17,6 +17,8 @@ class ModelUpdate(NamedTuple):
     kinds: Bytes
     classes: str
     """A JSON list, since a label may be a whole number of any size."""
+    in_use: list[bool]
+    """For each class. One that no learner has in use is passed on no further, so that it can be retired."""
     rules: dict[str, Linear]
     bias: bool
     support: Examples

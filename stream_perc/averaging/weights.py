@@ -54,6 +54,7 @@ class WeightAveraging(Stateful):
             self._vocabulary.names(),
             self._vocabulary.kinds,
             json.dumps(self._classes.names),
+            self._classes.in_use(),
             {name: _centred(rule, size, known) for name, rule in rules.items() if rule and known},
             self._settings.bias,
             support,
@@ -69,12 +70,12 @@ class WeightAveraging(Stateful):
         peers = []
         for partition, update in sorted(updates.items()):
             if (fresh := update.version - self._peer_versions.get(str(partition), 0)) > 0:
-                peers.append((fresh, update))
+                peers.append((fresh, update, partition))
             self._peer_versions[str(partition)] = update.version
         if not peers or self._settings.freeze:
             return
         own, self._own_version = version - self._own_version, version
-        numbered = [(fresh, update, self._numbering(update)) for fresh, update in peers]
+        numbered = [(fresh, update, self._numbering(update, partition)) for fresh, update, partition in peers]
         self._serving.prepare_to_mix(self._vocabulary.kinds, self._classes.size)
         shape = self._vocabulary.size, max(self._classes.size, 2)
         for name, learner in self._serving.mixable().items():
@@ -94,10 +95,10 @@ class WeightAveraging(Stateful):
             examples = unlabelled(Rows.concat(rows))._replace(labels=np.concatenate(labels))
             self._serving.learn_from_peers(examples.take(order), order < rows[0].size)
 
-    def _numbering(self, update: ModelUpdate) -> tuple[Ints, Ints]:
+    def _numbering(self, update: ModelUpdate, partition: int) -> tuple[Ints, Ints]:
         """This model's numbers for a peer's features and classes, which are added if new; else -1."""
         features = self._vocabulary.adopt(update.features, update.kinds, self._classes.size)
-        classes = self._classes.adopt(update.class_names)
+        classes = self._classes.adopt(update.class_names, update.in_use, partition)
         return features, np.array([-1 if c is None else c for c in classes], np.int32)
 
 

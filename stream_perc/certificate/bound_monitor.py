@@ -100,6 +100,13 @@ class BoundMonitor(Stateful):
         if self._hypothesis:
             self._hypothesis.begin(0, 0.0, 0)
 
+    def remap_classes(self) -> None:
+        """What was kept of the old classes says nothing of the new ones."""
+        self.start_over()
+        self._windows, self._nonlinearity = LabelWindows(self._settings.window), NonlinearityTest()
+        self._drift = DriftTest(self._settings.window)
+        self._cached.clear()
+
     def observe_errors(self, batch: Examples, wrong: Flags) -> None:
         """Take each scored example once, with whether the prediction published for it was wrong.
 

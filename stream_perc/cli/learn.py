@@ -2,7 +2,6 @@
 
 import contextlib
 import sys
-from collections.abc import Container
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -11,7 +10,6 @@ from stream_perc.cli.option_sources import Options, paths_of
 from stream_perc.cli.reading import prefetched, where
 from stream_perc.cli.terminal import print_json, progress
 from stream_perc.decode.events import Events, Rejection
-from stream_perc.decode.rejections import quoted
 from stream_perc.errors import UserError
 from stream_perc.files.chunk import Chunk
 from stream_perc.files.event_file import EventFile
@@ -23,7 +21,6 @@ from stream_perc.pipeline import Pipeline
 from stream_perc.settings import ModelSettings
 
 _SHOWN = 10
-_LARGE_CLASS = 10
 
 
 def learn(options: Options, path: Path) -> None:
@@ -42,7 +39,6 @@ def learn(options: Options, path: Path) -> None:
         pipeline = Pipeline(
             _model(options, settings, saved), baselines=options.get("baselines", "auto"), finite=True
         )
-        known = pipeline.report(fingerprint=False)["per_class"] if saved else ()
         report = _FileLearner(pipeline, file, predictions).passes(passes)
         if settings.default_label is None and (message := pipeline.missing_label()):
             raise UserError(message)
@@ -50,8 +46,6 @@ def learn(options: Options, path: Path) -> None:
             report["warnings"] = [with_remedy(one, "learn without --model") for one in report["warnings"]]
             report["warnings"] += no_longer_left_out(saved, settings)
         report["warnings"] = file.warnings + report["warnings"]
-        if not settings.classes:
-            report["warnings"] += _stray_labels(report, known)
         if model_file:
             model_file.write(pipeline.snapshot())
     if options.get("json"):
@@ -126,16 +120,3 @@ class _FileLearner:
         """Keep the first few, with their lines, which only the reader knows."""
         for i in sorted(rejections)[: _SHOWN - len(self._rejections)]:
             self._rejections.append(events.origins.describe(i) | chunk.place(i) | rejections[i]._asdict())
-
-
-def _stray_labels(report: dict[str, Any], known: Container[str]) -> list[str]:
-    """A new class of one row, beside classes of many, is mostly a typing error or a row of totals."""
-    sizes = {name: one["support"] // report["passes"] for name, one in report["per_class"].items()}
-    strays = [name for name, size in sizes.items() if size == 1 and name not in known]
-    others = [size for size in sizes.values() if size > 1]
-    if not strays or len(others) < 2 or min(others) < _LARGE_CLASS:
-        return []
-    names = ", ".join(map(quoted, strays[:_SHOWN]))
-    return [
-        f"Only one row each has the label {names}. If that is a slip, mend it, or name the true --classes."
-    ]

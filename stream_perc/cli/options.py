@@ -96,7 +96,14 @@ FILES = (
     Option("encoding", "NAME", "The text's encoding, such as cp1252.", values.encoding, "UTF-8, 16 or 32"),
 )
 LABELS = (
-    Option("classes", "A,B", "Allow only these labels.", many=True),
+    Option("classes", "A,B", "Allow only these labels. A stored model retires its other classes.", many=True),
+    Option(
+        "rename-class",
+        "OLD=NEW",
+        "Read one label as another, also in a stored model.",
+        values.renaming,
+        many=True,
+    ),
     Option("positive", "A", "Learn this class against the rest."),
     Option("threshold", "P", "Predict the positive class from this probability up.", values.probability),
     Option(

@@ -30,6 +30,14 @@ def items(value: str) -> list[str]:
     return [item for row in csv.reader(value.splitlines(), skipinitialspace=True) for item in row if item]
 
 
+def renaming(value: str) -> tuple[str, str]:
+    """An equals sign in a label has a backslash before it, which `<=` and `>=` do not need."""
+    names = [name.replace("\\=", "=").strip() for name in re.split(r"(?<![<>\\])=", value)]
+    if len(names) != 2 or not all(names):
+        raise ValueError("must be OLD=NEW, with \\= for an equals sign in either")
+    return names[0], names[1]
+
+
 def path(value: str) -> Path:
     if not value or "\0" in value:
         raise ValueError("must be the name of a file")

@@ -41,7 +41,7 @@ class Engine:
         """The code and the class of each label that has been met."""
         self._plain_keys: dict[Hashable, int] = {}
         """The features of the keys whose numbers are known to pass into a row as they are."""
-        self._forgettings = model.forgetting.count
+        self._forgettings, self._numbering = model.forgetting.count, model.numbering
         self._single: SingleRowPredictor | None = None
         self._buffer: MiniBatchBuffer | None = None
         self._buffer_keys: tuple[Hashable, ...] = ()
@@ -119,6 +119,9 @@ class Engine:
         """Once the model has forgotten anything. The buffer's features have just come, so they stand."""
         if self._forgettings != self._model.forgetting.count:
             self._forgettings, self._single, self._plain_keys = self._model.forgetting.count, None, {}
+        if self._numbering != self._model.numbering:
+            self._numbering, self._single, self._labels = self._model.numbering, None, {}
+            self.names = [*self._model.classes.names, None]
 
     def _single_if_worthwhile(self) -> SingleRowPredictor | None:
         """For an event that it could take. Only a run of those pays for its copy of the learner."""
@@ -160,7 +163,8 @@ class Engine:
             self._single, self._buffer_keys = None, keys
         if (matrix := frames.numbers(frame)) is None or (codes := self._codes(labels.to_numpy())) is None:
             return False
-        return self._buffer.extend(matrix, codes)
+        before_review = self._buffer.size + len(codes) < self._model.classes.until_review()
+        return before_review and self._buffer.extend(matrix, codes)
 
     def _features(self, keys: tuple[Hashable, ...]) -> Ints | None:
         """The features of these keys, if numbers under them can go to the learners as they are."""

@@ -9,7 +9,8 @@ import numpy as np
 from stream_perc.core.arrays import Floats, Ints, Longs
 from stream_perc.core.jit import noalloc_kernel
 from stream_perc.core.state import Array, Stateful, Value, require
-from stream_perc.features.classes import MAX_CLASSES
+from stream_perc.features.class_usage import MAX_CLASSES
+from stream_perc.learners.forgetting import ClassMap
 
 BLOCK, BLOCKS = 250, 40
 """A jump is placed to within a block, and is forgotten once it is older than all of them."""
@@ -59,6 +60,9 @@ class LabelShares(Stateful):
     def add(self, labels: Ints, times: Longs, classes: int) -> None:
         """`times` are the stream's when each label was learned, and are only for saying when."""
         self._seen = int(_count(self._counts, self._began, self._seen, labels, times, classes))
+
+    def remap_classes(self, class_map: ClassMap) -> None:
+        class_map.sum_in_place(self._counts)
 
     def warning(self, names: list[str]) -> str | None:
         last = (self._seen - 1) // BLOCK

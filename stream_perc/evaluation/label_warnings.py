@@ -3,10 +3,15 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from stream_perc.features.classes import Classes, identity
+import numpy as np
+
+from stream_perc.features.class_usage import LATELY, MAX_CANDIDATES, SIGHTINGS
+from stream_perc.features.classes import Classes, identity, text_of
 from stream_perc.settings import ModelSettings
 
 _FIELDS_LISTED = 30
+_STRAYS_LISTED = 5
+_LARGE_CLASS = 10
 _MANY_CLASSES = 20
 _MISSING_MARKERS = {"na", "n/a", "#n/a", "<na>", "nan", "null", "?", "\\n"}
 
@@ -68,3 +73,34 @@ def doubtful_classes(settings: ModelSettings, classes: Classes, version: int) ->
         advice = "leave it empty, or name the true --classes"
         return f"The label {markers[0]!r} is learned as a class. If it stands for a missing one, {advice}."
     return None
+
+
+def stray_labels(settings: ModelSettings, classes: Classes, labels: int, ended: bool) -> str | None:
+    """Those held back among the last `labels`: all of a file's, or a stream's latest."""
+    usage = classes.usage
+    since = usage.clock - (labels if ended else min(labels, LATELY))
+    strays = [one.text for one in usage.candidates.values() if one.last >= since]
+    if not strays or settings.classes or settings.freeze:
+        return None
+    names = ", ".join(map(repr, strays[-_STRAYS_LISTED:]))
+    if len(strays) > _STRAYS_LISTED:
+        more = " or more" * (len(strays) == MAX_CANDIDATES)
+        found = f"{len(strays):,} labels{more}, such as {names}, have come too seldom to be classes"
+        advice = f"Is {settings.events.label!r} a quantity or an id in those records?"
+    else:
+        found = f"The label {names} has come too seldom to be a class"
+        found = found if len(strays) == 1 else f"The labels {names} have come too seldom to be classes"
+        advice = "If one is a slip, mend it or give --rename-class."
+    return f"{found}. Such a label is not learned until it has come {SIGHTINGS} times. {advice}"
+
+
+def lone_classes(settings: ModelSettings, classes: Classes) -> str | None:
+    """A class of one label beside large ones is mostly a slip that came while the stream was young."""
+    counts = classes.usage.counts
+    lone, others = np.flatnonzero(counts == 1), counts[counts > 1]
+    if settings.classes or settings.freeze or not len(lone) or len(others) < 2 or others.min() < _LARGE_CLASS:
+        return None
+    names = ", ".join(repr(text_of(classes.spellings[code])[:80]) for code in lone[:_STRAYS_LISTED])
+    return (
+        f"Only one record each has the label {names}. If that is a slip, mend it or name the true --classes."
+    )

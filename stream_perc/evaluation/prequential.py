@@ -7,8 +7,9 @@ import numpy as np
 from stream_perc.core.arrays import Bytes, Flags, Ints, Longs
 from stream_perc.core.jit import noalloc_kernel
 from stream_perc.core.state import Array, Named, Stateful
-from stream_perc.evaluation.ranking import ranking, ratio
-from stream_perc.features.classes import MAX_CLASSES
+from stream_perc.evaluation.ranking import ratio
+from stream_perc.features.class_usage import MAX_CLASSES
+from stream_perc.learners.forgetting import ClassMap
 from stream_perc.predictions.decisions import OTHERS
 
 RECENT = 1000
@@ -28,7 +29,7 @@ class _Counters(NamedTuple):
     by_class: Longs
     recent: Bytes
     compared: Longs
-    """For each of COMPARED, the events by whether it erred, whether ours did, and whether of class 1."""
+    """For each of COMPARED, the events by whether it erred and whether ours did."""
 
 
 class Comparison(NamedTuple):
@@ -39,8 +40,6 @@ class Comparison(NamedTuple):
     our_mistakes: int
     recent_error: float | None
     our_recent_error: float | None
-    average_precision: float | None
-    """Of its decisions, which rank events in just two steps."""
 
 
 @noalloc_kernel
@@ -59,12 +58,12 @@ def _count(counters: _Counters, summaries: np.ndarray, labels: Ints, thresholded
         if label >= 0:
             counters.by_class[np.uint32(label), _SUPPORT] += 1
             counters.by_class[np.uint32(label), _HITS] += not erred
-        ours, class_1 = int(summary["first"] != label if thresholded else erred), int(label == 1)
-        counters.compared[_PERCEPTRON, int(summary["by_perceptron"] != label), ours, class_1] += 1
+        ours = int(summary["first"] != label if thresholded else erred)
+        counters.compared[_PERCEPTRON, int(summary["by_perceptron"] != label), ours] += 1
         bits = int(erred) << _PUBLISHED | ours << _LEARNER
         for k in range(_PERCEPTRON):
             theirs, made = int(summary["others"][k] != label), int(summary["others"][k] >= 0)
-            counters.compared[k, theirs, ours, class_1] += made
+            counters.compared[k, theirs, ours] += made
             bits |= made << _HAS_OTHERS | (made & theirs) << (_FIRST_OTHER + k)
         counters.recent[np.uint64(at)] = bits
         at = at + 1 if at < RECENT - 1 else 0
@@ -85,7 +84,7 @@ class PrequentialMetrics(Stateful):
         "counts": Named("labelled", "unscored", "mistakes", at="_counters.counts"),
         "by_class": Array(np.int64, MAX_CLASSES, 3, trim=True, at="_counters.by_class"),
         "recent": Array(np.uint8, RECENT, trim=True, at="_counters.recent"),
-        "compared": Array(np.int64, len(COMPARED), 2, 2, 2, at="_counters.compared"),
+        "compared": Array(np.int64, len(COMPARED), 2, 2, at="_counters.compared"),
     }
 
     def __init__(self) -> None:
@@ -93,7 +92,7 @@ class PrequentialMetrics(Stateful):
             counts=np.zeros(3, np.int64),
             by_class=np.zeros((MAX_CLASSES, 3), np.int64),
             recent=np.zeros(RECENT, np.uint8),
-            compared=np.zeros((len(COMPARED), 2, 2, 2), np.int64),
+            compared=np.zeros((len(COMPARED), 2, 2), np.int64),
         )
 
     def score(self, summaries: np.ndarray, labels: Ints, thresholded: bool) -> Flags:
@@ -101,6 +100,9 @@ class PrequentialMetrics(Stateful):
         wrong = np.empty(len(labels), np.bool_)
         _count(self._counters, summaries, labels, thresholded, wrong)
         return wrong
+
+    def remap_classes(self, class_map: ClassMap) -> None:
+        class_map.sum_in_place(self._counters.by_class)
 
     def report(self, names: list[str]) -> dict[str, Any]:
         counters = self._counters
@@ -115,18 +117,15 @@ class PrequentialMetrics(Stateful):
             "per_class": {name: of_class(*counters.by_class[c].tolist()) for c, name in enumerate(names)},
         }
 
-    def compare(self, name: str, positive: int | None = None) -> Comparison:
+    def compare(self, name: str) -> Comparison:
         """The recent errors are only for OTHERS."""
         k = COMPARED.index(name)
         table, recent = self._counters.compared[k], self._counters.recent
         recent = recent[recent & 1 << _HAS_OTHERS != 0]
-        right, wrong = table.sum(axis=1)
-        by_decision = np.array([[right[0], wrong[1]], [wrong[0], right[1]]])
         return Comparison(
             int(table.sum()),
             int(table[1].sum()),
             int(table[:, 1].sum()),
             ratio(np.count_nonzero(recent & 1 << _FIRST_OTHER + k), len(recent)),
             ratio(np.count_nonzero(recent & 1 << _LEARNER), len(recent)),
-            ranking(by_decision, positive)[1],
         )

@@ -10,6 +10,8 @@ from stream_perc.core.jit import inline_subroutine, noalloc_kernel, subroutine
 from stream_perc.core.state import Array, Named, Stateful, require
 from stream_perc.evaluation.ranking import BINS, bin_of, ranking, ratio
 from stream_perc.evaluation.thresholds import EDGES, calibration
+from stream_perc.learners.forgetting import ClassMap
+from stream_perc.predictions.decisions import NAIVE, OTHERS
 
 BLOCKS, BLOCK_LABELS, BLOCK_RARER = 10, 1000, 10
 """Recent labels are counted in blocks. One closes at 1,000 labels, or with two classes once it also has 10
@@ -17,6 +19,7 @@ of each. The recent figures cover the open block and as few closed ones as hold 
 _RING = BLOCKS + 1
 _INNER_EDGES = np.array(EDGES[1:-1])
 _LEAST = 1e-15
+_NAIVE, _FIRST_NAIVE = len(NAIVE), OTHERS.index(NAIVE[0])
 
 _OPEN, _MANY_CLASSES = range(2)
 _LOSS, _WITH_LOSS = range(2)
@@ -32,6 +35,8 @@ class _Counters(NamedTuple):
     loss: Floats
     ranks: Longs
     """While there are two classes: by the log odds given to class 1, and by label."""
+    naive: Longs
+    """For the same labels, not in blocks: by naive baseline, by the class that it predicted, and by label."""
     bands: Floats
     """By the probability given to the positive class, or with many classes to the likeliest."""
 
@@ -48,6 +53,13 @@ def _given(summary: Any, label: int) -> float:
     if label == summary["first"]:
         return float(summary["first_probability"])
     return float(summary["second_probability"]) if label >= 0 and label == summary["second"] else -1.0
+
+
+@inline_subroutine
+def _of_two(summary: Any, label: int) -> float:
+    """As `_given`, for one of two classes. One that was not known then had what the other left."""
+    own = _given(summary, label)
+    return own if own >= 0 else 1 - max(_given(summary, 1 - label), 0.5)
 
 
 @inline_subroutine
@@ -76,7 +88,7 @@ def _add(
         summary = summaries[i]
         probability = _likelihood(summary, labels[i], known)
         likelihoods[i] = max(probability, _LEAST) if probability >= 0 else 1.0
-        odds[i] = max(_given(summary, 1), _LEAST) / max(_given(summary, 0), _LEAST)
+        odds[i] = max(_of_two(summary, 1), _LEAST) / max(_of_two(summary, 0), _LEAST)
     # The logarithms have a loop of their own, which takes several at a time.
     for i in range(len(labels)):
         likelihoods[i], odds[i] = log(likelihoods[i]), log(odds[i])
@@ -87,7 +99,7 @@ def _add(
         counters.bands[:] = 0.0
     for i in range(len(labels)):
         summary, label = summaries[i], labels[i]
-        if summary["predicted"] < 0:
+        if summary["predicted"] < 0 or label < 0:
             continue
         sizes = counters.labels[block]
         if sizes[0] + sizes[1] >= BLOCK_LABELS and (not binary or min(sizes[0], sizes[1]) >= BLOCK_RARER):
@@ -98,10 +110,13 @@ def _add(
         for at in (np.uint32(block), np.uint32(_RING)):
             counters.loss[at, _LOSS] -= likelihoods[i]
             counters.loss[at, _WITH_LOSS] += with_loss
-            if binary and 0 <= label < 2:
+            if binary and label < 2:
                 counters.ranks[at, rank, np.uint32(label)] += 1
+        for k in range(_NAIVE if binary and label < 2 else 0):
+            other = summary["others"][_FIRST_NAIVE + k]
+            counters.naive[k, int(other == 1), np.uint32(label)] += other >= 0
         subject = positive if binary else int(summary["first"])
-        probability, band = max(_given(summary, subject), 0.0), 0
+        probability, band = _of_two(summary, subject) if binary else _given(summary, subject), 0
         for edge in _INNER_EDGES:
             band += probability >= edge
         totals = counters.bands[block, np.uint32(band)]
@@ -117,6 +132,7 @@ class ProbabilityMetrics(Stateful):
         "labels": Array(np.int64, _RING, 2, trim=True, at="_counters.labels"),
         "loss": Array(float, _RING + 1, 2, at="_counters.loss"),
         "ranks": Array(np.int64, None, 2, at="_sparse_ranks"),
+        "naive": Array(np.int64, _NAIVE, 2, 2, at="_counters.naive"),
         "bands": Array(float, _RING, len(EDGES) - 1, 3, trim=True, at="_counters.bands"),
     }
 
@@ -126,6 +142,7 @@ class ProbabilityMetrics(Stateful):
             labels=np.zeros((_RING, 2), np.int64),
             loss=np.zeros((_RING + 1, 2)),
             ranks=np.zeros((_RING + 1, BINS, 2), np.int64),
+            naive=np.zeros((_NAIVE, 2, 2), np.int64),
             bands=np.zeros((_RING, len(EDGES) - 1, 3)),
         )
 
@@ -144,6 +161,24 @@ class ProbabilityMetrics(Stateful):
             figures[f"{prefix}auc"], figures[f"{prefix}average_precision"] = auc, average_precision
         figures["recent_labels"] = int(counters.labels[recent].sum())
         return figures | {"calibration": calibration(counters.bands[recent].sum(axis=0), flip)}
+
+    def naive_average_precision(self, positive: int | None) -> dict[str, tuple[float | None, float | None]]:
+        """Each naive baseline's, whose decisions rank events in just two steps, and ours on the same."""
+        ranks = self._counters.ranks[_RING]
+        ours = ranking(ranks, positive)[1]
+        return {
+            name: (ranking(table, positive)[1], ours if table.sum() == ranks.sum() else None)
+            for name, table in zip(NAIVE, self._counters.naive, strict=True)
+        }
+
+    def remap_classes(self, class_map: ClassMap) -> None:
+        """The recent figures start again, and so do the ranks unless they are still of the same two."""
+        counters = self._counters
+        counters.position[:] = 0
+        for by_block in counters.labels, counters.loss, counters.ranks, counters.bands:
+            by_block[:_RING] = 0
+        if class_map.mapping[:2].tolist() != [0, 1]:
+            counters.ranks[_RING], counters.naive[:] = 0, 0
 
     def _recent_blocks(self) -> list[int]:
         counters, blocks = self._counters, []

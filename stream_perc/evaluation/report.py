@@ -11,10 +11,17 @@ from stream_perc.certificate.bound_monitor import BoundMonitor
 from stream_perc.core.arrays import Bytes, Flags, Ints, Longs
 from stream_perc.core.state import Part, Stateful, Value
 from stream_perc.decode.events import Rejection
-from stream_perc.evaluation.baselines.naive import NAIVE, NaiveBaselines
+from stream_perc.evaluation.baselines.naive import NaiveBaselines
 from stream_perc.evaluation.baselines.score import baseline_report
 from stream_perc.evaluation.label_shares import LabelShares
-from stream_perc.evaluation.label_warnings import LabelSource, doubtful_classes, no_label, no_positive
+from stream_perc.evaluation.label_warnings import (
+    LabelSource,
+    doubtful_classes,
+    lone_classes,
+    no_label,
+    no_positive,
+    stray_labels,
+)
 from stream_perc.evaluation.prequential import PrequentialMetrics
 from stream_perc.evaluation.probabilities import ProbabilityMetrics
 from stream_perc.evaluation.ranking import ratio
@@ -25,8 +32,9 @@ from stream_perc.features.vocabulary import Vocabulary
 from stream_perc.join.label_join import LabelJoin
 from stream_perc.learners.base import REPORTED_MEMBERS
 from stream_perc.learners.export import heaviest
+from stream_perc.learners.forgetting import ClassMap
 from stream_perc.learners.serving import Serving
-from stream_perc.predictions.decisions import SUMMARY
+from stream_perc.predictions.decisions import NAIVE, SUMMARY
 from stream_perc.settings import ModelSettings
 
 
@@ -69,6 +77,11 @@ class Reporter(Stateful):
         self._rejected, self._label_shares = {}, LabelShares()
         self._prequential, self._probabilities = PrequentialMetrics(), ProbabilityMetrics()
         self._naive.reset_runs()
+
+    def remap_classes(self, class_map: ClassMap) -> None:
+        self.suspects = Suspects()
+        for part in self._prequential, self._probabilities, self._naive, self._label_shares:
+            part.remap_classes(class_map)
 
     def count_accepted(self, records: int, with_label: int, label_records: int) -> None:
         self.events += records
@@ -129,12 +142,8 @@ class Reporter(Stateful):
             **self._probabilities.report(positive, flip=positive not in (None, self._classes.positive)),
         }
         baselines = {}
-        for name in NAIVE:
-            comparison = self._prequential.compare(name, positive)
-            same_events = comparison.events == report["labelled"] - report["unscored"]
-            baselines[name] = baseline_report(
-                comparison, report["average_precision"] if same_events else None
-            )
+        for name, (theirs, ours) in self._probabilities.naive_average_precision(positive).items():
+            baselines[name] = baseline_report(self._prequential.compare(name), theirs, ours)
         return report | threshold_figures(report) | {"learners": self._learners(), "baselines": baselines}
 
     def _positive(self, per_class: dict[str, Any]) -> int | None:
@@ -182,6 +191,8 @@ class Reporter(Stateful):
         return self._after_first_pass or [
             self._mostly_rejected(),
             doubtful_classes(self._settings, self._classes, version),
+            stray_labels(self._settings, self._classes, self._with_label, ended),
+            lone_classes(self._settings, self._classes),
             no_positive(self._settings, self._classes, version, ended),
             *self._vocabulary.profile().warnings(),
             *self._join.warnings(),

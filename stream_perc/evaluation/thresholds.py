@@ -75,7 +75,7 @@ def threshold_figures(report: Report) -> Report:
 
 def _better_threshold(flagged: Floats, caught: Floats, in_force: float | None) -> float | None:
     """The one with the best F1, if that is clearly better than the one in force, and than guessing."""
-    f1 = 2 * caught / (flagged + caught[0])
+    f1 = 2 * caught / np.maximum(flagged + caught[0], 1)
     informed = (caught >= _MIN_HITS) & (caught * flagged[0] >= 2 * flagged * caught[0])
     best = int(np.argmax(f1 * informed))
     # The threshold in force may lie inside a band, and then has the better of the figures at its two edges.

@@ -25,6 +25,8 @@ class ValidatedLabels(NamedTuple):
     """How many of the accepted records are answered before `Classes.name_rest` is due."""
     stop: int
     """The records from here on have yet to be taken in."""
+    retire: bool
+    """Idle classes are to be retired before them."""
 
 
 def overflowing(events: Events, settings: ModelSettings) -> dict[int, Rejection]:
@@ -38,39 +40,69 @@ def overflowing(events: Events, settings: ModelSettings) -> dict[int, Rejection]
 def validate_labels(events: Events, classes: Classes, settings: ModelSettings, start: int) -> ValidatedLabels:
     """Admits the new labels from `start` on, in their order of arrival.
 
-    It stops at one for which the records before it may leave no room, since they must be encoded first.
+    It stops at one for which the records before it may leave no room, since they must be encoded first, and
+    where idle classes are to be retired.
     """
     rejections = overflowing(events, settings)
     fit = events.record_kind < SKIPPED
     fit[list(rejections)] = fit[:start] = False
     # One more entry, for the position -1.
     codes = np.array([*map(classes.code, events.labels), -1], np.int32)
-    unknown = np.flatnonzero(fit & (events.label >= 0) & (codes[events.label] < 0))
-    renaming = stop = events.size
-    if len(unknown):
-        refusals, widths = {}, np.where(fit, events.cells.width, 0)
-        earlier = np.cumsum(widths) - widths
-        for first in unknown[np.sort(np.unique(events.label[unknown], return_index=True)[1])].tolist():
-            spelling = int(events.label[first])
-            label, several = events.labels[spelling], classes.rest_is_several
-            if classes.code(label) < 0 and (refusal := classes.refusal(label)):
-                refusals[spelling] = refusal
-            elif settings.freeze:
-                codes[spelling] = UNKNOWN
-            elif earlier[first] and not classes.has_room(int(earlier[first])):
-                stop, fit[first:] = first, False
-                break
-            else:
-                if classes.code(label) < 0:
-                    classes.admit(label)
-                codes[spelling] = classes.code(label)
-                renaming = first if classes.rest_is_several > several else renaming
-        refused = unknown[fit[unknown] & (codes[events.label[unknown]] < 0)]
-        rejections |= {int(i): refusals[int(events.label[i])] for i in refused}
+    code = codes[events.label]
+    # Unlike a want of room, these refusals say nothing of the classes, so their labels are not counted.
+    if faults := {
+        k: fault for k in np.flatnonzero(codes[:-1] < 0) if (fault := classes.fault(events.labels[k]))
+    }:
+        refused = np.flatnonzero(fit & np.isin(events.label, list(faults)))
+        rejections |= {int(at): faults[events.label[at]] for at in refused}
         fit[refused] = False
-    accepted, before = np.flatnonzero(fit), None
-    if events.label_before is not None:
-        # The join asks only whether there was a label and whether it changed, which no later record alters.
-        before = np.array([*map(classes.lookup, events.labels), -2, -1], np.int32)[events.label_before]
+    labelled = np.flatnonzero(fit & (events.label >= 0))
+    unknown = np.flatnonzero(code[labelled] < 0)
+    widths = np.where(fit, events.cells.width, 0) if len(unknown) else unknown
+    earlier, settled = np.cumsum(widths) - widths, dict[int, int | Rejection]()
+    counted, renaming, stop, retire = 0, events.size, events.size, False
+    for k in [*unknown.tolist(), len(labelled)]:
+        at = int(labelled[k]) if k < len(labelled) else events.size
+        if at == events.size or (spelling := int(events.label[at])) not in settled:
+            if (due := classes.count(code[labelled[counted:k]])) is not None:
+                stop, retire = int(labelled[counted + due - 1]) + 1, True
+            if retire or at == events.size:
+                break
+            counted, label, several = k, events.labels[spelling], classes.rest_is_several
+            new = classes.code(label) < 0
+            if new and (refusal := classes.refusal(label)):
+                settled[spelling] = refusal
+            elif settings.freeze:
+                settled[spelling] = UNKNOWN
+            elif earlier[at] and not classes.has_room(int(earlier[at])):
+                stop = at
+                break
+            elif new and classes.holds_back(label):
+                classes.hold_back(label)
+            else:
+                if new:
+                    classes.admit(label)
+                settled[spelling] = classes.code(label)
+                renaming = at if classes.rest_is_several > several else renaming
+        if isinstance(outcome := settled.get(spelling, UNKNOWN), Rejection):
+            rejections[at], fit[at] = outcome, False
+        else:
+            code[at] = outcome
+    accepted = np.flatnonzero(fit[:stop])
+    rejections = {at: rejection for at, rejection in rejections.items() if at < stop}
     answered = int(np.searchsorted(accepted, renaming, side="right"))
-    return ValidatedLabels(accepted, codes[events.label], before, rejections, answered, stop)
+    before = _codes_before(events, classes, code, settings)
+    return ValidatedLabels(accepted, code, before, rejections, answered, stop, retire)
+
+
+def _codes_before(events: Events, classes: Classes, code: Ints, settings: ModelSettings) -> Ints | None:
+    """The join asks only whether a row had a label and whether it changed, which no later record alters."""
+    if events.label_before is None:
+        return None
+    class_of = classes.key if settings.positive is None else classes.lookup
+    first: dict[object, int] = {}
+    same = np.array(
+        [*(first.setdefault(class_of(label), k) for k, label in enumerate(events.labels)), -2, -1]
+    )
+    before = np.where(same[events.label_before] == same[events.label], code, UNKNOWN + 1)
+    return np.where(events.label_before < 0, events.label_before, before).astype(np.int32)

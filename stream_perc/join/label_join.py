@@ -13,6 +13,7 @@ from stream_perc.decode.events import EVENT
 from stream_perc.join import transfer
 from stream_perc.join.clock import CLOCK, MAX_WAIT
 from stream_perc.join.entries import Record, pack, unpack
+from stream_perc.join.recoding import recode
 from stream_perc.join.rules import (
     COUNTS,
     CURSOR,
@@ -153,6 +154,15 @@ class LabelJoin(Stateful):
         """Leave a gap for each of these in the waiting events. Returns whether any had one."""
         with np.errstate(over="ignore"):  # Digests wrap round.
             return bool(make_gaps(self._store.arrays(), forgotten))
+
+    def recode(self, codes: Ints, summary: np.dtype, numbers: Ints, no_class: int) -> None:
+        """See `recoding.recode`."""
+        recode(self._store, codes, summary, numbers, no_class)
+        rules = self._state.rules[0]
+        rules["default"], self._only_label = (
+            int(codes[code]) if 0 <= code < len(codes) else code
+            for code in (rules["default"], self._only_label)
+        )
 
     def report(self) -> dict[str, Any]:
         counts = self._counted

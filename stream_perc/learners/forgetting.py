@@ -54,6 +54,12 @@ class ClassMap:
         labels = self.labels(old.labels)
         return old._replace(labels=labels, classes=self.classes).take(np.flatnonzero(labels >= 0))
 
+    def sum_in_place(self, table: NDArray[Any]) -> None:
+        """As `summed`, for a table that has a row for every class that there can be."""
+        summed = self.summed(table)
+        table[:] = 0
+        table[: len(summed)] = summed
+
     def summed(self, table: NDArray[Any], axis: int = 0) -> NDArray[Any]:
         """For counts: each new class has the sum of its old ones."""
         new, by_old, by_new = self._blank(table, axis)

@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 from stream_perc.core.arrays import Bytes, Ints
 from stream_perc.core.state import Stateful, Value
 from stream_perc.errors import UserError
-from stream_perc.features.classes import MAX_CLASSES, UNKNOWN, Classes, text_of
+from stream_perc.features.class_usage import MAX_CLASSES
+from stream_perc.features.classes import NOT_A_CLASS, UNKNOWN, Classes, text_of
 from stream_perc.features.renumbering import Renumbering
 from stream_perc.join.store import ENDED
 from stream_perc.join.transfer import Unpacked
@@ -17,8 +18,6 @@ from stream_perc.join.waiting_features import without_gaps
 from stream_perc.predictions.decisions import SUMMARY
 from stream_perc.settings import ModelSettings
 
-NOT_A_CLASS = MAX_CLASSES - 1
-"""What a published class that this model has not learned is scored as."""
 _CLASS_FIELDS = [name for name, field in (SUMMARY.fields or {}).items() if field[0].base == np.int16]
 _NAMED = MAX_CLASSES
 """From this number on, a class in a waiting event's summary is a position in `UnlearnedClasses`."""
@@ -131,5 +130,8 @@ class Translation:
     def _class(self, number: int) -> int:
         if (name := self._names.get(number)) is None:
             return number
-        learned = self._classes.find(name)
-        return self._unlearned.number(name) if learned is None else learned
+        if (learned := self._classes.find(name)) is not None:
+            return learned
+        if self._classes.code(name) < 0:
+            self._classes.usage.expect(self._classes.key(name))
+        return self._unlearned.number(name)

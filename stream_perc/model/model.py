@@ -19,7 +19,7 @@ from stream_perc.decode.settings import EventSettings
 from stream_perc.evaluation.baselines.steps import Steps
 from stream_perc.evaluation.label_warnings import LabelSource
 from stream_perc.evaluation.report import Reporter
-from stream_perc.features.classes import UNKNOWN, Classes
+from stream_perc.features.classes import NOT_A_CLASS, UNKNOWN, Classes, Recoding
 from stream_perc.features.fixed_scaler import FixedScaler
 from stream_perc.features.label_validation import ValidatedLabels, validate_labels
 from stream_perc.features.pipeline import FeaturePipeline
@@ -28,6 +28,7 @@ from stream_perc.join.label_delay import LabelDelay
 from stream_perc.join.label_join import Arrivals, LabelJoin, Plan
 from stream_perc.learners.base import REPORTED_MEMBERS
 from stream_perc.learners.export import export
+from stream_perc.learners.forgetting import ClassMap
 from stream_perc.learners.serving import Scores, Serving
 from stream_perc.model.carrying import Translation, UnlearnedClasses, check_alike
 from stream_perc.model.forgetting import Forgetting, left_out_only_by
@@ -89,6 +90,8 @@ class Model(Stateful):
             self.forgetting.stop()
         self._unlearned = UnlearnedClasses()
         self._version = self._passes = 0
+        self.numbering = 0
+        """It rises whenever the classes are numbered anew."""
 
     @property
     def version(self) -> int:
@@ -118,8 +121,10 @@ class Model(Stateful):
         """For one part of a batch: its rejections, and an iterator that learns the rest a slice at a time."""
         valid = validate_labels(events, self.classes, self.settings, 0)
         rejections, done = events.rejections | valid.rejections, list[SliceResult]()
-        while valid.stop < events.size:
+        while valid.stop < events.size or valid.retire:
             done += self._slices(events, valid)
+            if valid.retire:
+                self._recode(self.classes.retire_idle())
             valid = validate_labels(events, self.classes, self.settings, valid.stop)
             rejections |= valid.rejections
         self._reporter.count_left_out(
@@ -128,7 +133,11 @@ class Model(Stateful):
         return dict(sorted(rejections.items())), itertools.chain(done, self._slices(events, valid))
 
     def learn(self, rows: Rows, codes: Ints) -> Iterator[SliceResult]:
-        """As `step`, for labelled events that have no id and are vectors already."""
+        """As `step`, for labelled events that have no id and are vectors already.
+
+        There must be no more of them than `classes.until_review()`.
+        """
+        retire = self.classes.count(codes) is not None
         record_kind = np.full(rows.size, EVENT, np.uint8)
         for cut in self.forgetting.cuts(record_kind, rows.size):
             size = cut.stop - cut.start
@@ -136,6 +145,8 @@ class Model(Stateful):
             examples = Examples(rows.take(cut), codes[cut], 2, self._vocabulary.kinds, origins)
             arrivals = Arrivals(examples, record_kind[cut], None, np.full(size, NO_TIME))
             yield from self._arrive(arrivals, np.arange(cut.start, cut.stop), plain=True)
+        if retire:
+            self._recode(self.classes.retire_idle())
 
     def predict(self, events: Events) -> Predictions:
         """For a batch of accepted events. Nothing changes."""
@@ -232,7 +243,13 @@ class Model(Stateful):
         """Forget these fields and those nested in them, with their features, in waiting events too."""
         self.forgetting.forget_fields(names)
 
+    def apply_class_settings(self) -> None:
+        """To a restored model: rename, merge and retire classes as the settings say."""
+        if recoding := self.classes.apply_settings():
+            self._recode(recoding)
+
     def begin_pass(self) -> None:
+        self.classes.repeating = self._passes > 0
         if self._passes == 1:
             self._reporter.end_first_pass(self.version)
         if self._passes:
@@ -253,6 +270,16 @@ class Model(Stateful):
         if self._serving.learner is self._serving.perceptron:
             return 4 * SLICE
         return 2 * SLICE if self._join.waiting else SLICE
+
+    def _recode(self, recoding: Recoding) -> None:
+        codes, numbers = recoding
+        in_entries = np.where(codes < 0, UNKNOWN, codes), np.where(numbers < 0, NOT_A_CLASS, numbers)
+        self._join.recode(in_entries[0], SUMMARY, in_entries[1], NOT_A_CLASS)
+        self.numbering += 1
+        if not np.array_equal(numbers, np.arange(len(numbers))):
+            self._serving.remap_classes(numbers)
+            self._monitor.remap_classes()
+            self._reporter.remap_classes(ClassMap(numbers))
 
     def _slices(self, events: Events, valid: ValidatedLabels) -> Iterator[SliceResult]:
         for part in np.split(valid.accepted, [valid.renaming]):
@@ -275,9 +302,6 @@ class Model(Stateful):
 
     def _run_plan(self, plan: Plan, which: Longs) -> SliceResult:
         size, runs, start = len(plan.arrival), [], 0
-        if plan.kept_at is not None and not self.settings.freeze:
-            # The join may hold a label that came while the model was frozen, and whose name was not kept.
-            plan.examples.labels[plan.examples.labels == UNKNOWN] = -1
         lapsed = np.ones(size, np.bool_) if self.settings.freeze else self._label_delay.update(plan)
         coded = plan.examples._replace(
             rows=self.forgetting.mended(plan.examples.rows, plan.incomplete), lapsed=lapsed
@@ -290,7 +314,10 @@ class Model(Stateful):
             plan, np.concatenate(summaries) if runs[1:] else summaries[0]
         )
         scored = [self._score(plan, span, published) for span in spans]
-        steps = [Steps(span.examples, plan.arrival[span.steps] >= 0, self._join.waiting) for span in spans]
+        steps = [
+            Steps(span.examples, plan.arrival[span.steps] >= 0, self._join.waiting, self.numbering)
+            for span in spans
+        ]
         return SliceResult(list(predictions), scored, steps)
 
     def _run_span(
@@ -300,7 +327,7 @@ class Model(Stateful):
         learning, known, names = not self.settings.freeze, self.classes.size, self.classes.names
         code = coded.labels[start : start + self._slice]
         labels = self.classes.numbers.take(code)
-        new = np.flatnonzero((code >= 0) & (labels < 0) & learning)
+        new = np.flatnonzero((code >= 0) & (code != UNKNOWN) & (labels < 0) & learning)
         steps = slice(start, start + (new[0] + 1 if len(new) else len(code)))
         labels = labels[: steps.stop - start]
         examples = coded.take(steps)._replace(labels=labels, classes=max(known, 2))
@@ -342,11 +369,14 @@ class Model(Stateful):
             which = np.flatnonzero(labelled)
             examples, summaries, times = examples.take(which), summaries.take(which, axis=0), times[which]
         summaries = self._unlearned.resolved(summaries, examples.labels, self.classes, span.known)
+        wrong = self._reporter.score(summaries, examples.labels, times, span.known)
+        if (examples.labels < 0).any():
+            which = np.flatnonzero(examples.labels >= 0)
+            examples, summaries, wrong = examples.take(which), summaries.take(which, axis=0), wrong[which]
         if self._passes <= 1:  # A later pass brings the same records, to a model that knows their labels.
             self._reporter.suspects.observe(examples, summaries)
-        wrong = self._reporter.score(summaries, examples.labels, times, span.known)
         if self.settings.freeze:
-            return examples.take(np.flatnonzero(examples.labels >= 0))
+            return examples
         if len(wrong) and examples.labels[-1] == examples.classes:
             examples = examples._replace(classes=examples.classes + 1)
         scored = summaries.view(SUMMARY)[:, 0]["predicted"] >= 0

@@ -8,7 +8,8 @@ from typing import Any
 from stream_perc.settings import ModelSettings
 
 _BELIEFS = {"expect_margin", "reference"}
-_FREE = {"classes", "copy", "freeze", "ignore", "max_waiting", "max_waiting_bytes", "threshold", *_BELIEFS}
+_FREE = {"classes", "copy", "freeze", "ignore", "max_waiting", "max_waiting_bytes", "rename_class"}
+_FREE |= {"threshold", *_BELIEFS}
 """Settings that can change without changing what the stored model means."""
 _UNITS = {"d": 86_400_000, "h": 3_600_000, "m": 60_000, "s": 1000, "ms": 1}
 
@@ -60,6 +61,8 @@ def _option(name: str) -> str:
 def _as_typed(name: str, value: Any) -> str:
     if value is True or isinstance(value, dict):
         return _option(name)
+    if name == "rename_class":
+        value = ["=".join(pair) for pair in value]
     if name == "label_wait":
         value = next(f"{value // size}{unit}" for unit, size in _UNITS.items() if value % size == 0)
     return (

@@ -39,6 +39,7 @@ _UPDATE = Group(
         "features": Value(list[str]),
         "kinds": Array(np.uint8, "features"),
         "classes": Value(str),
+        "in_use": Value(list[bool]),
         "rules": _Rules(),
         "bias": Value(bool),
         "support": _examples("support", origins=StoredOrigins("support")),

@@ -48,6 +48,7 @@ def load(data: bytes | bytearray, settings: ModelSettings | None = None, freeze:
         model.restore(format_1.model(state, stored) if version == 1 else state)
     except SchemaError as error:
         raise DamagedSnapshot(f"the saved model does not fit its format: {error}") from None
+    model.apply_class_settings()
     if model.settings.scale != stored.scale or model.settings.reference not in (None, stored.reference):
         # The updates so far were made in other units, or on examples that this reference has not met.
         model.restart_certificate()

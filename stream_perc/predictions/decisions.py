@@ -11,7 +11,8 @@ from stream_perc.learners.base import REPORTED_MEMBERS
 
 LIKELIEST = 5
 
-OTHERS = (*REPORTED_MEMBERS, "repeat-last", "majority")
+NAIVE = ("repeat-last", "majority")
+OTHERS = (*REPORTED_MEMBERS, *NAIVE)
 """Those whose predictions are kept for comparison. They are stored in this order."""
 
 SUMMARY = np.dtype(

@@ -3,7 +3,7 @@
 from collections import deque
 from typing import Any
 
-from stream_perc.evaluation.baselines.naive import NAIVE
+from stream_perc.predictions.decisions import NAIVE
 
 POINTS = 900
 """A quarter of an hour, at one a second."""

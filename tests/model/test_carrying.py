@@ -95,6 +95,7 @@ def test_labels_are_learned_by_name_and_scored_against_what_was_published(seed):
         p["prediction"] != e["label"] for p, e in zip(published, late, strict=True)
     )
     # The saved model, had it met those events itself, would have learned the same.
+    saved.classes.usage.expect("c3")
     assert pipeline.export() == fed(saved, unlabelled(late), labels_of(late)).export()
 
 

@@ -68,12 +68,14 @@ def test_a_label_outside_the_classes_is_rejected_and_leaves_no_trace():
 
 def test_one_class_too_many_asks_whether_the_label_is_a_quantity():
     pipeline = pipeline_for(learner="perceptron")
-    predictions(pipeline, [{"x": i % 7, "label": i / 4} for i in [*range(MAX_CLASSES + 2), 3]])
+    predictions(
+        pipeline, [{"x": i % 7, "label": i / 4} for i in [*sorted([*range(MAX_CLASSES)] * 3), -1, -2, 3]]
+    )
     report = pipeline.report()
     assert (len(report["classes"]), report["rejected"], report["labelled"]) == (
         MAX_CLASSES,
         2,
-        MAX_CLASSES + 1,
+        3 * MAX_CLASSES + 1,
     )
     assert "quantity" in report["rejections"][0]["message"]
 

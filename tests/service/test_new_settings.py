@@ -34,6 +34,7 @@ CHANGES = {
     "expect-margin": (BEFORE, having(expect_margin=0.01, scale="none")),
     "ignore": (BEFORE, having(ignore=("x01",))),
     "classes": (BEFORE, having(classes=("c0", "c1"))),
+    "rename-class": (BEFORE, having(rename_class=(("c2", "c0"), ("c1", "new")))),
 }
 EVERYTHING = having(ignore=("x01",), copy=("x00",), max_waiting=15, classes=("c0", "c1"))
 

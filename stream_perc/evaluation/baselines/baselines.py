@@ -23,21 +23,21 @@ _service_budget = functools.cache(CpuBudget)
 class Baselines:
     def __init__(self, mode: str, settings: ModelSettings, finite: bool) -> None:
         """`mode` is auto, all or none. A finite stream is a file."""
-        self._mode, self._finite = mode, finite
+        self._mode, self._settings, self._finite = mode, settings, finite
         self._sample: SampledBaselines | None = None
         self._fault: str | None = None
         self._kept_up = True
+        self._numbering: int | None = None
         if mode != "none":
-            budget = SampleBudget if mode == "all" else FileBudget if finite else _service_budget
-            with self._stopping_on_fault():
-                self._sample = SampledBaselines(settings, budget(), budget())
-                if mode == "auto" and not finite:  # Otherwise the stream or its report waits for river.
-                    river_process().lower_priority()
+            self._start()
 
     def observe(self, steps: Steps, name: Callable[[int], str]) -> None:
         """`name` gives a feature's name."""
         if self._sample is None or self._fault:
             return
+        if self._numbering not in (None, steps.numbering):
+            self._start()
+        self._numbering = steps.numbering
         with self._stopping_on_fault():
             # Only `all` ever holds the stream up for river. A file's sample is small enough to queue whole.
             self._sample.collect(None if self._mode == "all" and self._sample.behind else 0)
@@ -56,6 +56,15 @@ class Baselines:
 
     def warnings(self) -> list[str]:
         return [self._fault] if self._fault else []
+
+    def _start(self) -> None:
+        budget = SampleBudget if self._mode == "all" else FileBudget if self._finite else _service_budget
+        with self._stopping_on_fault():
+            self._sample = SampledBaselines(self._settings, budget(), budget())
+            if (
+                self._mode == "auto" and not self._finite
+            ):  # Otherwise the stream or its report waits for river.
+                river_process().lower_priority()
 
     @contextlib.contextmanager
     def _stopping_on_fault(self) -> Iterator[None]:

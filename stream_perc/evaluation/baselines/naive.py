@@ -6,10 +6,10 @@ from stream_perc.core.arrays import Ints, Longs
 from stream_perc.core.jit import noalloc_kernel
 from stream_perc.core.state import Array, Named, Stateful, require
 from stream_perc.evaluation.prequential import Comparison
-from stream_perc.features.classes import MAX_CLASSES
-from stream_perc.predictions.decisions import OTHERS
+from stream_perc.features.class_usage import MAX_CLASSES
+from stream_perc.learners.forgetting import ClassMap
+from stream_perc.predictions.decisions import NAIVE, OTHERS
 
-NAIVE = ("repeat-last", "majority")
 _REPEAT, _MAJORITY = map(OTHERS.index, NAIVE)
 _LAST, _LEADER, _RUN_LENGTH, _RUNS, _RUNS_OF_ONE = range(5)
 _MIN_EVENTS = 50
@@ -51,6 +51,12 @@ class NaiveBaselines(Stateful):
     def run(self, labels: Ints, others: np.ndarray) -> None:
         """Write each step's predictions into its summary's `others`, and then learn its label, if any."""
         _run(self._stats, self._counts, labels, others)
+
+    def remap_classes(self, class_map: ClassMap) -> None:
+        class_map.sum_in_place(self._counts)
+        self._stats[_LEADER] = leader = self._counts.argmax() if self._counts.any() else -1
+        last = class_map.labels(self._stats[:1].astype(np.int32))[0] if self._stats[_LAST] >= 0 else -1
+        self._stats[_LAST] = last if last >= 0 else leader
 
     def reset_runs(self) -> None:
         self._stats[_RUN_LENGTH:] = 0

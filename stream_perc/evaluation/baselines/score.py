@@ -10,16 +10,18 @@ from stream_perc.evaluation.prequential import RECENT, Comparison
 from stream_perc.evaluation.ranking import BINS, bin_of, ranking, ratio
 
 
-def baseline_report(comparison: Comparison, our_average_precision: float | None) -> dict[str, Any]:
+def baseline_report(
+    comparison: Comparison, average_precision: float | None, ours: float | None
+) -> dict[str, Any]:
     return {
         "events": comparison.events,
         "mistakes": comparison.mistakes,
         "error_rate": ratio(comparison.mistakes, comparison.events),
         "recent_error": comparison.recent_error,
-        "average_precision": comparison.average_precision,
+        "average_precision": average_precision,
         "twin_error_rate": ratio(comparison.our_mistakes, comparison.events),
         "twin_recent_error": comparison.our_recent_error,
-        "twin_average_precision": our_average_precision,
+        "twin_average_precision": ours,
     }
 
 
@@ -48,4 +50,4 @@ class SampleScore:
         recent = (ratio(np.count_nonzero(score._recent), len(score._recent)) for score in (self, ours))
         own, our = (ranking(score._ranks, positive)[1] for score in (self, ours))
         counts = self._events, self._mistakes, ours._mistakes
-        return baseline_report(Comparison(*counts, next(recent), next(recent), own), our)
+        return baseline_report(Comparison(*counts, next(recent), next(recent)), own, our)

@@ -14,3 +14,5 @@ class Steps(NamedTuple):
     """Whether the event came at this step. If not, it came earlier, and this step brings its label."""
     waiting: int
     """About how many events were waiting for labels."""
+    numbering: int
+    """It changes when the classes are numbered anew."""

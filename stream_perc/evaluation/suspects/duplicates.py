@@ -16,7 +16,7 @@ from stream_perc.core.jit import inline_subroutine, noalloc_kernel, subroutine
 from stream_perc.core.state import Array, Named, Stateful
 from stream_perc.evaluation.suspects.mistakes import HALF_LIFE, probability_given
 from stream_perc.evaluation.suspects.recent_origins import WINDOW
-from stream_perc.features.classes import MAX_CLASSES
+from stream_perc.features.class_usage import MAX_CLASSES
 from stream_perc.features.vocabulary import has_hashed
 
 EQUAL, SIMILAR = range(2)

@@ -13,7 +13,7 @@ from stream_perc.core.arrays import Floats, Ints
 from stream_perc.core.elementary import log
 from stream_perc.core.jit import inline_subroutine, noalloc_kernel
 from stream_perc.core.state import Array, Stateful
-from stream_perc.features.classes import MAX_CLASSES
+from stream_perc.features.class_usage import MAX_CLASSES
 
 HALF_LIFE = 1 << 16
 """The counts are halved after this many labels, over which a mistake's claim to be listed falls by e."""

@@ -4,6 +4,10 @@ Each function takes a part of a format-1 state and returns it in format 2. None 
 or constants, which are free to change.
 """
 
+import json
+
+import numpy as np
+
 from stream_perc.core.state import State
 from stream_perc.persistence.format_1 import certificate, features, join, learners, report
 from stream_perc.persistence.format_1.common import NO_EXAMPLES, examples, named, origins
@@ -11,7 +15,7 @@ from stream_perc.settings import ModelSettings
 
 
 def model(old: State, settings: ModelSettings) -> State:
-    classes, delay = old["classes"], old["promptness"]
+    delay = old["promptness"]
     ensemble = old["serving"]["decides"]["learner"] if settings.learner == "auto" else None
     member_mistakes = named("logistic additive", ensemble["mistakes"]) if ensemble else {}
     peers = dict(old["mixed"])
@@ -19,7 +23,7 @@ def model(old: State, settings: ModelSettings) -> State:
         "version": old["version"],
         "features": {"vocabulary": features.vocabulary(old["vocabulary"]), "stages": {"fields": {}}},
         "forgetting": features.forgetting(),
-        "classes": classes["decides"] | {"labels": classes["rest"]},
+        "classes": _classes(old, settings),
         "join": join.label_join(old["join"]["decides"], old["join"]["rest"]),
         "label_delay": {"gap": delay["decides"], "last_record": delay["rest"]},
         "learners": learners.serving(old["serving"], settings.learner),
@@ -34,7 +38,23 @@ def model_update(old: State) -> State:
     support = old["examples"]
     return {name: old[name] for name in ("version", "features", "kinds", "classes")} | {
         "rules": {name: named("weights missing bias", rule) for name, rule in old["rules"].items()},
+        "in_use": [True] * len(json.loads(old["classes"])),
         "bias": support["bias"],
         "support": examples(support) | {"origins": origins(*support["ids"][::2], *support["columns"])},
         "recent": examples(old["sample"] or NO_EXAMPLES),
+    }
+
+
+def _classes(old: State, settings: ModelSettings) -> State:
+    """A class's labels were counted only by the report. Where that has been reset, each has had many."""
+    decides: State = old["classes"]["decides"]
+    labels, version = old["classes"]["rest"], old["version"]
+    table = np.tile([max(version, 4), 0, version], (len(json.loads(labels)) * (settings.positive is None), 1))
+    support = old["quality"]["by_class"][:, 0]
+    if len(table) and support.sum() == version and len(support) == len(decides["order"]) and not old["mixed"]:
+        table[decides["order"], 0] = support
+    return decides | {
+        "labels": labels,
+        "usage": {"clock": version, "table": table, "candidates": []},
+        "peers": {},
     }

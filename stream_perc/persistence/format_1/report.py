@@ -15,7 +15,7 @@ def reporter(old: State, member_mistakes: dict[str, int]) -> State:
     by_class = quality["by_class"].copy()
     scored = int(by_class[:, 1].sum())
     unscored, labelled_late = labelled - scored, join["joined"] + join["defaulted"]
-    compared = np.zeros((5, 2, 2, 2), np.int64)
+    compared = np.zeros((5, 2, 2), np.int64)
     compared[4] = _comparison(scored, by_perceptron - unscored, mistakes - unscored)
     if not labelled_late:  # Otherwise the members had been scored with the labels that came meanwhile.
         by_class[:1, 0] -= unscored
@@ -72,9 +72,7 @@ def _comparison(events: int, mistakes: int, ours: int) -> Longs:
     """Only the totals were kept, so the two are taken to have erred on the same events as far as can be."""
     both = max(min(mistakes, ours), 0)
     theirs = max(mistakes, 0) - both
-    table = np.zeros((2, 2, 2), np.int64)
-    table[:, :, 0] = [events - ours - theirs, ours - both], [theirs, both]
-    return table
+    return np.array([[events - ours - theirs, ours - both], [theirs, both]])
 
 
 def _label_records(events: int, labelled: int, join: State) -> int:
@@ -98,5 +96,6 @@ def _probabilities(quality: State, with_loss: int) -> State:
         "labels": np.zeros((0, 2), np.int64),
         "loss": loss,
         "ranks": np.column_stack([_BLOCKS * _BINS * 2 + cells, ranks[cells]]),
+        "naive": np.zeros((2, 2, 2), np.int64),
         "bands": np.zeros((0, 28, 3)),
     }
