@@ -1,5 +1,6 @@
 """Idle features make room for new ones, and nothing that holds a feature's number is misled by that."""
 
+import itertools
 import json
 from dataclasses import replace
 
@@ -233,3 +234,15 @@ def test_the_additive_member_goes_on_learning_new_levels_once_its_terms_have_fil
         mistakes.append(pipeline.report()["learners"]["additive"]["mistakes"])
     young, *_, old = np.diff(mistakes) / 20_000
     assert old < young + 0.02
+
+
+def test_river_goes_on_when_words_take_the_places_of_numbers(monkeypatch):
+    monkeypatch.setattr(vocabulary, "CAP", 256)
+    model = model_for(learner="perceptron")[0]
+    pipeline = Pipeline(model, baselines="all", finite=True)
+    words = ["".join(letters) for letters in itertools.product("abcdefghij", repeat=3)]
+    learn(pipeline, [{"label": i % 2, "c": "red", f"n{i // 3}": i} for i in range(900)])
+    learn(pipeline, [{"label": i % 2, "c": "red", "t": f"see the {words[i // 3]}"} for i in range(900)])
+    report = pipeline.report(ended=True)
+    assert model.forgetting.count > 5
+    assert not [warning for warning in report["warnings"] if "river" in warning]

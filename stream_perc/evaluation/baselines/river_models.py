@@ -20,6 +20,8 @@ _LARGEST = 1e100
 """Values are cut to this, since river squares them and one infinity would spoil a learner for good."""
 _LEAST = 1e-15
 _NAMES = list(map(str, range(TREE_FEATURES)))
+_NOMINAL_NAMES = [f"{name}:" for name in _NAMES]
+"""The place of a forgotten number may go to a word, and the tree cannot take both under one name."""
 
 
 class RiverModels:
@@ -73,7 +75,7 @@ class RiverModels:
     def _for_tree(self, numbers: Features, others: Features) -> Features:
         """Raw numbers, and levels as nominal values, which serve a tree better than one-hot ones."""
         plain = {_NAMES[j]: value for j, value in numbers.items() if j < TREE_FEATURES}
-        nominal = {self._fields.get(j, _NAMES[j]): j for j in others if j < TREE_FEATURES}
+        nominal = {self._fields.get(j, _NOMINAL_NAMES[j]): j for j in others if j < TREE_FEATURES}
         if self._tree is None:
             # Told of none, river uses its compiled tree, for which a later level is just a number.
             self._tree = tree.HoeffdingTreeClassifier(nominal_attributes=list(nominal) or None)
