@@ -180,7 +180,7 @@ class SingleRowPredictor:
         """The model must catch up where it may forget, and to fit a scale, which the copy's kernel cannot."""
         perceptron = self._serving.perceptron
         room = perceptron.until_refit() if self._perceptron_serves and perceptron.warming else _ROWS
-        self._room = min(room, self._model.forgetting.until_review, self._model.classes.until_review())
+        self._room = min(room, _ROWS, self._model.forgetting.until_review, self._model.classes.until_review())
 
     def _bind(self) -> None:
         """Set what takes the current event. The classic perceptron does so in one call of a kernel."""

@@ -22,6 +22,8 @@ DENSE = 0.75
 """A number is centred if at least this share of the fitted examples have it."""
 OUTLIER = 100.0
 """A value this many typical deviations from the median has no say in the scale."""
+FAR_OFF, COMMON = 200.0, 32
+"""Outliers left out, the spreads of two samples of this many values hardly differ by such a factor."""
 _BY_FEATURE = "centre", "gain", "trial", "exponents"
 _STORED_MAP = {
     "centre": Array(float, None, trim=True),
@@ -58,6 +60,17 @@ class FixedScaler(Stateful):
         squares = self.apply(examples._replace(labels=np.full(rows.size, -1, np.int32))).squares
         typical = math.sqrt(np.sort(squares)[(rows.size - 1) // 2])
         self.map = self.map._replace(longest=3 * max(typical, 1.0))
+
+    def is_far_off(self, examples: Examples) -> bool:
+        """Whether a fit to these examples would give a common number a wholly different scale."""
+        other = FixedScaler("standard", self.map.bias)
+        other.fit(examples)
+        width = len(other.map.gain)
+        self._cover(width)
+        low, high = np.sort([self.map.gain[:width], other.map.gain], axis=0)
+        common = np.bincount(examples.rows.indices, minlength=width) >= COMMON
+        settled = (low > 0) & (self.map.trial[:width] <= 0)
+        return bool((common & settled & (high / FAR_OFF > low)).any())
 
     def apply(self, batch: Examples) -> ScaledRows:
         """The scaled rows. A labelled row fixes any scale still unset."""

@@ -16,6 +16,10 @@ def rival(scores, label):
     return np.argmax(np.where(np.arange(len(scores)) == label, -np.inf, scores))
 
 
+def widening(variances, error):
+    return error**2 / (512 + 32 * len(variances)) * variances * (1 - variances)
+
+
 def passive_aggressive(points, labels, classes):
     weights = np.zeros((classes, points.shape[1]))
     for x, y in zip(points, labels, strict=True):
@@ -35,7 +39,7 @@ def arow(points, labels, classes):
             beta = 1 / ((variances[y] + variances[r]) @ x**2 + 4)
             for c, sign in ((y, 1), (r, -1)):
                 weights[c] += sign * loss * beta * variances[c] * x
-                variances[c] -= beta * (variances[c] * x) ** 2
+                variances[c] += widening(variances[c], min(loss / 2, 1)) - beta * (variances[c] * x) ** 2
 
 
 def logistic(points, labels, classes):
@@ -48,7 +52,8 @@ def logistic(points, labels, classes):
             if abs((c == y) - p) > 1e-3:
                 kappa = moderation(max(leaders, spreads[c]))
                 weights[c] += kappa * ((c == y) - p) * variances[c] * x
-                variances[c] -= kappa**2 * p * (1 - p) * (variances[c] * x) ** 2
+                narrowing = kappa**2 * p * (1 - p) * (variances[c] * x) ** 2
+                variances[c] += widening(variances[c], (c == y) - p) - narrowing
 
 
 def similarity(name, a, b):

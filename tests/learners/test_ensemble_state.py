@@ -45,7 +45,6 @@ def select_inputs(stacker, names):
 
 
 def remove(state, member):
-    state["mistakes"].pop(member.name, None)
     for model in map(state.get, MODELS):
         del model["members"][member.name]
         select_inputs(model["stacker"], [n for n in model["stacker"]["inputs"] if n not in member.inputs()])

@@ -1,5 +1,6 @@
-"""What release 0.2.0 stored opens whole, and goes on as it would have."""
+"""What release 0.2.0 stored opens whole, and goes on within a point of the error that it had."""
 
+import json
 import pickle
 from contextlib import closing
 
@@ -16,12 +17,31 @@ from tests.stored.examples import assert_reports, recorded, stopped_service, sto
 from tests.streams import as_records
 
 
-def assert_goes_on(data, expected):
+def assert_counts(report, expected):
+    """What does not depend on how `auto` learns."""
+    for key in "events", "labelled", "version", "waiting":
+        assert report[key] == expected[key], key
+    for key in "updates", "updates_total", "radius":
+        assert report["certificate"][key] == expected["certificate"][key], key
+
+
+def assert_same_error(before, after, expected):
+    assert_counts(after, expected["report_after"])
+    ours = after["mistakes"] + after["unscored"] - before["mistakes"] - before["unscored"]
+    theirs = expected["report_after"]["mistakes"] - expected["report"]["mistakes"]
+    assert abs(ours - theirs) <= 0.01 * (after["labelled"] - before["labelled"])
+
+
+def assert_goes_on(data, expected, replayed=False):
+    """A model that was `replayed` from a journal has learned those events as this release does."""
     pipeline = Pipeline(snapshot.load(data), baselines="none")
-    assert_reports(pipeline.report(), expected["report"])
+    (assert_counts if replayed else assert_reports)(before := pipeline.report(), expected["report"])
     outcome = pipeline.step(pipeline.decode(as_records(expected["events"], expected["first_row"])))
-    assert [text.decode() for text in outcome.predictions.tolist()] == expected["predictions"]
-    assert_reports(pipeline.report(), expected["report_after"])
+    ours, theirs = (list(map(json.loads, p)) for p in (outcome.predictions.tolist(), expected["predictions"]))
+    assert [p["id"] for p in ours] == [p["id"] for p in theirs]
+    if not replayed:
+        assert ours[0]["probabilities"] == pytest.approx(theirs[0]["probabilities"], abs=1e-6)
+    assert_same_error(before, pipeline.report(), expected)
 
 
 @pytest.mark.parametrize("name", ["changed-rule", "label-wait", "text", "many-classes"])
@@ -31,11 +51,14 @@ def test_a_model_file(name):
 
 def test_a_pickled_classifier():
     classifier, expected = pickle.loads(stored("classifier.pickle")), recorded("classifier")
-    assert_reports(classifier.report(), expected["report"])
-    for (x, y), answer in zip(expected["examples"], expected["predictions"], strict=True):
-        assert [classifier.predict_one(x), classifier.predict_proba_one(x)[True]] == answer
+    assert_reports(before := classifier.report(), expected["report"])
+    first = expected["examples"][0][0]
+    assert [classifier.predict_one(first), classifier.predict_proba_one(first)[True]] == expected[
+        "predictions"
+    ][0]
+    for x, y in expected["examples"]:
         classifier.learn_one(x, y)
-    assert_reports(classifier.report(), expected["report_after"])
+    assert_same_error(before, classifier.report(), expected)
 
 
 @pytest.mark.parametrize("name", ["single", "parallel"])
@@ -51,7 +74,7 @@ def test_a_state_topic(name, source):
         with closing(Restorer(context, task)) as restorer:
             restorer.catch_up(Offset.LAST_STABLE, lambda: None)
         assert restorer.inexact is None and not restorer.damaged
-        assert_goes_on(restorer.replica.pipeline.snapshot(), expected)
+        assert_goes_on(restorer.replica.pipeline.snapshot(), expected, replayed=source == "journal")
 
 
 @pytest.mark.parametrize("name", ["single", "parallel"])

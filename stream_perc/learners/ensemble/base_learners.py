@@ -10,7 +10,7 @@ from stream_perc.core.elementary import best_but, log
 from stream_perc.core.jit import inline_kernel, noalloc_kernel
 from stream_perc.core.kernel_types import LabelledRows, SparseVector
 from stream_perc.core.state import Part, Parts, Size, State, Stateful, Value, require
-from stream_perc.features.running_scaler import ScalerArrays, standardise
+from stream_perc.features.running_scaler import ScalerArrays, damp, standardise
 from stream_perc.learners.base import REPORTED_MEMBERS
 from stream_perc.learners.ensemble import schedule
 from stream_perc.learners.ensemble.dense_window import WindowArrays, append_to_window, load_block
@@ -242,6 +242,7 @@ def _run(
         label, r = np.int64(examples.labels[i]), i - start
         for c in range(len(counts)):
             inputs[-1, c], frequencies[c] = log_counts[c], (counts[c] + 1) / (total + learned)
+        damp(scaler.table, examples, i, terms.damping)
         standardise(scaler, examples, i, scaled)
         expand_terms(terms, scaler, scaled, examples, i)
         row = MemberRow(label, r, scaled, terms.row, terms.size[0], window.scaled[r], frequencies, work[:2])

@@ -42,6 +42,8 @@ class TermArrays(NamedTuple):
     """For each term of the current row, its feature."""
     row_counts: Floats
     """For each word of the current row, how many rows have had it."""
+    damping: Floats
+    """For each entry of the current row: see `running_scaler.damp`."""
 
 
 class KeptTerms(NamedTuple):
@@ -83,7 +85,7 @@ class TermIndex(Stateful):
         self._cover(needed)
         row = SparseVector.empty(TERMS_PER_FEATURE * longest + 1)
         index = self._term_of, self._slot_of, self._feature_of, self.size
-        return TermArrays(*index, capacity, row, np.empty_like(row.indices), np.empty(longest))
+        return TermArrays(*index, capacity, row, np.empty_like(row.indices), *np.empty((2, longest)))
 
     def forget_features(self, features: Longs, classes: int) -> KeptTerms:
         """The shared terms are no one feature's. They stay only while the table may soon be full again."""
@@ -178,7 +180,7 @@ def _count_kinds(
         j = np.uint32(scaled.indices[k])
         numbers += kinds[j] == NUMBER
         words += kinds[j] == WORD
-        if scaler.table[j, KIND] == NUMBER:
+        if scaler.table[j, KIND] <= NUMBER:
             n_numbers += 1
             count += scaler.table[j, COUNT]
             first += scaler.table[j, FIRST]
@@ -219,10 +221,15 @@ def _add_bag(
 
 @inline_subroutine
 def _add_fields(
-    terms: TermArrays, scaled: SparseVector, raw: Floats, kinds: Bytes, known: bool, numbers: int
+    terms: TermArrays,
+    scaled: SparseVector,
+    raw: Floats,
+    kinds: Bytes,
+    known: bool,
+    numbers: int,
 ) -> None:
     """Levels, and the numbers if any are counted. Past 24 numbers, each weighs less."""
-    row, sources = terms.row, terms.row_features
+    row, sources, damping = terms.row, terms.row_features, terms.damping
     feature, value, end = row.indices, row.data, np.uint64(row.size[ALL])
     unit, one, two = min(1.0, math.sqrt(24 / max(numbers, 1))), np.uint64(1), np.uint64(2)
     for k in range(scaled.size[ALL]):
@@ -234,13 +241,14 @@ def _add_fields(
             feature[end], value[end] = place, z * LEVEL
             sources[end] = j
             end += one
-        elif numbers:
+        elif numbers and damping[k]:
+            size = unit * damping[k]
             feature[end], value[end] = place, z * SLOPE * unit
-            feature[end + one], value[end + one] = place + int(z + 9.5), RANGE * unit
+            feature[end + one], value[end + one] = place + int(z + 9.5), RANGE * size
             if raw[k] == np.floor(raw[k]) and abs(raw[k]) < 1e18:
-                feature[end + two], value[end + two] = place + 128 + int(raw[k]) % SLOTS, CODE * unit
+                feature[end + two], value[end + two] = place + 128 + int(raw[k]) % SLOTS, CODE * size
             else:
-                feature[end + two], value[end + two] = place + int(4 * z + 64), FINE_RANGE * unit
+                feature[end + two], value[end + two] = place + int(4 * z + 64), FINE_RANGE * size
             sources[end] = sources[end + one] = sources[end + two] = j
             end += one + two
     row.size[ALL] = end
@@ -255,7 +263,7 @@ def _first_slot(feature: Index) -> int:
 @inline_subroutine
 def _assign_numbers(terms: TermArrays, learned: bool) -> None:
     """Turn the row's slots into terms."""
-    term_of, slot_of, feature_of, size, capacity, row, row_features, _ = terms
+    term_of, slot_of, feature_of, size, capacity, row, row_features, _, _ = terms
     own = capacity * 3 // 4
     full = size[0] + row.size[KNOWN] > own
     for k in range(1, row.size[ALL]):

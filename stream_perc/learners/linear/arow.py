@@ -12,7 +12,7 @@ class Arow(PassiveAggressive):
     >>> from river import datasets, evaluate, metrics
     >>> from stream_perc import Classifier
     >>> evaluate.progressive_val_score(datasets.Phishing(), Classifier("arow"), metrics.Accuracy())
-    Accuracy: 89.51%
+    Accuracy: 89.59%
     """
 
     regularisation = 4.0

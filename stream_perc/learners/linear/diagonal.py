@@ -17,6 +17,9 @@ from stream_perc.learners.forgetting import ClassMap, clear_rows
 
 WEIGHT, CERTAINTY = range(2)
 """What is kept for a feature and a class. The weight's variance is 1 - CERTAINTY, so a new row is zeros."""
+MEMORY, MEMORY_PER_FEATURE = 512, 32
+"""A weight remembers about this many labels, each counted by its squared error, so a rare class is not
+forgotten sooner. The noise in a score grows with the row's length, so a longer row needs a longer memory."""
 MAX_ADOPTED = 1e30
 """An averaged weight this large in standard units comes of a peer's wild scale, and is left out."""
 
@@ -169,11 +172,18 @@ def unknown_variance(x: SparseVector) -> float:
 
 
 @inline_subroutine
-def update(table: Floats, x: SparseVector, label: Index, step: float, narrowing: float) -> None:
-    """For one class, w += step·Σx, and Σ -= narrowing·Σxx'Σ on its diagonal."""
-    c = np.uint32(label)
+def widening(error: float, x: SparseVector) -> float:
+    """The share by which a label widens small variances. Without that, an old model could not change."""
+    return float(error * error / (MEMORY + MEMORY_PER_FEATURE * x.size[ALL]))
+
+
+@inline_subroutine
+def update(table: Floats, x: SparseVector, label: Index, step: float, narrowing: float, error: float) -> None:
+    """For one class, w += step·Σx, and on its diagonal Σ += widening·Σ(1 - Σ) - narrowing·Σxx'Σ."""
+    c, share = np.uint32(label), widening(error, x)
     for k in range(x.size[ALL]):
         j = np.uint32(x.indices[k])
-        spread = (1 - table[j, c, CERTAINTY]) * x.data[k]
+        certainty = table[j, c, CERTAINTY]
+        spread = (1 - certainty) * x.data[k]
         table[j, c, WEIGHT] += step * spread
-        table[j, c, CERTAINTY] += narrowing * spread * spread
+        table[j, c, CERTAINTY] += narrowing * spread * spread - share * certainty * (1 - certainty)

@@ -15,6 +15,7 @@ from stream_perc.learners.linear.diagonal import (
     score,
     unknown_variance,
     update,
+    widening,
 )
 
 NEGLIGIBLE = 1e-3
@@ -26,11 +27,12 @@ class Logistic(DiagonalLearner):
 
     Each weight has a Gaussian belief. An example moves the weights in proportion to their variances, and
     narrows these by the curvature of its loss. See Opper, A Bayesian approach to online learning (1998).
+    Errors widen them again, so the learner follows a new rule at any age.
 
     >>> from river import datasets, evaluate, metrics
     >>> from stream_perc import Classifier
     >>> evaluate.progressive_val_score(datasets.Phishing(), Classifier("logistic"), metrics.Accuracy())
-    Accuracy: 89.27%
+    Accuracy: 89.51%
     """
 
     def learn(self, arrays: DiagonalArrays, examples: LabelledRows, scores: Floats) -> None:
@@ -73,7 +75,7 @@ def _step_many_classes(
         surprise = (c == label) - probabilities[c]
         if abs(surprise) > NEGLIGIBLE:
             k = moderation(max(variance + unknown, variances[c]) + unknown)
-            update(table, x, c, k * surprise, k * k * probabilities[c] * (1 - probabilities[c]))
+            update(table, x, c, k * surprise, k * k * probabilities[c] * (1 - probabilities[c]), surprise)
 
 
 @subroutine
@@ -91,10 +93,12 @@ def _step_two_classes(table: Floats, x: SparseVector, label: Index, scores: Floa
     if label < 0 or abs(surprise) <= NEGLIGIBLE:
         return
     kappa = moderation(2 * (variance + unknown_variance(x)))
-    step, narrowing = kappa * surprise, kappa * kappa * first * second
+    step, narrowing, share = kappa * surprise, kappa * kappa * first * second, widening(surprise, x)
     for k in range(x.size[ALL]):
         j = np.uint32(x.indices[k])
-        spread = (1 - table[j, 1, CERTAINTY]) * x.data[k]
-        table[j, 0, CERTAINTY] = table[j, 1, CERTAINTY] = table[j, 1, CERTAINTY] + narrowing * spread * spread
+        certainty = table[j, 1, CERTAINTY]
+        spread = (1 - certainty) * x.data[k]
+        certainty += narrowing * spread * spread - share * certainty * (1 - certainty)
+        table[j, 0, CERTAINTY] = table[j, 1, CERTAINTY] = certainty
         table[j, 0, WEIGHT] -= step * spread
         table[j, 1, WEIGHT] += step * spread

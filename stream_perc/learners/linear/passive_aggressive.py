@@ -48,5 +48,6 @@ def _learn(
         if loss > 0:
             beta = 1 / (variances[label] + variances[rival] + 2 * unknown + r) if r else 0.0
             step = loss * beta if r else min(AGGRESSIVENESS, loss / (2 * (variances[label] + unknown)))
-            update(table, x, label, step, beta)
-            update(table, x, rival, -step, beta)
+            error = min(loss / 2, 1.0)
+            update(table, x, label, step, beta, error)
+            update(table, x, rival, -step, beta, error)

@@ -16,6 +16,9 @@ from stream_perc.learners.linear.trace import UpdateTrace
 
 WARM_UP = 256
 """The scale is fitted at 2, 4, … this many labels. Each time, the learner starts over on them."""
+LAST_CHECK = 4096
+"""As the labels go on doubling, the scale is checked on the latest WARM_UP, in case wild values set it.
+It is final once it passes at this many or more."""
 MAX_INDICATORS = 2**21
 """A scaled row has an entry for each centred number that it lacks. Rows go in parts of about this many."""
 MAX_ADOPTED = 1e100
@@ -27,6 +30,8 @@ class UpdateObserver(Protocol):
 
     def restart(self) -> None: ...
 
+    def start_over(self) -> None: ...
+
 
 class Scaled(Learner):
     """Scales raw rows for a variant. During the warm-up it keeps them, to fit the scale on."""
@@ -35,6 +40,7 @@ class Scaled(Learner):
         "scaler": Part(at="scale"),
         "variant": Part(),
         "warming": Value(bool),
+        "warm_up_labels": Value(int, at="_n_seen"),
         "warm_up": Part(at="_kept"),
     }
 
@@ -46,7 +52,7 @@ class Scaled(Learner):
         self.variant = make()
         self._make = make
         self.warming = scale == "standard"
-        self._kept = ExampleBuffer()
+        self._kept, self._n_seen = ExampleBuffer(), 0
         self._kinds = np.zeros(0, np.uint8)
 
     def run(self, batch: Examples) -> Floats:
@@ -55,9 +61,11 @@ class Scaled(Learner):
             due = self.until_refit()
             cut = labelled[due - 1] + 1 if due <= len(labelled) else batch.size
             parts.append(self._step(batch.take(slice(cut))))
-            self._kept.append(batch, labelled[:due])
+            if len(kept := labelled[max(due - WARM_UP, 0) : due]):
+                self._kept.append(batch, kept)
+            self._n_seen += min(due, len(labelled))
             if due <= len(labelled):
-                self._refit(self._kept.held)
+                (self._refit if self._n_seen <= WARM_UP else self._check)(self._kept.held)
             batch = batch.take(slice(cut, None))
         last = self._step(batch)
         return np.concatenate([*parts, last]) if parts else last
@@ -72,8 +80,8 @@ class Scaled(Learner):
         self._kept.held = class_map.examples(self._kept.held)
 
     def until_refit(self) -> int:
-        """While it is warming up, the labels that it takes to reach the next fit."""
-        return max(2, 1 << self._kept.size.bit_length()) - self._kept.size
+        """While it is warming up, the labels that it takes to reach the next fit or check."""
+        return max(2, 1 << self._n_seen.bit_length()) - self._n_seen
 
     def linear(self) -> Linear | None:
         weights = self.variant.weights()
@@ -86,6 +94,7 @@ class Scaled(Learner):
 
     def rebuild(self) -> None:
         require(self._kept.size < WARM_UP, "warm_up: has too many examples")
+        require(self._kept.size <= self._n_seen, "warm_up_labels: is fewer than the examples")
 
     def _forget(self, features: Longs, into_bias: Longs) -> None:
         self.variant.forget_features(np.concatenate([2 * features + 1, 2 * features + 2]), into_bias)
@@ -98,9 +107,19 @@ class Scaled(Learner):
         if self.observer:
             self.observer.restart()
         self._step(examples)
-        if examples.size == WARM_UP:
-            self.warming = False
+        if self._n_seen == WARM_UP:
             self._kept.clear()
+
+    def _check(self, examples: Examples) -> None:
+        """The theorem holds under one scale, so under a new one the learner starts from zero."""
+        if self.scale.is_far_off(examples):
+            self.scale.fit(examples)
+            self.variant = self._make()
+            if self.observer:
+                self.observer.start_over()
+        else:
+            self.warming = self._n_seen < LAST_CHECK
+        self._kept.clear()
 
     def _step(self, batch: Examples) -> Floats:
         size = 1 + MAX_INDICATORS // (1 + len(self.scale.map.centred))

@@ -38,7 +38,7 @@ def _diagonal(old: State) -> State:
 
 def _with_scaler(old: State) -> State:
     new = renamed(old, scaler="standardiser", weights="table", stats="tally")
-    return new | {"scaler": renamed(new["scaler"], n_seen="seen")}
+    return new | {"scaler": renamed(new["scaler"], n_seen="seen") | {"tests": np.zeros((0, 6), np.float32)}}
 
 
 def _ensemble(old: State) -> State:

@@ -13,6 +13,7 @@ def scaled(old: State, variant: str) -> State:
         "scaler": {"map": old["scale"]},
         "variant": _variant(old["form"], variant),
         "warming": old["warming"],
+        "warm_up_labels": len(labels),
         "warm_up": {"examples": {"rows": csr(rows), "labels": labels}},
     }
 
