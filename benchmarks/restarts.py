@@ -1,4 +1,4 @@
-"""Peak memory through a start, a restart and a takeover, with the default limit of events waiting.
+"""Peak memory through a start, a restart, a takeover and a rollback, with the default limit of events waiting.
 
 python -m benchmarks.restarts [--events 5000000] [--decimals N] [--bootstrap HOST:PORT]
 
@@ -8,6 +8,7 @@ The snapshot is the largest so far: it grows with the ids that are remembered af
 
 import argparse
 import json
+import os
 import re
 import signal
 import subprocess
@@ -53,6 +54,23 @@ def work_until_stored(fleet, process, decimals):
                 return
 
 
+def roll_back(fleet, path):
+    """Returns the command's peak."""
+    options = [
+        "--bootstrap",
+        fleet.client["bootstrap.servers"],
+        "--name",
+        fleet.name,
+        "--model",
+        path,
+        "--yes",
+    ]
+    with subprocess.Popen([sys.executable, "-m", "stream_perc", "reset", *options]) as reset:
+        _, status, usage = os.wait4(reset.pid, 0)
+    assert status == 0
+    return 1024 * usage.ru_maxrss
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--bootstrap", help="a broker to use, instead of starting one")
@@ -66,14 +84,18 @@ def main():
         print("| the process has | seconds | snapshot MB | peak MB | ratio |\n|---|--:|--:|--:|--:|")
         began = time.monotonic()
 
-        def note(what, process):
-            nonlocal began, size
-            size = max(size, process.report()["service"]["snapshot_bytes"])
-            seconds, began, most = time.monotonic() - began, time.monotonic(), peak(process)
+        def row(what, most):
+            nonlocal began
+            seconds, began = time.monotonic() - began, time.monotonic()
             print(
                 f"| {what} | {seconds:.0f} | {size / 1e6:,.0f} | {most / 1e6:,.0f} | {most / size:.2f} |",
                 flush=True,
             )
+
+        def note(what, process):
+            nonlocal size
+            size = max(size, process.report()["service"]["snapshot_bytes"])
+            row(what, peak(process))
             assert not process.report()["service"]["inexact_recoveries"]
 
         with Fleet(bootstrap, 1, ["--model", path, "--from", "earliest"]) as fleet:
@@ -93,6 +115,12 @@ def main():
             standby.send_signal(signal.SIGCONT)
             until(lambda: standby.role() != "active")
             note("woken from a pause, and loaded that one's model", standby.reaches("standby"))
+            waiting = successor.report()["waiting"]
+            for process in standby, successor:
+                process.kill()
+            row("run `reset --model`, with a file as large", roll_back(fleet, path))
+            note("started from that", last := fleet.start().reaches("active"))
+            assert last.report()["waiting"] == waiting
 
 
 if __name__ == "__main__":
