@@ -1,4 +1,4 @@
-"""Peak memory through a start, a restart, a takeover and a rollback, with the default limit of events waiting.
+"""Peak memory through a start, a restart, a takeover and a rollback, with millions of events waiting.
 
 python -m benchmarks.restarts [--events 5000000] [--decimals N] [--bootstrap HOST:PORT]
 

@@ -81,6 +81,7 @@ class Translation:
         """With `positive`, both have the same two label codes."""
         self._features, self._positive, self._had_gaps = features, positive, False
         self._labels, (self._classes, self._unlearned) = source[0].spellings, target
+        self._own_codes = len(self._classes.spellings)
         self._names = dict(enumerate(map(text_of, source[0].names))) | dict(
             enumerate(source[1].names, _NAMED)
         )
@@ -98,6 +99,9 @@ class Translation:
         refused = known & (waiting["code"] == UNKNOWN)
         waiting["code"][refused], waiting["joined"][refused] = -1, False
         stubs["code"][~ended] = self._codes(stubs["code"][~ended], admit=True)
+        # Uncounted, a class that these labels bring would be retired as idle before they were learned.
+        codes = np.concatenate([waiting["code"], stubs["code"][~ended]]).astype(np.int32)
+        self._classes.usage.count(codes[(codes >= self._own_codes) & (codes != UNKNOWN)])
         # The label of an ended wait is only compared with later ones, so junk among those takes no code.
         stubs["code"][ended] = self._codes(stubs["code"][ended], admit=False)
         summaries = np.ascontiguousarray(waiting["summary"])

@@ -137,6 +137,14 @@ def test_a_held_label_that_the_saved_model_refuses_leaves_its_event_waiting_for_
     assert (report["classes"], report["join"]["joined"]) == (["yes", "no"], 1)
 
 
+def test_a_class_that_only_held_labels_bring_outlasts_their_wait():
+    usual = [{"x": i % 2, "t": 0, "label": "ab"[i % 2]} for i in range(2000)]
+    current = fed(Model(TIMED), [{"id": i, "x": 9, "t": 0, "label": "new"} for i in range(5)])
+    model = rolled_back(fed(Model(TIMED), usual), current)
+    report = fed(model, usual, [{"x": 1, "t": 5000}] * 10).report()
+    assert (report["classes"], report["version"]) == (["new", "a", "b"], 2005)
+
+
 def test_under_positive_the_rest_stay_one_class():
     settings = replace(TIMED, positive="yes")
     history = [{"id": i, "x": 1, "t": 0, "label": label} for i, label in enumerate(["b", "yes", "c"])]

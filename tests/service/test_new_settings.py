@@ -36,7 +36,9 @@ CHANGES = {
     "classes": (BEFORE, having(classes=("c0", "c1"))),
     "rename-class": (BEFORE, having(rename_class=(("c2", "c0"), ("c1", "new")))),
 }
-EVERYTHING = having(ignore=("x01",), copy=("x00",), max_waiting=15, classes=("c0", "c1"))
+EVERYTHING = having(
+    ignore=("x01",), copy=("x00",), max_waiting=15, classes=("c0", "new"), rename_class=(("c1", "new"),)
+)
 
 
 def turns(count, size=100):

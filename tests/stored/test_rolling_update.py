@@ -6,6 +6,7 @@ from contextlib import closing
 
 import pytest
 
+from stream_perc.decode.settings import EventSettings
 from stream_perc.kafka.interface import Offset
 from stream_perc.service.context import Context
 from stream_perc.service.restorer import Restorer
@@ -56,7 +57,7 @@ def test_a_standby_that_replays_otherwise_takes_over_under_its_own_settings(stop
     final = before_sigterm(stage, SINGLE, 1000)
     old_process = stage.broker.member(stage.settings.name, [stage.topic])
     caplog.set_level(logging.INFO)
-    with stage.service(ModelSettings(max_waiting=7)) as service:
+    with stage.service(ModelSettings(EventSettings(ignore=("shop",)), max_waiting=7)) as service:
         service.reaches("standby")
         assert service.ready()
         write(stage, {key: value for key, value in final.items() if stop == "sigterm" or key.kind == JOURNAL})
