@@ -11,6 +11,7 @@ from stream_perc.core.state import Stateful, Value
 from stream_perc.errors import UserError
 from stream_perc.features.class_usage import MAX_CLASSES
 from stream_perc.features.classes import NOT_A_CLASS, UNKNOWN, Classes, text_of
+from stream_perc.features.renaming import same_class
 from stream_perc.features.renumbering import Renumbering
 from stream_perc.join.store import ENDED
 from stream_perc.join.transfer import Unpacked
@@ -31,7 +32,7 @@ def check_alike(source: ModelSettings, target: ModelSettings) -> None:
         "--id": source.events.id != target.events.id,
         "--time": source.events.time != target.events.time,
         "--categorical": set(source.events.categorical) != set(target.events.categorical),
-        "--positive": source.positive != target.positive,
+        "--positive": not (same_class("positive", source, target) or same_class("positive", target, source)),
         "--label-wait": source.label_wait is not None and target.label_wait is None,
     }
     if options := [option for option, found in differs.items() if found]:
@@ -85,6 +86,9 @@ class Translation:
         self._names = dict(enumerate(map(text_of, source[0].names))) | dict(
             enumerate(source[1].names, _NAMED)
         )
+        if positive:  # One model may have renamed a class, and any name but its own would be the other class.
+            spellings, code = target[0].spellings, source[0].lookup
+            self._names = {number: text_of(spellings[code(name)]) for number, name in self._names.items()}
 
     @property
     def lossy(self) -> bool:

@@ -5,6 +5,7 @@ import shlex
 from dataclasses import asdict
 from typing import Any
 
+from stream_perc.features.renaming import renamed, same_class
 from stream_perc.settings import ModelSettings
 
 _BELIEFS = {"expect_margin", "reference"}
@@ -24,7 +25,13 @@ def refused_changes(stored: ModelSettings, given: ModelSettings) -> list[str]:
     """A belief brings `--scale none` with it, so the scale may change when one comes or goes."""
     believing = any(getattr(settings, name) is not None for settings in (stored, given) for name in _BELIEFS)
     free = _FREE | {"scale"} if believing else _FREE
-    return [change for name, change in changes(stored, given).items() if name not in free]
+    found = changes(stored, given)
+    for name in "positive", "default_label":
+        if same_class(name, stored, given):
+            found.pop(name, None)
+        elif (label := getattr(stored, name)) is not None and (new := renamed(label, stored)) != label:
+            found[name] = f"with {_as_typed(name, label)}, which was renamed: give {_as_typed(name, new)}"
+    return [change for name, change in found.items() if name not in free]
 
 
 def with_remedy(warning: str, remedy: str) -> str:

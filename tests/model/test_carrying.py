@@ -71,6 +71,19 @@ def test_a_model_that_takes_over_its_own_events_is_unchanged():
     assert rolled_back(model, model).fingerprint() == model.fingerprint()
 
 
+def test_a_model_from_before_the_positive_class_was_renamed_takes_over_the_events():
+    events, before = as_events(*planted(0, 300)), replace(PLAIN, positive="c1")
+    saved = fed(Model(before), events[:200])
+    renamed = replace(before, positive="fraud", rename_class=(("c1", "fraud"),))
+    current, late = snapshot.load(snapshot.dump(saved), renamed), events[200:]
+    published = predictions(Pipeline(current, baselines="none"), unlabelled(late))
+    report = fed(rolled_back(saved, current), labels_of(late)).report()
+    wrong = [
+        (p["prediction"] == "fraud") != (e["label"] == "c1") for p, e in zip(published, late, strict=True)
+    ]
+    assert (report["labelled"], report["mistakes"]) == (100, sum(wrong))
+
+
 @pytest.mark.parametrize("seed", range(3))
 def test_labels_are_learned_by_name_and_scored_against_what_was_published(seed):
     events = as_events(*planted(seed, 900, classes=4, noise=0.05))

@@ -230,6 +230,21 @@ def test_renaming_under_positive():
     assert error(published[300:], truth[300:]) < 0.05 and renamed.report()["positive"] == "fraud"
 
 
+@pytest.mark.parametrize("option", ["positive", "default_label"])
+def test_an_option_follows_the_class_that_it_names_through_a_renaming(option):
+    pipeline = pipeline_for(learner="logistic", **{option: "a"})
+    run(pipeline, blobs(8, 300))
+    for name in "a", "fraud":
+        renamed = restarted(pipeline, rename_class=(("a", "fraud"),), **{option: name})
+        done = restarted(renamed, rename_class=(), **{option: "fraud"})
+        later = [event | {"label": event["label"].replace("a", "fraud")} for event in blobs(9, 200)]
+        assert error(run(done, later), later) < 0.03 and sorted(done.report()["classes"]) == ["b", "fraud"]
+    with pytest.raises(UserError, match=f"give --{option.replace('_', '-')} fraud"):
+        restarted(restarted(pipeline, rename_class=(("a", "fraud"),)), rename_class=())
+    with pytest.raises(UserError, match=r"a, not --\S+ b"):
+        restarted(pipeline, **{option: "b"})
+
+
 def test_the_option():
     assert renaming("<=50K.=<=50K") == ("<=50K.", "<=50K") and renaming(r"a\=b = c") == ("a=b", "c")
     for text in "a", "a=", "a=b=c":
