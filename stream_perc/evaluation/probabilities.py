@@ -19,6 +19,8 @@ of each. The recent figures cover the open block and as few closed ones as hold 
 _RING = BLOCKS + 1
 _INNER_EDGES = np.array(EDGES[1:-1])
 _LEAST = 1e-15
+_ROUNDING = 2.0**-24
+"""Two probabilities that add up to 1 come within this of it as 32-bit numbers."""
 _NAIVE, _FIRST_NAIVE = len(NAIVE), OTHERS.index(NAIVE[0])
 
 _OPEN, _MANY_CLASSES = range(2)
@@ -64,10 +66,11 @@ def _of_two(summary: Any, label: int) -> float:
 
 @inline_subroutine
 def _likelihood(summary: Any, label: int, known: int) -> float:
-    """As `_given`, but a late label outside the summary's two has an even share of the rest."""
+    """As `_given`, but a late label outside the summary's two has an even share of the rest, if any."""
     probability = _given(summary, label)
     if probability < 0 and summary["second"] >= 0 and 0 <= label < known and known > 2:
-        return max(1 - float(summary["first_probability"]) - summary["second_probability"], 0.0) / (known - 2)
+        rest = 1 - np.float64(summary["first_probability"]) - np.float64(summary["second_probability"])
+        return float(rest / (known - 2)) if rest > _ROUNDING else -1.0
     return probability
 
 

@@ -28,8 +28,9 @@ SUMMARY = np.dtype(
 )
 """What scoring needs of a prediction, small enough to wait with its event for a late label.
 
-`first` is the likeliest class. `second` is the label where that is known and is another class, or else the
-next likeliest. A class is -1 where there is none.
+`first` is the likeliest class, or under a threshold the one that would be predicted without it. `second` is
+the label where that is known and is another class, or else the next likeliest. A class is -1 where there is
+none.
 """
 
 
@@ -131,9 +132,15 @@ def _decide(
         second = likeliest[i, 1] if shown > 1 else -1
         if rule.known > 2 and 0 <= labels[i] < rule.known and labels[i] != first:
             second = labels[i]
+        if rule.known == 2 and rule.threshold >= 0:
+            first = _choose(rule, scores, i)[0]
+            second = 1 - first
         summary = summaries[i]
         summary["predicted"], summary["by_perceptron"] = predicted, _choose(rule, perceptron, i)[0]
-        summary["first"], summary["first_probability"] = first, top_probabilities[i, 0] if shown > 0 else 0.0
+        summary["first"], summary["first_probability"] = (
+            first,
+            probabilities[i, first] if shown > 1 else float(shown),
+        )
         summary["second"], summary["second_probability"] = (
             second,
             probabilities[i, second] if second >= 0 else 0.0,

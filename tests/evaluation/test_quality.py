@@ -111,6 +111,17 @@ def test_many_classes():
         assert (band["count"], band["actual"]) == pytest.approx((inside.sum(), right[inside].mean()))
 
 
+def test_late_labels_of_a_third_class_cost_nothing_for_events_from_before_it():
+    events = logistic_stream(7, 3000, 0.0)
+    events[1500:] = [event | {"label": 2} if event["b"] > 0.5 else event for event in events[1500:]]
+    pipeline = Pipeline(Model(ModelSettings()), baselines="none")
+    pairs = [
+        (one["probabilities"] or {}, str(y)) for one, y in published(pipeline, with_late_labels(events, 400))
+    ]
+    given = [probabilities[label] for probabilities, label in pairs if label in probabilities]
+    assert pipeline.report()["log_loss"] == pytest.approx(-np.log(given).mean(), rel=1e-3)
+
+
 def test_with_late_labels_every_learner_and_baseline_knows_only_what_the_model_knew():
     # The labels come in runs, so knowing the latest is worth much.
     delay, events = 200, logistic_stream(1, 3000, 0.0)
@@ -146,17 +157,15 @@ def test_with_late_labels_every_learner_and_baseline_knows_only_what_the_model_k
     assert report["learners"]["logistic"]["mistakes"] == pytest.approx(alone["mistakes"], rel=0.1)
 
 
-@pytest.mark.parametrize("learner", ["auto", "arow"])
+@pytest.mark.parametrize("learner", ["auto", "arow", "perceptron"])
 def test_a_threshold_changes_what_is_published_and_no_comparison(learner):
     records = with_late_labels(logistic_stream(2, 6000, -5.0), 100)
     options = {"positive": "1", "learner": learner, "baselines": "all"}
     plain, flagging = report_of(records, **options), report_of(records, threshold=0.02, **options)
-    assert flagging["mistakes"] > 3 * plain["mistakes"]
-    assert flagging["learners"][learner]["mistakes"] == pytest.approx(
-        plain["mistakes"], rel=0.1 * (learner != "auto")
-    )
+    assert flagging["mistakes"] > 2 * plain["mistakes"]
+    assert flagging["learners"][learner]["mistakes"] == plain["mistakes"]
     for name, line in flagging["baselines"].items():
-        assert line["twin_error_rate"] < 1.2 * plain["error_rate"]
+        assert line["twin_error_rate"] == plain["baselines"][name]["twin_error_rate"]
         assert line["average_precision"] == plain["baselines"][name]["average_precision"]
         assert line["twin_average_precision"] == pytest.approx(flagging["average_precision"], abs=2e-3)
     share = plain["per_class"]["1"]["support"] / (plain["labelled"] - plain["unscored"])
