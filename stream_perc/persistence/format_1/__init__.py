@@ -28,7 +28,7 @@ def model(old: State, settings: ModelSettings) -> State:
         "label_delay": {"gap": delay["decides"], "last_record": delay["rest"]},
         "learners": learners.serving(old["serving"], settings.learner),
         "certificate": certificate.bound_monitor(old["certified"]),
-        "report": report.reporter(old, member_mistakes),
+        "report": report.reporter(old, member_mistakes, settings.threshold is not None),
         "averaging": {"own_version": peers.pop("own", 0), "peer_versions": peers},
         "unlearned_classes": {"names": []},
     }

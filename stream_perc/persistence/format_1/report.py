@@ -9,7 +9,8 @@ from stream_perc.persistence.format_1.suspects import no_suspects
 _RECENT, _BLOCKS, _BINS = 1000, 11, 8192
 
 
-def reporter(old: State, member_mistakes: dict[str, int]) -> State:
+def reporter(old: State, member_mistakes: dict[str, int], thresholded: bool) -> State:
+    """Under a threshold, nothing counted the mistakes without it, so the comparisons start from zero."""
     counts, quality, join = old["counts"], old["quality"], old["join"]["rest"]["counts"]
     labelled, mistakes, by_perceptron, with_loss = grown(quality["counts"], 4)[:4].tolist()
     by_class = quality["by_class"].copy()
@@ -22,6 +23,9 @@ def reporter(old: State, member_mistakes: dict[str, int]) -> State:
         for k, (name, count) in enumerate(member_mistakes.items()):
             count -= counts["member_mistakes_before"].get(name, 0) + unscored
             compared[k] = _comparison(scored, count, mistakes - unscored)
+    elif len(by_class) == 2 and by_class[:, 0].sum() == labelled:
+        # A class's scored labels are its hits and the other's false alarms.
+        by_class[:, 0] = by_class[:, 2] + (by_class[:, 1] - by_class[:, 2])[::-1]
     support = np.ascontiguousarray(quality["by_class"][:, 0])
     leader = int(support.argmax()) if support.any() else -1
     return {name: counts[name] for name in ("events", "with_label", "skipped", "rejected")} | {
@@ -30,7 +34,7 @@ def reporter(old: State, member_mistakes: dict[str, int]) -> State:
             "counts": {"labelled": labelled, "unscored": unscored, "mistakes": mistakes - unscored},
             "by_class": by_class,
             "recent": _recent(quality["recent"], labelled, scored),
-            "compared": compared,
+            "compared": np.zeros_like(compared) if thresholded else compared,
         },
         "suspects": no_suspects(),
         "probabilities": _probabilities(quality, with_loss),
