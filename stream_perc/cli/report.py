@@ -107,20 +107,28 @@ def _events(report: _Report) -> Iterator[RenderableType]:
     if report["error_rate"] is None:
         return
     threshold, rare = report["settings"]["threshold"], report["rare_class"]
-    learner = report["learner"] + ("" if threshold is None else f" at --threshold {threshold:g}")
+    # A service's counts go on through a restart with another threshold.
+    at = ", now at" if report.get("service") else " at"
+    learner = report["learner"] + ("" if threshold is None else f"{at} --threshold {threshold:g}")
     errors = f"mistakes {report['mistakes']:,}, error {_percent(report['error_rate'])}"
-    if rare is None:
+    leads = rare is not None and report["per_class"][rare]["support"] > 0
+    if not leads:
         yield _line(f"{learner}: {errors}", "bold")
     else:
         own = report["per_class"][rare]
         caught = f"caught {own['hits']:,} of {own['support']:,} of the rare class {_name(rare)}"
-        yield _line(f"{learner}: {caught}, with {own['predicted'] - own['hits']:,} false alarms", "bold")
+        alarms = own["predicted"] - own["hits"]
+        yield _line(f"{learner}: {caught}, with {alarms:,} false alarm{'s' * (alarms != 1)}", "bold")
     scores = ("average_precision", "auc", "log_loss")
-    rest = [_figures(report, scores), "" if rare is None else errors]
+    rest = [_figures(report, scores), errors if leads else ""]
     yield _line(", ".join(filter(None, [*rest, f"recent error {_percent(report['recent_error'])}"])))
-    if 0 < report["recent_labels"] < report["labelled"] - report["unscored"]:
+    if 0 < report["recent_labels"] < sum(one["support"] for one in report["per_class"].values()):
         recent = _figures({name: report[f"recent_{name}"] for name in scores}, scores)
         yield _line(f"on the last {report['recent_labels']:,}: {recent}")
+    if rare not in (None, report["positive"]) and report["average_precision"] is not None:
+        yield _line(
+            f"average precision is of the --positive class {_name(report['positive'])}, not the rare one"
+        )
 
 
 def _needs_threshold(report: _Report) -> bool:
@@ -170,7 +178,7 @@ def _certificate(report: _Report) -> Iterator[RenderableType]:
 
 
 def _learners(report: _Report) -> Iterator[RenderableType]:
-    scored = report["labelled"] - report["unscored"]
+    scored = report["learners"][report["learner"]]["events"]
     # After an upgrade, a member of the ensemble may have been scored on fewer events.
     learners = {name: one for name, one in report["learners"].items() if one["events"] == scored}
     if len(learners) > 1 and scored:

@@ -101,6 +101,5 @@ def lone_classes(settings: ModelSettings, classes: Classes) -> str | None:
     if settings.classes or settings.freeze or not len(lone) or len(others) < 2 or others.min() < _LARGE_CLASS:
         return None
     names = ", ".join(repr(text_of(classes.spellings[code])[:80]) for code in lone[:_STRAYS_LISTED])
-    return (
-        f"Only one record each has the label {names}. If that is a slip, mend it or name the true --classes."
-    )
+    found = "has the label" if len(lone) == 1 else "has each of the labels"
+    return f"Only one record {found} {names}. If that is a slip, mend it or name the true --classes."

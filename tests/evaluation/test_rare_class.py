@@ -99,3 +99,25 @@ def test_a_frozen_model_is_not_told_to_shuffle():
     events = sorted(logistic_stream(0, 2000, 0.0), key=lambda event: event["label"])
     assert about(report_of(events), "shuffle") and not about(report_of(events), "jumped")
     assert not about(report_of(events, freeze=True), "shuffle")
+
+
+def test_a_class_with_no_labels_does_not_lead_and_average_precision_names_a_common_class():
+    events = logistic_stream(0, 2000, -5.0)
+    assert "average precision is of the --positive class 0" in shown(report_of(events, positive="0"))
+    assert "average precision is of" not in shown(report_of(events, positive="1"))
+    events[0]["label"] = 1  # It is unscored.
+    events[1:] = [event | {"label": 0} for event in events[1:]]
+    assert "auto: mistakes" in shown(report_of(events))
+
+
+def test_a_held_back_label_does_not_make_all_the_rest_recent():
+    events = logistic_stream(0, 600, 0.0)
+    events[-1]["label"] = "Total"
+    assert "on the last" not in shown(report_of(events))
+
+
+def test_a_services_counts_are_not_all_put_down_to_its_present_threshold():
+    report = report_of(logistic_stream(0, 300, 0.0), positive="1", threshold=0.3)
+    service = dict.fromkeys(("name", "topic", "role", "delivery", "problem"), "")
+    service |= {"events_per_second": 0, "lag": {}}
+    assert "auto, now at --threshold 0.3: mistakes" in shown(report | {"service": service})

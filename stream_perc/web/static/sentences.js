@@ -44,7 +44,7 @@ export function standing(report) {
 }
 
 function results(report, scored) {
-  if (report.rare_class == null) return `We got ${count(report.mistakes)} of ${count(scored)} wrong (${percent(report.error_rate)}).`;
+  if (report.rare_class == null || !report.per_class[report.rare_class].support) return `We got ${count(report.mistakes)} of ${count(scored)} wrong (${percent(report.error_rate)}).`;
   const { hits, support, predicted } = report.per_class[report.rare_class];
   return `We caught ${count(hits)} of ${count(support)} of the rare class “${report.rare_class}”, with ${counted(predicted - hits, "false alarm")}.`;
 }
