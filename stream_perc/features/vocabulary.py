@@ -201,7 +201,16 @@ class Vocabulary(Stateful):
 
     def begin_pass(self) -> None:
         """The same events are about to come again, which neither repeats an id nor bears out a leak."""
-        self._seen_once[:] = self._label_counts[:] = 0
+        self._seen_once[:] = 0
+        self._clear_label_counts()
+
+    def recode_labels(self, codes: int) -> None:
+        """There are now this many label codes, numbered anew. Fewer classes leave room for more features."""
+        self._halvings = min(self._halvings, (max(codes - 1, 0) // FULL_CAP_CLASSES).bit_length())
+        self._clear_label_counts()
+
+    def _clear_label_counts(self) -> None:
+        self._label_counts[:] = 0
         for name in ("labelled", "unlabelled", "vote_lead"):
             self._stats[name] = 0
 

@@ -275,6 +275,7 @@ class Model(Stateful):
         codes, numbers = recoding
         in_entries = np.where(codes < 0, UNKNOWN, codes), np.where(numbers < 0, NOT_A_CLASS, numbers)
         self._join.recode(in_entries[0], SUMMARY, in_entries[1], NOT_A_CLASS)
+        self._vocabulary.recode_labels(len(self.classes.spellings))
         self.numbering += 1
         if not np.array_equal(numbers, np.arange(len(numbers))):
             self._serving.remap_classes(numbers)
@@ -285,7 +286,10 @@ class Model(Stateful):
         for part in np.split(valid.accepted, [valid.renaming]):
             for cut in self.forgetting.cuts(events.record_kind[part], self._slice):
                 which = part[cut]
-                examples = self.features.transform(events, which, valid.code[which], not self.settings.freeze)
+                code = valid.code[which]
+                of_class = np.where(code == UNKNOWN, -1, code)
+                examples = self.features.transform(events, which, of_class, not self.settings.freeze)
+                examples = examples._replace(labels=code)
                 before = None if valid.code_before is None else valid.code_before[which]
                 arrivals = Arrivals(examples, events.record_kind[which], before, events.time[which])
                 yield from self._arrive(arrivals, which)

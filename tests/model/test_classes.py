@@ -66,6 +66,14 @@ def test_labels_that_come_once_change_no_later_prediction_and_are_named(learner,
     assert f"'{600 + count - 0.5}'" in warning and "too seldom" in warning
 
 
+@pytest.mark.parametrize("start", [0, 600])
+def test_junk_labels_leave_the_features_their_room(start):
+    model = Model(ModelSettings(learner="perceptron"))
+    room = model.features.vocabulary.cap
+    run(Pipeline(model, baselines="none"), with_junk(blobs(0, 3000), start, 1100))
+    assert model.features.vocabulary.cap == room
+
+
 def test_a_stream_forgets_that_warning_and_a_file_does_not():
     pipeline = pipeline_for(learner="logistic")
     run(pipeline, with_junk(blobs(0, 12_000), 500, 1))
