@@ -1,15 +1,15 @@
 """`stream-perc feed`."""
 
 import logging
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
 
 from stream_perc.cli.option_sources import Options
-from stream_perc.cli.reading import check_columns, prefetched, where
+from stream_perc.cli.reading import check_columns, prefetched
 from stream_perc.cli.settings import event_settings, file_settings, kafka_settings, required
-from stream_perc.cli.terminal import progress, tell
+from stream_perc.cli.terminal import progress, tell, where
 from stream_perc.core.arrays import Spans
 from stream_perc.core.records import Records
 from stream_perc.decode.decoder import Decoder
@@ -25,15 +25,18 @@ _SHOWN = 10
 _log = logging.getLogger(__name__)
 
 
-def feed(options: Options, path: Path) -> None:
+def feed(options: Options, paths: Sequence[Path]) -> None:
     topic, kafka = required(options, "topic"), kafka_settings(options)
     files, events = file_settings(options), event_settings(options)
-    with EventFile(path, files, events) as file, progress("Sending") as advance:
-        for warning in file.warnings + check_columns(file.columns, labelled="label" in options):
+    with EventFile(paths, files, events) as file, progress("Sending") as advance:
+        for warning in file.warnings + check_columns(file, labelled="label" in options):
             _log.warning("%s", warning)
+        logged = len(file.warnings)
         feeder = _Feeder(file, options.get("key", ()), advance)
         rate, spread, partitions = options.get("rate"), "key" in options, options.get("partitions")
         sent = send(kafka, topic, prefetched(feeder.batches()), rate, spread=spread, partitions=partitions)
+    for warning in file.warnings[logged:]:
+        _log.warning("%s", warning)
     left_out = f" Left out {feeder.left_out:,} that could not be read." if feeder.left_out else ""
     tell(f"Sent {sent:,} event{'s' * (sent != 1)} to {topic}.{left_out}")
 

@@ -2,13 +2,14 @@
 
 import contextlib
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, BinaryIO
 
 from stream_perc.cli.models import naming_file, no_longer_left_out, opened, read_saved, settings_over_saved
 from stream_perc.cli.option_sources import Options, paths_of
-from stream_perc.cli.reading import prefetched, where
-from stream_perc.cli.terminal import print_json, progress
+from stream_perc.cli.reading import inputs_of, prefetched
+from stream_perc.cli.terminal import print_json, progress, where
 from stream_perc.decode.events import Events, Rejection
 from stream_perc.errors import UserError
 from stream_perc.files.chunk import Chunk
@@ -23,12 +24,12 @@ from stream_perc.settings import ModelSettings
 _SHOWN = 10
 
 
-def learn(options: Options, path: Path) -> None:
-    _check(options, path)
+def learn(options: Options, paths: Sequence[Path]) -> None:
+    _check(options, paths)
     saved, passes = read_saved(options), options.get("passes", 1)
     with contextlib.ExitStack() as stack:
         file, settings = stack.enter_context(
-            opened(path, options, settings_over_saved(options, saved), passes > 1)
+            opened(paths, options, settings_over_saved(options, saved), passes > 1)
         )
         if passes > 1 and settings.label_wait is not None:
             raise UserError("--passes cannot go with --label-wait, since a second pass would turn time back")
@@ -57,7 +58,7 @@ def learn(options: Options, path: Path) -> None:
         show(report, sys.stderr if stdout_is_taken else sys.stdout)
 
 
-def _check(options: Options, path: Path) -> None:
+def _check(options: Options, paths: Sequence[Path]) -> None:
     if options.get("freeze") and "model" not in options:
         raise UserError("--freeze needs --model, or there is nothing to predict with")
     written = paths_of(options, "save", "predictions")
@@ -66,7 +67,9 @@ def _check(options: Options, path: Path) -> None:
         printed.append("--json")
     if len(printed) > 1:
         raise UserError(f"{printed[0]} and {printed[1]} cannot both have standard output")
-    check_no_overwrite(written, {"the input": path} | paths_of(options, "config", "reference"))
+    check_no_overwrite(
+        written, inputs_of(paths, options.get("member", ())) | paths_of(options, "config", "reference")
+    )
     check_no_overwrite(paths_of(options, "predictions"), paths_of(options, "model"))
 
 

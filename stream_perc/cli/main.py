@@ -81,6 +81,7 @@ def _command(argument: click.Argument | None, **groups: Sequence[o.Option]) -> C
 
 
 _FILE = click.Argument(["file"], type=Path)
+_FILES = click.Argument(["files"], type=Path, nargs=-1, required=True, metavar="FILE...")
 
 
 @_command(None, Demo=(o.SCENARIO, o.ADDRESS))
@@ -100,23 +101,24 @@ def run(options: Options) -> None:
     _load("serve").run(options)
 
 
-@_command(_FILE, Learn=(*o.LEARN, o.JSON), Events=o.EVENTS, File=o.FILES, Labels=o.LABELS, Model=o.MODEL)
-def learn(options: Options, file: Path) -> None:
+@_command(_FILES, Learn=(*o.LEARN, o.JSON), Events=o.EVENTS, File=o.FILES, Labels=o.LABELS, Model=o.MODEL)
+def learn(options: Options, files: Sequence[Path]) -> None:
     """Run the same model over a file, and print its report.
 
-    FILE is CSV, TSV, JSON Lines, JSON, Parquet or LIBSVM, compressed or not; - is standard input.
+    FILE is CSV, TSV, JSON Lines, JSON, Parquet, Avro, ARFF, xlsx or LIBSVM, compressed or not, or a folder,
+    zip or tar of them; - is standard input. Several are read as one stream.
     """
     _start_river(options)
-    _load("learn").learn(options, file)
+    _load("learn").learn(options, files)
 
 
-@_command(_FILE, Feed=o.FEED, Events=o.FIELDS, File=o.FILES, Kafka=o.KAFKA)
-def feed(options: Options, file: Path) -> None:
+@_command(_FILES, Feed=o.FEED, Events=o.FIELDS, File=o.FILES, Kafka=o.KAFKA)
+def feed(options: Options, files: Sequence[Path]) -> None:
     """Send a file's rows to a topic as JSON events.
 
     They go in order to one partition, unless --key spreads them. A missing topic is made.
     """
-    _load("feed").feed(options, file)
+    _load("feed").feed(options, files)
 
 
 @_command(click.Argument(["url"], default=f"http://{o.LISTEN}"), General=(o.JSON,))
@@ -153,13 +155,13 @@ def reset(options: Options) -> None:
     _load("admin").reset(options)
 
 
-@_command(_FILE, Explain=(o.OUTPUT, o.JSON), Events=o.EVENTS, File=o.FILES, Labels=o.LABELS, Model=o.MODEL)
-def explain(options: Options, file: Path) -> None:
+@_command(_FILES, Explain=(o.OUTPUT, o.JSON), Events=o.EVENTS, File=o.FILES, Labels=o.LABELS, Model=o.MODEL)
+def explain(options: Options, files: Sequence[Path]) -> None:
     """Write a page that shows the convergence theory on a file.
 
     With --json it prints the numbers, and writes the page only if --output is given.
     """
-    _load("explain").explain(options, file)
+    _load("explain").explain(options, files)
 
 
 def execute(arguments: Sequence[str]) -> int:

@@ -2,7 +2,7 @@
 
 import contextlib
 import dataclasses
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from stream_perc.cli.option_sources import Options
@@ -49,13 +49,13 @@ def read_saved(options: Options) -> bytes | None:
 
 @contextlib.contextmanager
 def opened(
-    path: Path, options: Options, settings: ModelSettings, reread: bool
+    paths: Sequence[Path], options: Options, settings: ModelSettings, reread: bool
 ) -> Iterator[tuple[EventFile, ModelSettings]]:
     """The file, and the settings with the fields as it names them."""
     if settings.label_wait is not None and settings.events.time is None:
         raise UserError("--label-wait needs --time, since the rows of a file have no timestamps")
-    with EventFile(path, file_settings(options), settings.events, reread) as file:
+    with EventFile(paths, file_settings(options), settings.events, reread) as file:
         check_fields(file.events)
         labelled = not settings.freeze and settings.default_label is None
-        file.warnings += check_columns(file.columns, labelled, saved="model" in options)
+        file.warnings += check_columns(file, labelled, saved="model" in options)
         yield file, dataclasses.replace(settings, events=file.events)

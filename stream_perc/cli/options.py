@@ -94,6 +94,12 @@ FILES = (
     ),
     Option("decimal", "MARK", "The decimal mark in a table's numbers.", ("point", "comma"), "by content"),
     Option("encoding", "NAME", "The text's encoding, such as cp1252.", values.encoding, "UTF-8, 16 or 32"),
+    Option(
+        "member",
+        "NAME",
+        "Read only these files or sheets of a folder, archive or workbook; * is any text.",
+        many=True,
+    ),
 )
 LABELS = (
     Option("classes", "A,B", "Allow only these labels. A stored model retires its other classes.", many=True),

@@ -2,12 +2,16 @@
 
 import queue
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import TypeVar
 
 from stream_perc.decode.settings import EventSettings
 from stream_perc.errors import UserError
 from stream_perc.files.column_roles import ColumnRoles
+from stream_perc.files.event_file import EventFile
+from stream_perc.files.listing import choose, files_under
+from stream_perc.files.output import STDIO
 
 T = TypeVar("T")
 
@@ -39,10 +43,27 @@ def prefetched(items: Iterator[T]) -> Iterator[T]:
             made.get()
 
 
-def check_columns(columns: ColumnRoles | None, labelled: bool, saved: bool = False) -> list[str]:
+def inputs_of(paths: Sequence[Path], patterns: Sequence[str]) -> dict[str, Path | None]:
+    """The files that will be read, by the names that a message shows."""
+    files: list[Path] = []
+    for path in paths:
+        is_folder = path != STDIO and path.is_dir()
+        files += [path / name for name in choose(files_under(path), patterns)[0]] if is_folder else [path]
+    return {"the input" if len(files) == 1 else f"the input {file}": file for file in files}
+
+
+def check_columns(file: EventFile, labelled: bool, saved: bool = False) -> list[str]:
     """Refuse at once a table that lacks a column it needs, and warn of any others that it lacks."""
-    if columns is None:
+    if file.columns is None:
         return []
+    with file.location.naming():
+        try:
+            return _check_columns(file.columns, labelled, saved)
+        except UserError as error:
+            raise UserError(f"{error}{'; or choose with --member' * file.location.unrelated}") from None
+
+
+def _check_columns(columns: ColumnRoles, labelled: bool, saved: bool) -> list[str]:
     events = columns.events
     ids = () if events.id == EventSettings.id else events.id
     needed = {
@@ -65,7 +86,3 @@ def check_columns(columns: ColumnRoles | None, labelled: bool, saved: bool = Fal
         for field in fields
         if not columns.has(field)
     ]
-
-
-def where(place: dict[str, int]) -> str:
-    return f"line {place['line']}" if "line" in place else f"row {place['row']}"

@@ -9,7 +9,7 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
-from stream_perc.cli.terminal import plain
+from stream_perc.cli.terminal import plain, where
 
 _Report = dict[str, Any]
 _MOST_ROWS, _MOST_NAMES, _LONGEST_NAME = 10, 12, 60
@@ -258,7 +258,7 @@ def _rejections(report: _Report) -> Iterator[RenderableType]:
     if reasons := [reason for reason, count in report["rejected_by_reason"].items() if count]:
         yield _line(_figures(report["rejected_by_reason"], reasons))
     for one in report["rejections"][:_MOST_ROWS]:
-        place = next((f"{unit} {one[unit]}" for unit in ("line", "row") if unit in one), None)
+        place = where(one) if "row" in one else None
         yield _line(
             f"{place or 'offset {partition}:{offset}'.format_map(defaultdict(str, one))}: {one['message']}"
         )

@@ -3,7 +3,8 @@
 import contextlib
 import json
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
 
 
 def plain(text: object) -> str:
@@ -40,3 +41,9 @@ def progress(title: str) -> Iterator[Callable[[float | None, int], None]]:
         yield lambda share, rows: bar.update(
             task, total=None if share is None else 1, completed=share, rows=rows
         )
+
+
+def where(place: Mapping[str, Any]) -> str:
+    """A row of a file, as a message names it."""
+    row = f"line {place['line']}" if "line" in place else f"row {place.get('row_in_file', place['row'])}"
+    return f"{place['file']}, {row}" if "file" in place else row

@@ -29,16 +29,15 @@ _YEAR_10000 = 253_402_300_800 * 10**6
 
 
 class AvroReader:
-    def __init__(self, schema_id: int, schema: Any, named: dict[str, Any]) -> None:
-        self._schema, self._types = schema, AvroTypes.of(schema, named)
+    def __init__(self, schema_id: int | None, schema: Any, named: dict[str, Any]) -> None:
+        self._schema, self.types = schema, AvroTypes.of(schema, named)
         self._flat_schema = _flat_schema(schema)
-        self._mismatch = Rejection(
-            "malformed", f"the record does not fit its Avro schema, which has the id {schema_id}"
-        )
+        which = "" if schema_id is None else f", which has the id {schema_id}"
+        self._mismatch = Rejection("malformed", f"the record does not fit its Avro schema{which}")
 
     def read(self, bodies: Spans) -> tuple[Spans, dict[int, Rejection]]:
         """Each record as JSON, or a null and its rejection."""
-        faults = self._types.faults(bodies)
+        faults = self.types.faults(bodies)
         valid = np.flatnonzero(faults == Fault.NONE)
         texts = overlaid(Spans.nulls(bodies.size), [(valid, self._columns(bodies.take(valid)))])
         rest = valid[texts.length[valid] < 0]
@@ -89,7 +88,7 @@ class AvroReader:
 
 
 @functools.lru_cache(256)
-def avro_reader(schema_id: int, source: Schema) -> AvroReader | None:
+def avro_reader(schema_id: int | None, source: Schema) -> AvroReader | None:
     """None if the schema is not valid."""
     import fastavro
 

@@ -16,6 +16,8 @@ _INTEGER, _BYTES, _DECIMAL, _UNION, _RECORD, _ARRAY = range(6)
 _KIND, _FIRST, _COUNT, _SIZE = range(4)
 _PREFIXED = -1
 _WIDTHS = {"null": 0, "boolean": 1, "float": 4, "double": 8, "string": _PREFIXED, "bytes": _PREFIXED}
+_MAX_SKIPPED = 16 * MAX_BYTES
+"""The end of a record that is over the limit is sought this far, so that those after it can be read."""
 _MAX_LEVELS = 4 * MAX_DEPTH
 """A map takes two levels here, and an envelope adds its own. The exact limit is applied to the JSON."""
 
@@ -80,6 +82,23 @@ class AvroTypes(NamedTuple):
             raise BatchTooLarge
         return faults
 
+    def split(self, data: Bytes, count: int) -> Spans:
+        """The first `count` of the records that lie end to end in `data`, or those before one with no end."""
+        bounds = np.zeros(count + 1, np.int64)
+        found = _split(self, data, np.empty((_MAX_LEVELS, 2), np.int64), bounds)
+        return Spans(data, bounds[:found], np.diff(bounds[: found + 1]))
+
+
+@noalloc_kernel
+def _split(types: AvroTypes, data: Bytes, stack: Longs, bounds: Longs) -> int:
+    for i in range(len(bounds) - 1):
+        fault, _, bounds[i + 1] = _measure(
+            types, data, bounds[i], len(data), stack, _MAX_SKIPPED, _MAX_SKIPPED
+        )
+        if fault != Fault.NONE:
+            return i
+    return len(bounds) - 1
+
 
 @noalloc_kernel
 def _check(types: AvroTypes, bodies: Spans, stack: Longs, faults: Longs) -> bool:
@@ -87,24 +106,28 @@ def _check(types: AvroTypes, bodies: Spans, stack: Longs, faults: Longs) -> bool
     for i in range(len(faults)):
         if total > PART_BYTES:
             return False
-        start = bodies.start[i]
-        fault, size = _measure(types, bodies.data, start, start + bodies.length[i], stack)
+        start, end = bodies.start[i], bodies.start[i] + bodies.length[i]
+        fault, size, at = _measure(types, bodies.data, start, end, stack, MAX_BYTES, MAX_DECIMAL)
+        if fault == Fault.NONE and at < end:
+            fault = Fault.NOT_AVRO
         faults[i] = fault.value
         total += size if fault == Fault.NONE else 0
     return True
 
 
 @inline_subroutine
-def _measure(types: AvroTypes, data: Bytes, at: int, end: int, stack: Longs) -> tuple[Fault, int]:
-    """The fault, and the size so far. `stack` holds each open container, and how many members it has left."""
+def _measure(
+    types: AvroTypes, data: Bytes, at: int, end: int, stack: Longs, max_size: int, max_decimal: int
+) -> tuple[Fault, int, int]:
+    """The fault, the size and the position. `stack` holds each open container, and its members left."""
     rows, number, depth, size = types.rows, len(types.rows) - 1, 0, 0
-    while size <= MAX_BYTES:
+    while size <= max_size:
         kind, count = rows[number, _KIND], rows[number, _COUNT]
         size += rows[number, _SIZE]
         if kind == _UNION:
             branch, at = varint(data, at, end)
             if not 0 <= branch < count:
-                return Fault.NOT_AVRO, size
+                return Fault.NOT_AVRO, size, at
             number = types.members[rows[number, _FIRST] + branch]
             continue
         if kind == _INTEGER:
@@ -113,13 +136,13 @@ def _measure(types: AvroTypes, data: Bytes, at: int, end: int, stack: Longs) -> 
             if count == _PREFIXED:
                 count, at = varint(data, at, end)
             if not 0 <= count <= end - at:
-                return Fault.NOT_AVRO, size
-            if kind == _DECIMAL and count > MAX_DECIMAL:
-                return Fault.LONG_DECIMAL, size
+                return Fault.NOT_AVRO, size, at
+            if kind == _DECIMAL and count > max_decimal:
+                return Fault.LONG_DECIMAL, size, at
             size += count if kind == _BYTES and rows[number, _COUNT] == _PREFIXED else 0
             at += count
         elif depth == _MAX_LEVELS:
-            return Fault.TOO_DEEP, size
+            return Fault.TOO_DEEP, size, at
         else:
             stack[depth, 0], stack[depth, 1] = number, count if kind == _RECORD else 0
             depth += 1
@@ -132,11 +155,11 @@ def _measure(types: AvroTypes, data: Bytes, at: int, end: int, stack: Longs) -> 
                 if left < 0:  # the block's size in bytes follows
                     left, at = -left, varint(data, at, end)[1]
                 if not 0 <= left <= MAX_BYTES:
-                    return Fault.NOT_AVRO, size
+                    return Fault.NOT_AVRO, size, at
             depth -= left == 0
         if at > end or not depth:
-            return Fault.NONE if at == end else Fault.NOT_AVRO, size
+            return Fault.NONE if at <= end else Fault.NOT_AVRO, size, at
         stack[depth - 1, 1] = left - 1
         member = rows[number, _COUNT] - left if rows[number, _KIND] == _RECORD else 0
         number = types.members[rows[number, _FIRST] + member]
-    return Fault.TOO_LARGE, size
+    return Fault.TOO_LARGE, size, at

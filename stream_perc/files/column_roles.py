@@ -63,6 +63,12 @@ class ColumnRoles:
         self._taken.add(field)
         return field
 
+    def spell_as(self, other: "ColumnRoles") -> None:
+        """Take another part's spelling of the names that differ only in letter case."""
+        spellings = {folded(name): name for name in sorted(set(other.names).difference(self.names))}
+        known = set(other.names)
+        self.names[:] = [name if name in known else spellings.pop(folded(name), name) for name in self.names]
+
     def _numbered(self, number: int) -> str:
         if not 1 <= number <= len(self.names):
             raise UserError(f"there is no column {number}: they are numbered from 1 to {len(self.names)}")

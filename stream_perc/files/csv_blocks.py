@@ -24,7 +24,7 @@ from stream_perc.files.column_roles import ColumnRoles
 from stream_perc.files.csv_rows import CsvDialect, CsvRow, as_bytes, as_text
 from stream_perc.files.lines import split
 from stream_perc.files.settings import FileSettings
-from stream_perc.files.sniffer import find_layout
+from stream_perc.files.sniffer import CsvLayout
 from stream_perc.files.stream import blocks
 
 if TYPE_CHECKING:
@@ -35,32 +35,40 @@ _MOST_CELLS = 1 << 18
 """In one run of rows read one by one, since even a short bad row takes a place in every column."""
 _REPEATED_HEADER = Rejection("malformed", "the row repeats the header")
 
-_Cells: TypeAlias = "pa.RecordBatch | Grid"
-_Run: TypeAlias = tuple[_Cells, Longs, dict[int, Rejection]]
+Cells: TypeAlias = "pa.RecordBatch | Grid"
+_Run: TypeAlias = tuple[Cells, Longs, dict[int, Rejection]]
 """The cells, each row's line, and the rejections by row."""
 
 
 class CsvReader:
-    def __init__(self, head: bytes, settings: FileSettings, events: EventSettings) -> None:
-        layout = self._layout = find_layout(head, settings, events.label)
+    def __init__(
+        self,
+        layout: CsvLayout,
+        settings: FileSettings,
+        events: EventSettings,
+        earlier_mark: str | None = None,
+    ) -> None:
+        self._layout = layout
         self._width = len(layout.header)
         self._dialect = CsvDialect(layout.delimiter, self._width)
         self.columns = ColumnRoles(layout.header, events)
         names, events = self.columns.names, self.columns.events
         verbatim = {events.label, *events.id, *events.copy, *events.ignore, *events.categorical}
         self._numeric = [i for i, name in enumerate(names) if name not in verbatim]
-        self._decimal_mark = settings.decimal or numerals.decimal_mark(
-            layout.sample, self._numeric, layout.delimiter
+        self.decimal_mark = settings.decimal or numerals.decimal_mark(
+            layout.sample, self._numeric, layout.delimiter, earlier_mark
         )
         self.warnings = numerals.unit_warnings(layout.sample, names, self._numeric)
         named = [number for number, cell in enumerate(layout.header, 1) if cell.strip()]
         self._least_cells = max(named, default=self._width)
 
     def read(self, pieces: Iterable[bytes]) -> Iterator[Chunk]:
-        first = 1
-        for cells, lines, rejections in self._runs(_skip_lines(blocks(pieces), self._layout.skipped)):
-            yield Chunk(Table(cells, np.arange(first, first + len(lines)), rejections), lines)
-            first += len(lines)
+        return _numbered(self._runs(_skip_lines(blocks(pieces), self._layout.skipped)))
+
+    def read_sheet(self, rows: Iterable[CsvRow]) -> Iterator[Chunk]:
+        body = (row.padded(self._width) for row in rows if row.line >= self._layout.skipped and not row.blank)
+        runs = iter(lambda: list(itertools.islice(body, 1 + _MOST_CELLS // self._width)), [])
+        return _numbered(self._run(some, 1) for some in runs)
 
     def _runs(self, blocks: Iterable[bytearray]) -> Iterator[_Run]:
         line, partial = self._layout.skipped + 1, b""
@@ -79,10 +87,10 @@ class CsvReader:
         import pyarrow as pa
 
         for i in self._numeric[: bisect.bisect_left(self._numeric, len(arrays))]:
-            arrays[i] = numerals.standardised(arrays[i], self._decimal_mark)
+            arrays[i] = numerals.standardised(arrays[i], self.decimal_mark)
         return pa.RecordBatch.from_arrays(arrays, self.columns.names[: len(arrays)])
 
-    def _regular(self, block: bytearray, lines: Spans) -> "_Cells | None":
+    def _regular(self, block: bytearray, lines: Spans) -> "Cells | None":
         """The cells, if each of the block's lines is one whole row, with no stray quote."""
         delimiter = self._layout.delimiter
         if delimiter == " " or lines.length.max() > MAX_BYTES:
@@ -90,7 +98,7 @@ class CsvReader:
         if (
             b'"' not in block
             and block.isascii()
-            and numerals.are_standard(block, delimiter, self._decimal_mark)
+            and numerals.are_standard(block, delimiter, self.decimal_mark)
         ):
             return self._cut(lines)
         return self._parsed(block, lines) if _quotes_enclose_cells(block, lines, ord(delimiter)) else None
@@ -171,6 +179,13 @@ class CsvReader:
         if len(cells) < self._least_cells or "".join(cells[self._width :]).strip():
             return Rejection("malformed", f"expected {self._width} cells, but found {len(cells)}")
         return cells[: self._width]
+
+
+def _numbered(runs: Iterable[_Run]) -> Iterator[Chunk]:
+    first = 1
+    for cells, lines, rejections in runs:
+        yield Chunk(Table(cells, np.arange(first, first + len(lines)), rejections), lines)
+        first += len(lines)
 
 
 def _skip_lines(blocks: Iterable[bytearray], lines: int) -> Iterator[bytearray]:

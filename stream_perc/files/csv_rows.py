@@ -27,6 +27,10 @@ class CsvRow(NamedTuple):
     def blank(self) -> bool:
         return isinstance(self.cells, list) and not "".join(self.cells).strip(" \t")
 
+    def padded(self, width: int) -> "CsvRow":
+        cells = self.cells
+        return self._replace(cells=cells + [""] * (width - len(cells))) if isinstance(cells, list) else self
+
 
 def as_text(data: bytes | bytearray) -> str:
     return data.decode(errors="surrogateescape")
@@ -67,7 +71,7 @@ class CsvDialect:
                 return
             else:
                 cells = self._with_stray_quote(text[at:end])
-            yield CsvRow(_problem(text[at:end]) or cells, line, end)
+            yield CsvRow(row_problem(text[at:end]) or cells, line, end)
             at, line = end, line + text.count("\n", at, end)
 
     def _split(self, line: str) -> list[str]:
@@ -96,7 +100,7 @@ class CsvDialect:
         return _UNCLOSED if cells[-1].endswith("\n") else cells
 
 
-def _problem(row: str) -> Rejection | None:
+def row_problem(row: str) -> Rejection | None:
     if len(row if row.isascii() else as_bytes(row)) > MAX_BYTES + 1:
         return rejection(Fault.TOO_LARGE)
     return None if row.isascii() or not _UNDECODED.search(row) else _NOT_UTF8

@@ -31,8 +31,10 @@ SampleRows = Sequence[tuple[int, Sequence[str]]]
 """Rows, each with its line."""
 
 
-def decimal_mark(sample: SampleRows, columns: Iterable[int], delimiter: str) -> str | None:
-    """The mark that most of these columns' unambiguous cells use; None if there are none."""
+def decimal_mark(
+    sample: SampleRows, columns: Iterable[int], delimiter: str, earlier: str | None = None
+) -> str | None:
+    """The mark that most of these columns' unambiguous cells use; else that of an `earlier` part, if any."""
     votes: Counter[str] = Counter()
     ambiguous = None
     point, comma = (re.compile(_PATTERNS[name]).match for name in ("point", "comma"))
@@ -45,6 +47,8 @@ def decimal_mark(sample: SampleRows, columns: Iterable[int], delimiter: str) -> 
                 votes["point" if point(cell) else "comma"] += 1
     if votes:
         return max(("point", "comma"), key=votes.__getitem__)
+    if earlier:
+        return earlier
     if ambiguous and delimiter != ",":
         line, cell = ambiguous
         raise UserError(

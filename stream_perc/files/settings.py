@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-FORMATS = ("csv", "jsonl", "json", "parquet", "libsvm")
+FORMATS = ("csv", "jsonl", "json", "parquet", "avro", "arff", "libsvm")
 
 
 @dataclass(frozen=True)
@@ -14,3 +14,5 @@ class FileSettings:
     delimiter: str | None = None
     decimal: str | None = None
     header: bool = True
+    member: tuple[str, ...] = ()
+    """Patterns for the entries to read, in a folder, an archive or a workbook."""

@@ -3,6 +3,7 @@
 import itertools
 import re
 from collections import Counter
+from collections.abc import Callable
 from typing import NamedTuple
 
 from stream_perc.decode.events import Rejection
@@ -36,11 +37,28 @@ def find_layout(head: bytes, settings: FileSettings, label: str) -> CsvLayout:
     delimiter = settings.delimiter or (hint[1] if hint and hint[1].isascii() else _sniff(lines))
     width = _commonest_width(CsvDialect(delimiter, None), text)
     rows = list(CsvDialect(delimiter, width).rows(text))[bool(hint) :]
+    return _layout(rows, width, delimiter, settings, label, lambda end: text.count("\n", 0, end))
+
+
+def layout_of_sheet(rows: list[CsvRow], settings: FileSettings, label: str) -> CsvLayout:
+    """A sheet's rows end at their last filled cell, and a row's `end` is its line from 1."""
+    width = max((len(row.cells) for row in rows if isinstance(row.cells, list)), default=1)
+    return _layout([row.padded(width) for row in rows], width, ",", settings, label, int)
+
+
+def _layout(
+    rows: list[CsvRow],
+    width: int,
+    delimiter: str,
+    settings: FileSettings,
+    label: str,
+    lines_to: Callable[[int], int],
+) -> CsvLayout:
     top = _top_row(rows, width, label if settings.header else None)
     if isinstance(top.cells, Rejection):
         raise UserError(f"the file cannot be read as a table, at line {top.line + 1}: {top.cells.message}")
     header = top.cells if settings.header else [""] * len(top.cells)
-    skipped = text.count("\n", 0, top.end) if settings.header else top.line
+    skipped = lines_to(top.end) if settings.header else top.line
     sample = [
         (row.line + 1, row.cells)
         for row in rows

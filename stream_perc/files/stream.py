@@ -2,21 +2,35 @@
 
 import bz2
 import codecs
+import contextlib
 import gzip
 import io
+import itertools
 import json
 import lzma
+import os
 import re
 import select
+import stat
+import sys
+import tarfile
+import tempfile
 import time
+import zipfile
 import zlib
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any
+from typing import IO, Any
 
+import lz4.frame
 import numpy as np
 
 from stream_perc.decode.rejections import MAX_BYTES
 from stream_perc.errors import UserError
+
+if sys.version_info >= (3, 14):
+    from compression import zstd as zstd
+else:
+    from backports import zstd as zstd
 
 BLOCK = 1 << 21
 """Bytes read at a time."""
@@ -26,8 +40,12 @@ _DECOMPRESSORS: dict[bytes, Callable[[Any], Any]] = {
     rb"\x1f\x8b": gzip.open,
     rb"BZh[1-9](1AY&SY|\x17rE8P\x90)": bz2.open,
     rb"\xfd7zXZ\x00": lzma.open,
+    rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18": zstd.open,
+    rb"\x04\x22\x4d\x18": lz4.frame.open,
 }
 """By a pattern for the first bytes."""
+_DAMAGE = (EOFError, OSError, RuntimeError, UnicodeError, zlib.error, lzma.LZMAError, zstd.ZstdError)
+_ARCHIVE_DAMAGE = zipfile.BadZipFile, tarfile.TarError
 
 
 class CountingReader(io.RawIOBase):
@@ -36,6 +54,12 @@ class CountingReader(io.RawIOBase):
     def __init__(self, file: io.FileIO) -> None:
         self._file = file
         self.position = 0
+        status = os.fstat(file.fileno())
+        self._size = status.st_size if stat.S_ISREG(status.st_mode) else 0
+
+    def fraction(self) -> float | None:
+        """None for a pipe."""
+        return self.position / self._size if self._size else None
 
     def readable(self) -> bool:
         return True
@@ -55,17 +79,76 @@ class CountingReader(io.RawIOBase):
         return wait > 0 and bool(select.select([self._file], [], [], wait)[0])
 
 
-def decompressed(raw: CountingReader) -> Iterator[bytes]:
-    """The bytes in pieces of at most BLOCK, whatever the compression."""
-    file = io.BufferedReader(raw)
-    start = file.peek()
-    opener = next((opener for magic, opener in _DECOMPRESSORS.items() if re.match(magic, start)), None)
-    read = opener(file).read if opener else file.read1
+class Tally:
+    """The same pieces, and what fraction of `size` bytes they have come to."""
+
+    def __init__(self, pieces: Iterable[bytes], size: int) -> None:
+        self.pieces, self._size, self._position = map(self._count, pieces), size, 0
+
+    def _count(self, piece: bytes) -> bytes:
+        self._position += len(piece)
+        return piece
+
+    def fraction(self) -> float | None:
+        return self._position / self._size if self._size else None
+
+
+class _PieceReader(io.RawIOBase):
+    def __init__(self, pieces: Iterable[bytes]) -> None:
+        self._pieces, self._rest = filter(None, pieces), memoryview(b"")
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        rest = self._rest or memoryview(next(self._pieces, b""))
+        size = min(len(rest), len(buffer))
+        buffer[:size], self._rest = rest[:size], rest[size:]
+        return size
+
+
+def as_file(pieces: Iterable[bytes]) -> io.BufferedReader:
+    return io.BufferedReader(_PieceReader(pieces))
+
+
+@contextlib.contextmanager
+def undamaged() -> Iterator[None]:
     try:
+        yield
+    except NotImplementedError:
+        raise UserError("the file is packed in a way that Python cannot undo; unpack it first") from None
+    except (*_DAMAGE, *_ARCHIVE_DAMAGE) as error:
+        raise UserError(f"the file is damaged or cut short: {error}") from None
+
+
+def pieces_of(read: Callable[[int], bytes | None]) -> Iterator[bytes]:
+    """Of at most BLOCK bytes."""
+    with undamaged():
         while piece := read(BLOCK):
             yield piece
-    except (EOFError, OSError, zlib.error, lzma.LZMAError) as error:
-        raise UserError(f"the file is damaged or cut short: {error}") from None
+
+
+def peeked(pieces: Iterator[bytes], enough: Callable[[bytes], bool]) -> tuple[bytes, Iterator[bytes]]:
+    """The start of the pieces, and all of them still to be read."""
+    head = b""
+    for piece in pieces:
+        if enough(head := head + piece):
+            break
+    return head, itertools.chain([head], pieces)
+
+
+@contextlib.contextmanager
+def spooled(pieces: Iterable[bytes]) -> Iterator[IO[bytes]]:
+    with tempfile.TemporaryFile() as spool:
+        spool.writelines(pieces)
+        spool.seek(0)
+        yield spool
+
+
+def decompressed(head: bytes, pieces: Iterable[bytes]) -> Iterator[bytes] | None:
+    """None if their `head` shows no compression."""
+    opener = next((opener for magic, opener in _DECOMPRESSORS.items() if re.match(magic, head)), None)
+    return pieces_of(opener(as_file(pieces)).read) if opener else None
 
 
 def utf8(pieces: Iterable[bytes], encoding: str | None) -> Iterator[bytes]:

@@ -119,7 +119,7 @@ def test_a_start_in_seconds_or_milliseconds_or_with_no_zone():
         ("lern", "No such command"),
         ("learn", "FILE"),
         ("learn absent.csv", "absent.csv: No such file"),
-        ("learn .", "directory"),
+        ("learn .", "holds no data"),
         ("learn f --lable y", "--label"),
         ("learn f --learner svm", "one of auto, perceptron"),
         ("learn f --passes 0", "from 1 up"),

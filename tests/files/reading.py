@@ -22,6 +22,10 @@ class Read(NamedTuple):
 def read(folder, data, name="events", events=None, **settings):
     path = folder / name
     path.write_bytes(data if isinstance(data, bytes) else data.encode())
+    return read_path(path, events, **settings)
+
+
+def read_path(path, events=None, **settings):
     rows, lines, problems = [], [], []
     with EventFile(path, FileSettings(**settings), events or EventSettings()) as file:
         for chunk in file.chunks():

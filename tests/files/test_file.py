@@ -8,6 +8,7 @@ import random
 import tracemalloc
 from pathlib import Path
 
+import lz4.frame
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -16,6 +17,7 @@ import pytest
 from stream_perc.decode.rejections import MAX_BYTES
 from stream_perc.decode.settings import EventSettings
 from stream_perc.errors import UserError
+from stream_perc.files import stream
 from stream_perc.files.event_file import EventFile
 from stream_perc.files.lines import read_json_lines
 from stream_perc.files.settings import FileSettings
@@ -43,6 +45,10 @@ SAME = {
     "bzip2 at level 1": bz2.compress(LINES.encode(), 1),
     "bzip2 in two streams": bz2.compress(b"", 5) + bz2.compress(LINES.encode(), 5),
     "xz": lzma.compress(LINES.encode()),
+    "zstd in two frames": b"".join(stream.zstd.compress(line.encode()) for line in LINES.splitlines(True)),
+    "zstd after a skippable frame": b"P*M\x18\1\0\0\0x" + stream.zstd.compress(LINES.encode()),
+    "lz4": lz4.frame.compress(LINES.encode()),
+    "gzipped twice": gzip.compress(gzip.compress(LINES.encode())),
     "array": json.dumps(EVENTS),
     "indented array": json.dumps(EVENTS, indent=2).encode("utf-8-sig"),
     "array of lines, with a last comma": "[\n" + LINES.replace("\n", ",\n") + "]\n",
@@ -153,12 +159,13 @@ def test_a_huge_row_is_rejected_in_bounded_memory(tmp_path, before, after):
     [
         (gzip.compress(LINES.encode())[:-12], "cut short"),
         (parquet(EVENTS)[:-5], "not whole Parquet"),
-        (b"PK\x03\x04 a workbook", "save it as CSV"),
+        (b"\xd0\xcf\x11\xe0 a workbook", "save it as xlsx or CSV"),
+        (stream.zstd.compress(LINES.encode())[:-5], "cut short"),
         (LINES.encode("utf-16")[:-1], "--encoding"),
         (b"1 |f 9:0.5\n", "Vowpal"),
         (bytes(range(128, 256)), "not UTF-8"),
     ],
-    ids=range(6),
+    ids=range(7),
 )
 def test_a_file_that_cannot_be_read_is_refused_with_the_cause(tmp_path, data, cause):
     with pytest.raises(UserError, match=cause):
