@@ -2,7 +2,7 @@
 
 import itertools
 import threading
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -10,9 +10,10 @@ import numpy as np
 
 from stream_perc.core.arrays import Flags, Ints, Longs, Rows, Spans
 from stream_perc.core.records import Records
+from stream_perc.decode.confluent import InputTopics
 from stream_perc.decode.decoder import Decoder
 from stream_perc.decode.events import LATE_LABEL, SKIPPED, Events, Rejection
-from stream_perc.decode.schemas import Schema
+from stream_perc.decode.schemas import Schemas
 from stream_perc.decode.tables import SparseTable, Table
 from stream_perc.errors import BadEvent
 from stream_perc.evaluation.baselines.baselines import Baselines
@@ -55,13 +56,14 @@ class Pipeline:
         model: Model,
         *,
         baselines: str = "auto",
-        schemas: Callable[[int], Schema | None] | None = None,
+        schemas: Schemas | None = None,
         finite: bool = False,
+        topic: str | None = None,
         label_topic: str | None = None,
     ) -> None:
         self._model = model
         self._lock = threading.RLock()
-        self._decoder = Decoder(model.settings.events, schemas)
+        self._decoder = Decoder(model.settings.events, schemas, InputTopics(topic, label_topic))
         self._baselines = Baselines(baselines, model.settings, finite)
         self._finite, self._label_source = finite, LabelSource(label_topic, finite)
         self._rejections: list[dict[str, Any]] = []

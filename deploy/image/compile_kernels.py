@@ -3,6 +3,8 @@
 import numpy as np
 import pyarrow as pa
 
+from stream_perc.core.arrays import Spans
+from stream_perc.decode.protobuf_limits import ProtobufTypes
 from stream_perc.decode.table_json import to_json
 from stream_perc.decode.tables import Table
 from stream_perc.evaluation.baselines.score import SampleScore
@@ -16,4 +18,6 @@ if __name__ == "__main__":
     SampleScore().add(np.zeros(1, np.bool_), np.zeros(1), np.zeros(1, np.int32))
     flat_avro = pa.record_batch({"number": [0.0], "string": ["a"]})
     to_json(Table(flat_avro, np.zeros(1, np.int64), typed=True), nulls=True)
+    protobuf, bodies = ProtobufTypes.of([], []), Spans.of([b"\0"])
+    protobuf.sizes(bodies, protobuf.named_by(bodies)[0])
     compile_kernels()

@@ -74,7 +74,7 @@ FIELDS = (
     Option("categorical", "F", "Read this field's numbers as levels.", many=True),
 )
 REGISTRY = (
-    Option("schema-registry", "URL", "Read Confluent-framed Avro and JSON with this registry's schemas."),
+    Option("schema-registry", "URL", "Read Confluent-framed Avro, Protobuf and JSON with this registry."),
     _secret_file("schema-registry-token", "a bearer token for it"),
     _file("schema-registry-cafile", "The authorities to trust for it, as PEM.", "the system's"),
     _file("schema-registry-certfile", "The client's certificate for it, as PEM."),

@@ -23,6 +23,8 @@ class Records(NamedTuple):
     """Milliseconds since 1970, or NO_TIME."""
     is_label: Flags
     """The record is from the label topic."""
+    headers: Spans | None = None
+    """Each record's as Kafka stores them, for `headers.header_values`. None if no record has any."""
 
     @classmethod
     def of(cls, values: Spans, first: int = 1) -> Self:
@@ -36,8 +38,12 @@ class Records(NamedTuple):
     def concat(cls, parts: Sequence["Records"]) -> "Records":
         if len(parts) == 1:
             return parts[0]
-        values, keys, *columns = zip(*parts, strict=True)
-        return cls(Spans.concat(values), Spans.concat(keys), *map(np.concatenate, columns))
+        values, keys, *columns, _ = zip(*parts, strict=True)
+        partition, offset, timestamp, is_label = map(np.concatenate, columns)
+        headers = None
+        if any(part.headers is not None for part in parts):
+            headers = Spans.concat([part.headers or Spans.nulls(part.size) for part in parts])
+        return cls(Spans.concat(values), Spans.concat(keys), partition, offset, timestamp, is_label, headers)
 
     @property
     def size(self) -> int:
@@ -45,4 +51,5 @@ class Records(NamedTuple):
 
     def take(self, which: Longs | slice) -> "Records":
         columns = self.partition[which], self.offset[which], self.timestamp[which], self.is_label[which]
-        return Records(self.values.take(which), self.keys.take(which), *columns)
+        headers = None if self.headers is None else self.headers.take(which)
+        return Records(self.values.take(which), self.keys.take(which), *columns, headers)

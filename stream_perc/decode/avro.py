@@ -9,12 +9,14 @@ import numpy as np
 
 from stream_perc.core.arrays import Spans
 from stream_perc.decode.avro_limits import AvroTypes
+from stream_perc.decode.avro_schemas import logical_type, parse
+from stream_perc.decode.connect_decimals import LongDecimal
 from stream_perc.decode.events import Rejection
 from stream_perc.decode.parts import is_caused_by_record
 from stream_perc.decode.python_objects import json_of
 from stream_perc.decode.rejections import MAX_BYTES, Fault, rejection
 from stream_perc.decode.rewritten_records import overlaid, rewritten, to_list
-from stream_perc.decode.schemas import Schema
+from stream_perc.decode.schemas import Schema, SchemaId, describe
 from stream_perc.decode.table_json import to_json
 from stream_perc.decode.tables import Table
 
@@ -29,10 +31,11 @@ _YEAR_10000 = 253_402_300_800 * 10**6
 
 
 class AvroReader:
-    def __init__(self, schema_id: int | None, schema: Any, named: dict[str, Any]) -> None:
-        self._schema, self.types = schema, AvroTypes.of(schema, named)
-        self._flat_schema = _flat_schema(schema)
-        which = "" if schema_id is None else f", which has the id {schema_id}"
+    def __init__(self, schema_id: SchemaId | None, source: Schema) -> None:
+        self._wrapped, named = parse(source)
+        self._schema = self._wrapped["fields"][0]["type"]
+        self.types, self._flat_schema = AvroTypes.of(self._schema, named), _flat_schema(self._schema)
+        which = "" if schema_id is None else f", which has {describe(schema_id)}"
         self._mismatch = Rejection("malformed", f"the record does not fit its Avro schema{which}")
 
     def read(self, bodies: Spans) -> tuple[Spans, dict[int, Rejection]]:
@@ -50,7 +53,10 @@ class AvroReader:
         import fastavro
 
         try:
-            return json_of(fastavro.schemaless_reader(io.BytesIO(body), self._schema, None))
+            record: Any = fastavro.schemaless_reader(io.BytesIO(body), self._wrapped, None)
+            return json_of(record["value"])
+        except LongDecimal:
+            return rejection(Fault.LONG_DECIMAL)
         except Exception as error:  # fastavro raises errors of many unrelated types
             if not is_caused_by_record(error):
                 raise
@@ -88,22 +94,10 @@ class AvroReader:
 
 
 @functools.lru_cache(256)
-def avro_reader(schema_id: int | None, source: Schema) -> AvroReader | None:
+def avro_reader(schema_id: SchemaId | None, source: Schema) -> AvroReader | None:
     """None if the schema is not valid."""
-    import fastavro
-
-    named: dict[str, Any] = {}
-    parsed: set[Schema] = set()
-
-    def parse(schema: Schema) -> Any:
-        for reference in schema.references:
-            if reference not in parsed:
-                parsed.add(reference)
-                parse(reference)
-        return fastavro.parse_schema(json.loads(schema.text), named)
-
     try:
-        return AvroReader(schema_id, parse(source), named)
+        return AvroReader(schema_id, source)
     except Exception as error:  # fastavro raises errors of many unrelated types
         if not is_caused_by_record(error):
             raise
@@ -129,7 +123,7 @@ def _column_type(kind: Any, name: str) -> Any:
     if not isinstance(kind, dict):
         return kind if kind in _SCALARS else None
     if "logicalType" in kind:
-        return "long" if kind["type"] == "long" and str(kind["logicalType"]) in _MICROSECONDS else None
+        return "long" if kind["type"] == "long" and logical_type(kind) in _MICROSECONDS else None
     if kind["type"] == "enum":
         return {"type": "enum", "name": name, "symbols": kind["symbols"]}
     return kind["type"] if kind["type"] in _SCALARS else None
@@ -143,7 +137,7 @@ def _format_timestamps(column: "pa.Array", kind: Any) -> "pa.Array":
     kind = kind[kind[0] == "null"] if isinstance(kind, list) else kind
     if not isinstance(kind, dict) or "logicalType" not in kind:
         return column
-    moments = pc.multiply_checked(column, _MICROSECONDS[kind["logicalType"]])
+    moments = pc.multiply_checked(column, _MICROSECONDS[logical_type(kind)])
     if not all(0 <= (end or 0) < _YEAR_10000 for end in pc.min_max(moments).as_py().values()):
         raise ValueError("a timestamp is out of range")
     text = pc.replace_substring(moments.cast(pa.timestamp("us")).cast(pa.string()), ".000000", "")

@@ -10,6 +10,7 @@ import numpy as np
 from stream_perc.core.arrays import Bytes, Longs, Spans
 from stream_perc.core.jit import inline_subroutine, noalloc_kernel
 from stream_perc.core.varint import varint
+from stream_perc.decode.avro_schemas import logical_type
 from stream_perc.decode.rejections import MAX_BYTES, MAX_DECIMAL, MAX_DEPTH, PART_BYTES, BatchTooLarge, Fault
 
 _INTEGER, _BYTES, _DECIMAL, _UNION, _RECORD, _ARRAY = range(6)
@@ -56,7 +57,7 @@ class AvroTypes(NamedTuple):
                 return add(_INTEGER, 0, 2)
             if kind in _WIDTHS or kind == "fixed":
                 width = schema["size"] if kind == "fixed" else _WIDTHS[kind]
-                return add(_DECIMAL if schema.get("logicalType") == "decimal" else _BYTES, width, 2)
+                return add(_DECIMAL if logical_type(schema) == "decimal" else _BYTES, width, 2)
             if kind == "array":
                 return with_members(add(_ARRAY, 0, 2), [number_of(schema["items"])])
             if kind == "map":

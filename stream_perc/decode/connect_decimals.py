@@ -10,14 +10,14 @@ from stream_perc.decode.events import Rejection
 from stream_perc.decode.rejections import MAX_BYTES, MAX_DECIMAL, Fault, rejection
 from stream_perc.decode.rewritten_records import rewritten
 
-_FIXED, _VARIABLE = "org.apache.kafka.connect.data.Decimal", "io.debezium.data.VariableScaleDecimal"
-_MARKS = _FIXED.encode(), _VARIABLE.encode()
+_FIXED, VARIABLE_SCALE = "org.apache.kafka.connect.data.Decimal", "io.debezium.data.VariableScaleDecimal"
+_MARKS = _FIXED.encode(), VARIABLE_SCALE.encode()
 _LARGEST_SCALE = 10_000
 """Past this, any decimal within the limit is 0 or infinite as a float."""
 
 
-class _LongDecimal(Exception):
-    pass
+class LongDecimal(Exception):
+    """A decimal is over the limit of `MAX_DECIMAL` bytes."""
 
 
 def with_plain_decimals(values: Spans, enveloped: Longs) -> tuple[Spans, dict[int, Rejection]]:
@@ -35,7 +35,7 @@ def _plain_record(record: bytes) -> bytes | Rejection | None:
         envelope = json.loads(record)
         payload = _plain(envelope["payload"], envelope["schema"])
         return json.dumps({"schema": None, "payload": payload}).encode()
-    except _LongDecimal:
+    except LongDecimal:
         return rejection(Fault.LONG_DECIMAL)
     except (ValueError, LookupError, TypeError, AttributeError, OverflowError, RecursionError):
         return None  # its payload does not fit its schema, so it is read as it stands
@@ -43,9 +43,9 @@ def _plain_record(record: bytes) -> bytes | Rejection | None:
 
 def _plain(value: Any, schema: dict[str, Any]) -> Any:
     if isinstance(value, str) and schema.get("name") == _FIXED:
-        return _number(value, _scale(schema["parameters"]["scale"]))
-    if isinstance(value, dict) and schema.get("name") == _VARIABLE:
-        return _number(value["value"], _scale(value["scale"]))
+        return decimal_number(base64.b64decode(value, validate=True), schema["parameters"]["scale"])
+    if isinstance(value, dict) and schema.get("name") == VARIABLE_SCALE:
+        return decimal_number(base64.b64decode(value["value"], validate=True), value["scale"])
     if isinstance(value, dict):
         if not isinstance(fields := schema.get("fields", ()), dict):  # once for all the items of a list
             fields = schema["fields"] = {field["field"]: field for field in fields}
@@ -60,9 +60,9 @@ def _scale(given: str | int) -> int:
     return max(-_LARGEST_SCALE, min(int(given), _LARGEST_SCALE))
 
 
-def _number(text: str, scale: int) -> int | float:
+def decimal_number(binary: bytes, given_scale: str | int) -> int | float:
     """A whole one stays exact, since it may be an id."""
-    if len(binary := base64.b64decode(text, validate=True)) > MAX_DECIMAL:
-        raise _LongDecimal
-    unscaled = int.from_bytes(binary, signed=True)
+    if len(binary) > MAX_DECIMAL:
+        raise LongDecimal
+    unscaled, scale = int.from_bytes(binary, signed=True), _scale(given_scale)
     return float(f"{unscaled}e{-scale}") if scale else unscaled

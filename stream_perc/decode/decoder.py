@@ -12,7 +12,7 @@ from stream_perc.core.arrays import Flags, Floats, Ints, Rows, Spans
 from stream_perc.core.examples import Examples, Origins
 from stream_perc.core.records import Records
 from stream_perc.decode.batch_parser import BatchParser, ParsedBatch
-from stream_perc.decode.confluent import PREFIX, framed_positions, unframe
+from stream_perc.decode.confluent import Framed, InputTopics
 from stream_perc.decode.connect_decimals import with_plain_decimals
 from stream_perc.decode.events import CHANGE, LATE_LABEL, REJECTED, SKIPPED, Events, Label, Rejection
 from stream_perc.decode.ids import Id, composite, id_in_key
@@ -38,9 +38,11 @@ class Decoder:
     passes through, and nothing is rejected for it. Any other exception that a record causes rejects it.
     """
 
-    def __init__(self, settings: EventSettings, schemas: Schemas | None = None) -> None:
+    def __init__(
+        self, settings: EventSettings, schemas: Schemas | None = None, topics: InputTopics | None = None
+    ) -> None:
         self._settings, self._schemas, self._parser = settings, schemas, BatchParser(settings)
-        self._id_fields = ",".join(settings.id)
+        self._topics, self._id_fields = topics or InputTopics(), ",".join(settings.id)
 
     def decode(self, source: Source) -> Events:
         return in_parts(source, self._decode, self._reject)
@@ -84,14 +86,13 @@ class Decoder:
         return Events(meta.kind, rejections, examples, labels, label_before, *times, copied, cells)
 
     def _parse(self, records: Records, rejections: _Rejections, table: ParsedTable | None) -> ParsedBatch:
-        values = records.values
-        framed = framed_positions(values) if table is None else np.zeros(0, np.int64)
-        if len(framed):
-            values, rejected = unframe(values, framed, self._schemas)
+        values, framed = records.values, Framed.values(records) if table is None else None
+        if framed is not None:
+            values, rejected = framed.unframe(self._schemas, self._topics)
             rejections |= rejected
         parsed = self._parser.read(values, records.is_label, table)
-        if table is None and parsed.meta.has_schema.any():
-            enveloped = np.setdiff1d(np.flatnonzero(parsed.meta.has_schema), framed, True)
+        if framed is not None and parsed.meta.has_schema.any():
+            enveloped = np.setdiff1d(np.flatnonzero(parsed.meta.has_schema), framed.positions, True)
             plain, rejected = with_plain_decimals(values, enveloped)
             rejections |= rejected
             if plain is not values:
@@ -135,22 +136,21 @@ class Decoder:
         if not keyed.any():
             return ids, literal
         missing = np.flatnonzero(keyed & (ids.length < 0) & (parsed.meta.kind < SKIPPED))
-        keys = records.keys.take(missing)
-        oversized = keys.length > MAX_BYTES
+        lacking = records.take(missing)
+        oversized = lacking.keys.length > MAX_BYTES
         rejections |= dict.fromkeys(missing[oversized].tolist(), rejection(Fault.BAD_ID, self._id_fields))
-        keys.length[oversized] = -1
-        found, literal[missing] = self._ids_in_keys(keys)
+        lacking.keys.length[oversized] = -1
+        found, literal[missing] = self._ids_in_keys(lacking)
         for i, length in zip(missing.tolist(), found.length.tolist(), strict=True):
             if length > MAX_NAME or (length < 0 and parsed.meta.kind[i] == LATE_LABEL):
                 fault = Fault.NO_ID if length < 0 else Fault.BAD_ID
                 rejections.setdefault(i, rejection(fault, self._id_fields))
         return overlaid(ids, [(missing, found)]), literal
 
-    def _ids_in_keys(self, keys: Spans) -> tuple[Spans, Flags]:
-        plain = keys.tolist()
-        framed = np.flatnonzero([bool(key and key[0] == 0 and len(key) > PREFIX) for key in plain])
-        if len(framed):
-            unframed = unframe(keys, framed, self._schemas)[0].tolist()
+    def _ids_in_keys(self, records: Records) -> tuple[Spans, Flags]:
+        plain, framed = records.keys.tolist(), Framed.keys(records)
+        if framed.groups:
+            unframed = framed.unframe(self._schemas, self._topics)[0].tolist()
             plain = [inside or key for inside, key in zip(unframed, plain, strict=True)]
         return _as_arrays([id_in_key(key, self._settings.id) for key in plain])
 
@@ -173,7 +173,7 @@ def _json_error(record: bytes) -> Rejection:
         json.loads(record.decode("utf-8-sig"), parse_int=str)
     except UnicodeDecodeError as error:
         fault = f"the record is not UTF-8 at byte {error.start + 1}"
-        return Rejection("encoding", f"{fault}; bare Avro and Protobuf are not supported")
+        return Rejection("encoding", f"{fault}; Avro and Protobuf need a schema registry's id")
     except json.JSONDecodeError as error:
         cause = error.msg.removesuffix(" at").removesuffix(" starting").lower()
         return Rejection("malformed", f"the record is not valid JSON: {cause}, at character {error.pos + 1}")

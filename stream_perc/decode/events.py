@@ -20,7 +20,6 @@ REASONS = (
     "malformed",
     "encoding",
     "schema",
-    "protobuf",
     "too_large",
     "too_deep",
     "too_wide",

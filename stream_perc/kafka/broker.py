@@ -9,6 +9,7 @@ from typing import Concatenate, ParamSpec, TypeVar
 import numpy as np
 
 from stream_perc.core.arrays import Spans
+from stream_perc.core.headers import header_values
 from stream_perc.kafka.interface import Broker, BrokerUnavailable, MissingTopic, Partition, Topic
 from stream_perc.kafka.outgoing import Outgoing
 from stream_perc.kafka.partitioner import partitions_of
@@ -115,6 +116,7 @@ class KafkaBroker(Broker):
 def compile_kernels() -> None:
     """Compile or load the kernels of this package, by taking one record through them. It needs no broker."""
     partitions_of(Spans.of([b"key"]), 1)
+    header_values(Spans.nulls(1), "")
     batch = RecordBatch(1000)
     batch.add(Unframed.of(Outgoing.of(Spans.of([b"{}"]), None, None, None)), np.arange(1))
     Batches(Partition("", 0), 0, bytes(batch.seal(ProducerIdentity(0, 0, False), 0))).take(1)

@@ -6,6 +6,7 @@ import itertools
 import numpy as np
 
 from stream_perc.core.arrays import Longs, Spans
+from stream_perc.core.headers import encode_headers
 from stream_perc.core.records import Records
 from stream_perc.kafka.interface import Fetched, Offset, OutOfRange, Partition
 from stream_perc.kafka.outgoing import Outgoing
@@ -20,7 +21,7 @@ class MemoryPartition:
     def __init__(self, name: Partition, compacted: bool, retention: float) -> None:
         self.name = name
         self.batches: list[Records] = []
-        """None of them is empty. No reader sees headers, so those are not kept."""
+        """None of them is empty."""
         self.start = self.end = 0
         self._compacted, self._retention = compacted, retention
         self._bytes = self._bytes_compacted = 0
@@ -31,6 +32,9 @@ class MemoryPartition:
         batch = Records.of(values, self.end)._replace(
             keys=keys, partition=number, timestamp=outgoing.timestamps[which]
         )
+        if outgoing.headers:
+            own = {name: spans.take(which) for name, spans in outgoing.headers.items()}
+            batch = batch._replace(headers=encode_headers(own, len(which)))
         self.batches.append(batch)
         self.end += batch.size
         self._bytes += batch_bytes(batch)
@@ -85,4 +89,5 @@ class MemoryPartition:
 
 
 def batch_bytes(batch: Records) -> int:
-    return len(batch.values.data) + len(batch.keys.data) + _RECORD_BYTES * batch.size + _BATCH_BYTES
+    headers = 0 if batch.headers is None else len(batch.headers.data)
+    return len(batch.values.data) + len(batch.keys.data) + headers + _RECORD_BYTES * batch.size + _BATCH_BYTES

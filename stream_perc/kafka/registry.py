@@ -3,6 +3,7 @@
 import itertools
 import logging
 import math
+import re
 import ssl
 import threading
 import time
@@ -10,10 +11,11 @@ import urllib.parse
 from collections import OrderedDict
 from collections.abc import Callable, Iterator
 from typing import Generic, TypeVar
+from uuid import UUID
 
 import msgspec
 
-from stream_perc.decode.schemas import Schema, UnusableSchema
+from stream_perc.decode.schemas import Schema, SchemaId, UnusableSchema
 from stream_perc.errors import UserError
 from stream_perc.kafka.http import BadTls, Unreachable, basic, parsed, request, split_url, tls_context
 
@@ -29,6 +31,7 @@ _SERVER_ERROR_PATIENCE = 10.0
 _REJECTED_FOR, _BUSY_SECONDS = 30.0, 5.0
 """How long a failed look-up is remembered, and how long such look-ups may go on before that is a problem."""
 _SUBJECTS_TRIED = 20
+_BY_SUBJECT, _SERIALIZED = "?subject=", "format=serialized"
 _CACHE_BYTES, _ENTRY_BYTES = 32 << 20, 400
 _TOO_LARGE = f"it is over the limit of {MAX_SCHEMA_BYTES >> 20} MiB or {MAX_REFERENCES} references"
 _log = logging.getLogger(__name__)
@@ -45,6 +48,11 @@ class _ServerError(Unreachable):
 class _Reference(msgspec.Struct):
     subject: str
     version: int
+    name: str = ""
+
+
+class _ContextId(msgspec.Struct):
+    context: str
 
 
 class _Response(msgspec.Struct, rename="camel"):
@@ -52,6 +60,7 @@ class _Response(msgspec.Struct, rename="camel"):
     schema_type: str | None = None
     references: list[_Reference] | None = None
     id: int | None = None
+    subject: str | None = None
     error_code: int | None = msgspec.field(default=None, name="error_code")
 
 
@@ -111,9 +120,15 @@ class Registry:
         flooded = f"waiting for {self._name}: the records name many ids that it does not serve"
         return next(iter(self._problems.copy().values()), flooded if busy else None)
 
-    def __call__(self, id: int) -> Schema | None:
-        """A schema never changes, but one that is missing or denied may yet be served."""
-        path = f"/schemas/ids/{id}"
+    def __call__(self, id: SchemaId, subject: str | None = None) -> Schema | None:
+        """A schema never changes, but one that is missing or denied may yet be served.
+
+        The registry looks for an id in whichever context has it under `subject`, and else in the default one.
+        """
+        if isinstance(id, UUID):
+            path = f"/schemas/guids/{id}"
+        else:
+            path = f"/schemas/ids/{id}" + (f"{_BY_SUBJECT}{_quoted(subject)}" if subject else "")
         until, why = self._rejected.get(path) or (-math.inf, None)
         if self._clock() >= until:
             began = time.monotonic()
@@ -155,17 +170,27 @@ class Registry:
         if len(referrers) > MAX_REFERENCES:
             raise UnusableSchema(_TOO_LARGE)
         answer = self._wait_for(path)
+        kind = answer.schema_type or "AVRO"
+        # Only once its kind is known, since a registry may refuse this format for any other.
+        if kind == "PROTOBUF" and not path.endswith(_SERIALIZED):
+            answer = self._wait_for(_with_query(path, _SERIALIZED))
         if answer.schema is None:
             return None
-        kind, size = answer.schema_type or "AVRO", len(answer.schema)
+        size = len(answer.schema)
         needed: dict[Schema, None] = {}
-        # No other kind is parsed.
-        for reference in answer.references or () if kind == "AVRO" else ():
+        # A JSON Schema is not parsed.
+        for reference in answer.references or () if kind != "JSON" else ():
+            subject = reference.subject
+            if not _context(subject):
+                subject = _context(answer.subject or "") + subject
             # Old records still need a version that has been soft-deleted since.
-            place = f"{_versions(reference.subject)}/{reference.version}?deleted=true"
+            place = f"{_versions(subject)}/{reference.version}?deleted=true"
+            if kind == "PROTOBUF":
+                place = _with_query(place, _SERIALIZED)
             if not (other := self._schema(place, (*referrers, path))):
                 raise UnusableSchema("the registry lacks a schema that it refers to")
-            needed |= dict.fromkeys((*other.references, other._replace(references=())))
+            name = reference.name if kind == "PROTOBUF" else ""
+            needed |= dict.fromkeys((*other.references, other._replace(references=(), name=name)))
             size = len(answer.schema) + sum(len(part.text) for part in needed)
             if size > MAX_SCHEMA_BYTES or len(needed) > MAX_REFERENCES:
                 raise UnusableSchema(_TOO_LARGE)
@@ -211,12 +236,31 @@ class Registry:
                 raise UnusableSchema(_TOO_LARGE)
             answer = parsed(body, _Response) or _Response()
             if answer.schema is not None if status == 200 else answer.error_code in _NOT_FOUND:
+                if answer.references and answer.schema_type != "JSON" and not answer.subject:
+                    answer.subject = self._context_of(path)
                 return answer
             if not attempt:
                 self._check_others(path, status)
         if status >= 500:
             raise _ServerError(f"status {status}")
         raise UnusableSchema(f"the registry answers with status {status}, and no schema")
+
+    def _context_of(self, path: str) -> str:
+        """The context in which a schema was found, and so the one in which its references are."""
+        resource, _, query = path.partition("?")
+        if by_guid := resource.startswith("/schemas/guids/"):
+            status, body = self._get(f"{resource}/ids")
+        elif _BY_SUBJECT in path:
+            status, body = self._get(f"{resource}/subjects?{query.partition('&')[0]}&deleted=true")
+        else:
+            return ""
+        if status >= 500:
+            raise _ServerError(f"status {status}")
+        if not by_guid:
+            return min(map(_context, parsed(body, list[str]) or ()), default="")
+        # The default context sorts first, and the registry tries it first.
+        names = [found.context.strip(":") for found in parsed(body, list[_ContextId]) or ()]
+        return min((_context(f":{name}:") for name in names if name), default="")
 
     def _check_others(self, path: str, status: int) -> None:
         """Return only if the registry serves another schema, so that `status` is about this one."""
@@ -264,6 +308,9 @@ class Registry:
             ) from None
         if status in (408, 429):
             raise Unreachable(f"status {status}")
+        if 400 <= status < 500 and _BY_SUBJECT in path:
+            # The subject is a guess from the topic's name, which a registry need not know or allow.
+            return self._get(_without_subject(path))
         return status, body
 
     def _authorization(self) -> str | None:
@@ -277,4 +324,24 @@ class Registry:
 
 
 def _versions(subject: str) -> str:
-    return f"/subjects/{urllib.parse.quote(subject, safe='')}/versions"
+    return f"/subjects/{_quoted(subject)}/versions"
+
+
+def _quoted(subject: str) -> str:
+    return urllib.parse.quote(subject, safe="")
+
+
+def _context(subject: str) -> str:
+    """The start of a qualified subject, such as `:.staging:`. The default context gives an empty one."""
+    match = re.match(r":\.[^:]+:", subject)
+    return match[0] if match else ""
+
+
+def _with_query(path: str, parameter: str) -> str:
+    return f"{path}{'&' if '?' in path else '?'}{parameter}"
+
+
+def _without_subject(path: str) -> str:
+    resource, _, query = path.partition("?")
+    rest = query.partition("&")[2]
+    return _with_query(resource, rest) if rest else resource

@@ -33,8 +33,7 @@ def save(broker: Broker, name: str, schemas: Schemas | None = None) -> bytes:
         task_ids = sorted(reader.task_ids() - {SEED}, key=lambda task_id: (len(task_id), task_id))
         if not task_ids:
             return _seeded_model(reader, name)
-        topic = _last_manifest(reader, task_ids[0]).topic
-        context = Context(broker, ServiceSettings(topic, name, baselines="none"), None, schemas)
+        context = Context(broker, _settings(name, _last_manifest(reader, task_ids[0])), None, schemas)
         with closing(Restorer(context, task_ids[0])) as restorer:
             restorer.catch_up(Offset.LAST_STABLE, lambda: None)
     if restorer.replica is None:
@@ -68,11 +67,17 @@ def reset(
         for number in reversed(range(len(readers))):
             carried = None
             if model and inputs:
-                context = Context(broker, ServiceSettings(seed.topic, name, baselines="none"), None, schemas)
+                context = Context(broker, _settings(name, seed), None, schemas)
                 carried = with_waiting_events(context, model, readers, number, inputs)
             seed.carried = carried is not None
             _await_stop(broker, name)
             _write_seed(broker, readers[number], seed, carried or model or b"")
+
+
+def _settings(name: str, manifest: Manifest) -> ServiceSettings:
+    """Enough to replay the journal, whose records' schemas are looked up by their topics' names."""
+    label_topic = min({partition.topic for partition, _ in manifest.offsets} - {manifest.topic}, default=None)
+    return ServiceSettings(manifest.topic, name, label_topic, baselines="none")
 
 
 def _write_seed(broker: Broker, reader: CheckpointReader, seed: Manifest, model: bytes) -> None:

@@ -21,12 +21,20 @@ def concat(parts: Sequence[Records]) -> Records:
     parts = [part for part in parts if part.size]
     if len(parts) < 2:
         return parts[0] if parts else NO_RECORDS
-    return Records.concat([p._replace(values=_trimmed(p.values), keys=_trimmed(p.keys)) for p in parts])
+    return Records.concat(
+        [
+            p._replace(
+                values=_trimmed(p.values), keys=_trimmed(p.keys), headers=p.headers and _trimmed(p.headers)
+            )
+            for p in parts
+        ]
+    )
 
 
 def memory_bytes(records: Records) -> int:
     """An estimate, which allows 64 bytes for each record's columns."""
-    return int(records.values.length.sum() + records.keys.length.sum()) + 64 * records.size
+    headers = 0 if records.headers is None else records.headers.length.sum()
+    return int(records.values.length.sum() + records.keys.length.sum() + headers) + 64 * records.size
 
 
 def _trimmed(spans: Spans) -> Spans:

@@ -64,7 +64,11 @@ class Replica:
 def new_pipeline(context: Context, model: Model) -> Pipeline:
     settings = context.settings
     return Pipeline(
-        model, baselines=settings.baselines, schemas=context.schemas, label_topic=settings.label_topic
+        model,
+        baselines=settings.baselines,
+        schemas=context.schemas,
+        topic=settings.topic,
+        label_topic=settings.label_topic,
     )
 
 

@@ -67,7 +67,7 @@ def test_avro_json_and_plain_records_mix_in_one_batch():
 @pytest.mark.parametrize(
     ("record", "reason", "said"),
     [
-        (framed(3, b"\0\x08\x01"), "protobuf", "Protobuf"),
+        (framed(3, b"\0\x08\x01"), "schema", "format=serialized"),
         (framed(99, BODY), "schema", "id 99"),
         (framed(5, BODY), "schema", "not valid Avro"),
         (framed(1, BODY[:-2]), "malformed", "Avro"),
@@ -92,7 +92,7 @@ def test_without_a_registry_json_is_read_and_the_rest_names_the_option():
 
 
 def test_nothing_is_rejected_for_a_registry_that_fails():
-    def failing(_):
+    def failing(*_):
         raise ConnectionError
 
     with pytest.raises(ConnectionError):

@@ -168,7 +168,7 @@ def test_a_failure_of_the_process_rejects_nothing(poison, kind):
 
 
 def test_whatever_the_registry_raises_passes_through():
-    def schemas(_):
+    def schemas(*_):
         raise KeyError
 
     with pytest.raises(KeyError):

@@ -14,6 +14,7 @@ from kafka.partitioner import murmur2
 from kafka.record.memory_records import MemoryRecords, MemoryRecordsBuilder
 
 from stream_perc.core.arrays import Spans
+from stream_perc.core.headers import header_values
 from stream_perc.core.records import NO_TIME
 from stream_perc.kafka.interface import Partition, Unreadable
 from stream_perc.kafka.outgoing import Outgoing
@@ -70,6 +71,20 @@ def test_any_fetch_splits_into_its_records(batches, data):
     cut_short = stored(ONE, offset)[: data.draw(st.integers(0, 70))]
     position, budget = data.draw(st.integers(0, offset)), data.draw(st.integers(1, 5000))
     assert list(split(fetch + cut_short, position, budget)) == [row for row in expected if row[0] >= position]
+
+
+@seeded
+@given(records, st.integers(0, 4))
+def test_headers_come_with_their_records(items, codec):
+    found = Batches(FIRST, 0, stored(items, 0, codec)).take(1 << 30)
+    assert header_values(found.headers, "h").tolist() == [item[3] for item in items]
+
+
+def test_records_without_headers_carry_none():
+    builder = MemoryRecordsBuilder(2, 0, 1 << 20)
+    builder.append(5, None, b"value")
+    builder.close()
+    assert Batches(FIRST, 0, bytes(builder.buffer())).take(1 << 20).headers is None
 
 
 def test_a_changed_bit_is_found_in_whichever_batch_it_lies():

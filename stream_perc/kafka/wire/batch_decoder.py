@@ -28,7 +28,7 @@ from stream_perc.kafka.wire.batch_header import (
 from stream_perc.kafka.wire.codecs import CannotExpand, Expander
 
 _SMALLEST_RECORD = 7
-_OFFSET, _TIME, _KEY, _KEY_LENGTH, _VALUE, _VALUE_LENGTH = range(6)
+_OFFSET, _TIME, _KEY, _KEY_LENGTH, _VALUE, _VALUE_LENGTH, _HEADERS, _HEADERS_LENGTH = range(8)
 
 
 class Aborted(NamedTuple):
@@ -87,7 +87,7 @@ class Batches:
             bodies = self._bodies(which, budget)
             taken = len(bodies.begin)
             most = (bodies.end - bodies.begin) // _SMALLEST_RECORD
-            columns = np.empty((6, bodies.records.clip(0, most).sum()), np.int64)
+            columns = np.empty((8, bodies.records.clip(0, most).sum()), np.int64)
             if (malformed := _split(bodies, columns)) >= 0:
                 self._valid, self._problem = int(which[malformed]), "are malformed"
                 continue
@@ -152,10 +152,12 @@ class Batches:
     def _records(self, data: Bytes, columns: Longs) -> Records:
         # A fetch starts at a batch's first record, which may lie before the position.
         first = columns[_OFFSET].searchsorted(self.position)
-        offset, time, key, key_length, value, value_length = columns[:, first:]
+        offset, time, key, key_length, value, value_length, header, header_length = columns[:, first:]
         values, keys = Spans(data, value, value_length), Spans(data, key, key_length)
         partition = np.full(len(offset), self.partition.number, np.int32)
-        return Records(values, keys, partition, offset, time, np.zeros(len(offset), np.bool_))
+        # A record without headers has one byte for their count.
+        headers = Spans(data, header, header_length) if header_length.max(initial=0) > 1 else None
+        return Records(values, keys, partition, offset, time, np.zeros(len(offset), np.bool_), headers)
 
 
 @noalloc_kernel
@@ -202,6 +204,7 @@ def _split(bodies: _Bodies, columns: Longs) -> int:
                     return batch
                 columns[field, row], columns[field + 1, row] = at, length
                 at += max(length, 0)
+            columns[_HEADERS, row], columns[_HEADERS_LENGTH, row] = at, after - at
             at = after
             row += 1
         if at != end:

@@ -1,14 +1,13 @@
 """From records to the bytes of a record batch, with no Python object for each."""
 
 import sys
-from collections.abc import Mapping
 from typing import NamedTuple, Self
 
 import numpy as np
 from crc32c import crc32c
-from kafka.record.util import encode_varint
 
 from stream_perc.core.arrays import Bytes, Longs, Spans
+from stream_perc.core.headers import encode_headers
 from stream_perc.core.jit import noalloc_kernel, subroutine
 from stream_perc.kafka.outgoing import Outgoing
 from stream_perc.kafka.wire.batch_header import (
@@ -43,24 +42,9 @@ class Unframed(NamedTuple):
 
     @classmethod
     def of(cls, outgoing: Outgoing) -> Self:
-        headers = _encode_headers(outgoing.headers, outgoing.values.size)
+        headers = encode_headers(outgoing.headers, outgoing.values.size)
         most_bytes = outgoing.values.length + outgoing.keys.length + headers.length + _MOST_AROUND_A_RECORD
         return cls(outgoing.values, outgoing.keys, headers, outgoing.timestamps, most_bytes)
-
-
-def _encode_headers(headers: Mapping[str, Spans], size: int) -> Spans:
-    if not headers:
-        return Spans(np.zeros(1, np.uint8), np.zeros(size, np.int64), np.ones(size, np.int64))
-    encoded = []
-    for i in range(size):
-        out = bytearray()
-        encode_varint(len(headers), out.append)
-        for name, values in headers.items():
-            for text in name.encode(), values.at(i):
-                encode_varint(-1 if text is None else len(text), out.append)
-                out += text or b""
-        encoded.append(bytes(out))
-    return Spans.of(encoded)
 
 
 class RecordBatch:
