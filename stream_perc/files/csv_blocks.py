@@ -67,8 +67,15 @@ class CsvReader:
 
     def read_sheet(self, rows: Iterable[CsvRow]) -> Iterator[Chunk]:
         body = (row.padded(self._width) for row in rows if row.line >= self._layout.skipped and not row.blank)
+        if self.decimal_mark == "comma":
+            body = (self._with_decimal_commas(row) for row in body)
         runs = iter(lambda: list(itertools.islice(body, 1 + _MOST_CELLS // self._width)), [])
         return _numbered(self._run(some, 1) for some in runs)
+
+    def _with_decimal_commas(self, row: CsvRow) -> CsvRow:
+        if isinstance(row.cells, Rejection):
+            return row
+        return row._replace(cells=numerals.with_decimal_commas(row.cells, self._numeric))
 
     def _runs(self, blocks: Iterable[bytearray]) -> Iterator[_Run]:
         line, partial = self._layout.skipped + 1, b""

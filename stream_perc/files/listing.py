@@ -18,7 +18,7 @@ _DATA = re.compile(
 )
 _HIDDEN = re.compile(r"(^|/)(_|~\$|\.(?!\.?/))")
 """As Hadoop, macOS and Excel name the files that they keep for themselves."""
-_README = re.compile(r"(^|/)(read.?me|licen[cs]e|copying|thumbs\.db|desktop\.ini)[^/]*$", re.IGNORECASE)
+_README = re.compile(r"(^|/)(read.?me|licen[cs]e|copying|thumbs\.db|desktop\.ini)\b[^/]*$", re.IGNORECASE)
 _DESCRIPTION = re.compile(
     r"(^|/)(about|notes?|manifest|datapackage|(dataset-)?metadata|schema)(\.(json|txt))?$"
     r"|\.(md|rst|pdf|html?|names|crc|md5|sha\d+)$",
@@ -51,7 +51,7 @@ def choose(names: Sequence[str], patterns: Sequence[str], parent: str = "") -> t
         return [name for name in visible if _matches(parent + name, patterns) or _CONTAINER.search(name)], []
     if any(map(_TABLE_LOG.search, names)):
         raise UserError("the files of a Delta or Hudi table also hold its deleted rows; export it first")
-    visible = [name for name in visible if not _README.search(name)]
+    visible = [name for name in visible if not _README.search(name) or _DATA.search(name)]
     likely = [name for name in visible if not _DESCRIPTION.search(name)] or visible
     chosen = list(filter(_DATA.search, likely)) or likely
     return chosen, in_order(set(visible).difference(chosen))

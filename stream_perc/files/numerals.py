@@ -31,6 +31,10 @@ SampleRows = Sequence[tuple[int, Sequence[str]]]
 """Rows, each with its line."""
 
 
+class StoredNumber(str):
+    """The text of a sheet's cell that holds a number. It has a decimal point, whatever was typed."""
+
+
 def decimal_mark(
     sample: SampleRows, columns: Iterable[int], delimiter: str, earlier: str | None = None
 ) -> str | None:
@@ -41,6 +45,8 @@ def decimal_mark(
     for column in columns:
         for line, cells in sample:
             cell = cells[column]
+            if isinstance(cell, StoredNumber):
+                continue
             if point(cell) and comma(cell):
                 ambiguous = ambiguous or ("," in cell and (line, cell))
             elif point(cell) or comma(cell):
@@ -55,6 +61,15 @@ def decimal_mark(
             f"{cell!r} on line {line} can be read two ways; give --decimal comma or --decimal point"
         )
     return "point" if delimiter == "," else None
+
+
+def with_decimal_commas(cells: list[str], columns: Iterable[int]) -> list[str]:
+    """A sheet's row, with the stored numbers of these columns written as the typed ones are."""
+    cells = cells.copy()
+    for i in columns:
+        if isinstance(cells[i], StoredNumber):
+            cells[i] = cells[i].replace(".", ",")
+    return cells
 
 
 def are_standard(rows: bytearray, delimiter: str, mark: str | None) -> bool:

@@ -1,6 +1,5 @@
 """One member of the input, with the reader that its content calls for."""
 
-import dataclasses
 import itertools
 from collections.abc import Callable, Iterator
 from pathlib import PurePath
@@ -52,7 +51,7 @@ class Part:
     def _open_sheet(self, rows: Iterator[CsvRow]) -> None:
         head = list(itertools.islice(rows, formats.HEAD_LINES))
         layout = layout_of_sheet(head, self._settings, self._events.label)
-        table = CsvReader(layout, dataclasses.replace(self._settings, decimal="point"), self._events)
+        table = CsvReader(layout, self._settings, self._events)
         self.columns, self.warnings = table.columns, table.warnings
         self.chunks = table.read_sheet(itertools.chain(head, rows))
 

@@ -43,7 +43,7 @@ def find_layout(head: bytes, settings: FileSettings, label: str) -> CsvLayout:
 def layout_of_sheet(rows: list[CsvRow], settings: FileSettings, label: str) -> CsvLayout:
     """A sheet's rows end at their last filled cell, and a row's `end` is its line from 1."""
     width = max((len(row.cells) for row in rows if isinstance(row.cells, list)), default=1)
-    return _layout([row.padded(width) for row in rows], width, ",", settings, label, int)
+    return _layout([row.padded(width) for row in rows], width, "\t", settings, label, int)
 
 
 def _layout(

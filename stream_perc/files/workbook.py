@@ -12,6 +12,7 @@ from stream_perc.decode.events import Rejection
 from stream_perc.decode.parts import is_caused_by_record
 from stream_perc.errors import UserError
 from stream_perc.files.csv_rows import CsvRow
+from stream_perc.files.numerals import StoredNumber
 
 _MAX_ROWS = 1 << 20
 """Excel's own limit."""
@@ -78,7 +79,7 @@ def _text(cell: Any) -> str:
     if cell.data_type == "b":
         return "true" if value else "false"
     if cell.data_type != "d":
-        return str(value)
+        return StoredNumber(value) if cell.data_type == "n" else str(value)
     if isinstance(value, datetime.timedelta):
         return str(value.total_seconds())
     is_day = isinstance(value, datetime.datetime) and value.time() == datetime.time()

@@ -21,6 +21,7 @@ ROWS = [{"x": "1", "label": "a"}, {"x": "2", "label": "b"}, {"x": "3", "label": 
 WHOLE = "x,label\n1,a\n2,b\n3,c\n"
 SAME = {
     "with a README": {"README.txt": "a, b", "LICENSE": "c", "d/t.csv": WHOLE, "__MACOSX/d/._t.csv": b"\0\5"},
+    "named like a licence": {"license-plates.csv": WHOLE, "LICENSE-MIT": "c"},
     "with no suffix": {"readme.md": "# a", "table": WHOLE, ".DS_Store": b"\0\1"},
     "numbered": {"./p10.csv": C, "./p2.csv.gz": gzip.compress(B.encode()), "./p1.csv": A},
     "Spark": {
@@ -86,6 +87,11 @@ def test_member_chooses_at_any_depth(packed):
         assert read_path(path, member=patterns).rows == [ROWS[i] for i in rows]
     with pytest.raises(UserError, match=r"matches none of: .*train/a.csv"):
         read_path(path, member=("absent",))
+
+
+def test_columns_in_folder_names_get_a_warning(packed):
+    (warning,) = read_path(packed({"day=1/part-0": A, "day=2/part-0": C})).file.warnings
+    assert "values of day in the folder names" in warning
 
 
 def test_a_column_that_comes_later_is_read_with_a_warning(tmp_path):

@@ -28,6 +28,14 @@ def test_cells_are_read_as_their_text(tmp_path):
     assert [row["x"] for row in got.rows] == list(texts.values())
 
 
+def test_numbers_typed_as_text_have_their_own_decimal_mark(tmp_path):
+    rows = [["x", "y", "label"], ["12,5", 1.234, 0.5], ["1.234", 0.25, 1.5]]
+    got = read(tmp_path, workbook({"t": rows}))
+    assert [list(row.values()) for row in got.rows] == [["12.5", "1.234", "0.5"], ["1234", "0.25", "1.5"]]
+    with pytest.raises(UserError, match="--decimal"):
+        read(tmp_path, workbook({"t": [TABLE[0], ["1,234", "a"]]}))
+
+
 def test_titles_and_blank_rows_are_skipped_and_lines_are_the_sheets_rows(tmp_path):
     rows = [["Report"], [], [None, "x", "Label"], [None, 1, "a"], [], [None, " "], [None, 2, "b"]]
     got = read(tmp_path, workbook({"t": rows}))
