@@ -25,6 +25,8 @@ if TYPE_CHECKING:
 
 MIN_COLUMNAR = 100
 """Fewer records than this are quicker to read one by one."""
+_RUN = 32
+"""fastavro reads this many records a call: enough to hide its cost, and few to read again after an error."""
 _SCALARS = "boolean", "int", "long", "float", "double", "string"
 _MICROSECONDS = {"timestamp-millis": 1000, "timestamp-micros": 1}
 _YEAR_10000 = 253_402_300_800 * 10**6
@@ -33,7 +35,7 @@ _YEAR_10000 = 253_402_300_800 * 10**6
 class AvroReader:
     def __init__(self, schema_id: SchemaId | None, source: Schema) -> None:
         self._wrapped, named = parse(source)
-        self._schema = self._wrapped["fields"][0]["type"]
+        self._schema = self._wrapped["fields"][0]["type"]["items"]
         self.types, self._flat_schema = AvroTypes.of(self._schema, named), _flat_schema(self._schema)
         which = "" if schema_id is None else f", which has {describe(schema_id)}"
         self._mismatch = Rejection("malformed", f"the record does not fit its Avro schema{which}")
@@ -44,26 +46,30 @@ class AvroReader:
         valid = np.flatnonzero(faults == Fault.NONE)
         texts = overlaid(Spans.nulls(bodies.size), [(valid, self._columns(bodies.take(valid)))])
         rest = valid[texts.length[valid] < 0]
-        rows = dict(zip(rest.tolist(), map(self._row, to_list(bodies.take(rest))), strict=True))
+        rows = dict(zip(rest.tolist(), self._rows(to_list(bodies.take(rest))), strict=True))
         for i in np.flatnonzero(faults).tolist():
             rows[i] = self._mismatch if faults[i] == Fault.NOT_AVRO else rejection(Fault(faults[i]))
         return rewritten(texts, rows)
 
-    def _row(self, body: bytes) -> bytes | Rejection:
+    def _rows(self, bodies: list[bytes]) -> list[bytes | Rejection]:
+        return [text for at in range(0, len(bodies), _RUN) for text in self._run(bodies[at : at + _RUN])]
+
+    def _run(self, bodies: list[bytes]) -> list[bytes | Rejection]:
+        """Records whose lengths are known to fit the schema, read as an array with one in each block."""
         import fastavro
 
+        array = io.BytesIO(b"\2" + b"\2".join(bodies) + b"\0")
         try:
-            record: Any = fastavro.schemaless_reader(io.BytesIO(body), self._wrapped, None)
-            return json_of(record["value"])
-        except LongDecimal:
-            return rejection(Fault.LONG_DECIMAL)
+            record: Any = fastavro.schemaless_reader(array, self._wrapped, None)
+            return [json_of(value) for value, _ in zip(record["values"], bodies, strict=True)]
         except Exception as error:  # fastavro raises errors of many unrelated types
             if not is_caused_by_record(error):
                 raise
-            return self._mismatch
+            why = rejection(Fault.LONG_DECIMAL) if isinstance(error, LongDecimal) else self._mismatch
+        return [why] if len(bodies) == 1 else [self._run([body])[0] for body in bodies]
 
     def _columns(self, bodies: Spans) -> Spans:
-        """With a null for each record that is left to `_row`."""
+        """With a null for each record that is left to `_rows`."""
         if self._flat_schema is None or bodies.size < MIN_COLUMNAR:
             return Spans.nulls(bodies.size)
         try:

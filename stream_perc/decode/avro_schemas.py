@@ -19,7 +19,7 @@ _VARIABLE_SCALE_NAME = VARIABLE_SCALE.rpartition(".")[2]
 
 
 def parse(source: Schema) -> tuple[Any, dict[str, Any]]:
-    """A record whose one field has the schema, and the named types.
+    """A record whose one field is an array of the schema's values, and the named types.
 
     fastavro finds the types that a schema refers to only if it is a record.
     """
@@ -37,7 +37,7 @@ def parse(source: Schema) -> tuple[Any, dict[str, Any]]:
                 fastavro.parse_schema(_lenient(json.loads(reference.text)), named)
 
     parse_references(source)
-    field = {"name": "value", "type": _lenient(json.loads(source.text))}
+    field = {"name": "values", "type": {"type": "array", "items": _lenient(json.loads(source.text))}}
     return fastavro.parse_schema({"type": "record", "name": "_StreamPerc", "fields": [field]}, named), named
 
 

@@ -108,7 +108,7 @@ def avro_type(rng, depth):
                 ({"type": "long", "logicalType": "timestamp-millis"}, lambda: long(0, 2**40)),
                 ({"type": "int", "logicalType": "date"}, lambda: long(0, 20_000)),
                 ({"type": "bytes"} | decimal, lambda: avro("bytes", rng.randbytes(3))),
-                ({"type": "fixed", "name": name, "size": 4} | decimal, lambda: rng.randbytes(4)),
+                ({"type": "fixed", "name": name, "size": 4} | decimal, lambda: b"\0" + rng.randbytes(3)),
                 ({"type": "enum", "name": name, "symbols": ["a", "b"]}, lambda: long(0, 1)),
             ]
         )
