@@ -38,7 +38,7 @@ def feed(options: Options, paths: Sequence[Path]) -> None:
     for warning in file.warnings[logged:]:
         _log.warning("%s", warning)
     left_out = f" Left out {feeder.left_out:,} that could not be read." if feeder.left_out else ""
-    tell(f"Sent {sent:,} event{'s' * (sent != 1)} to {topic}.{left_out}")
+    tell(f"Sent {sent:,} record{'s' * (sent != 1)} to {topic}.{left_out}")
 
 
 class _Feeder:

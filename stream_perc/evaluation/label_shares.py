@@ -58,7 +58,7 @@ class LabelShares(Stateful):
         require(self._seen >= 0, "seen: is negative")
 
     def add(self, labels: Ints, times: Longs, classes: int) -> None:
-        """`times` are the stream's when each label was learned, and are only for saying when."""
+        """`times` are those of the labels' events, and are only for saying when."""
         self._seen = int(_count(self._counts, self._began, self._seen, labels, times, classes))
 
     def remap_classes(self, class_map: ClassMap) -> None:

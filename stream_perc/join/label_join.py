@@ -58,7 +58,7 @@ class Plan(NamedTuple):
     arrival: Longs
     """The arrival whose prediction this step publishes, or -1 for an event that is learned late."""
     time: Longs
-    """That of the record which called for each step."""
+    """That of each step's event."""
     kept_at: Longs | None = None
     """Where each step's event is in the store, or -1."""
     incomplete: Flags | None = None
@@ -240,11 +240,13 @@ class LabelJoin(Stateful):
         late = arrival < 0
         sources = batch.packed, self._store.arrays().log
         rows, origins = unpack(sources, late.astype(np.int64), np.where(late, kept_at, batch.starts[arrival]))
+        time = batch.time[arrival]
+        time[late] = sources[1].headers["time"][kept_at[late]]
         labels = steps["code"].astype(np.int32)
         examples = Examples(rows, labels, arrived.classes, arrived.kinds, origins)
         complete_from = self._store.totals["complete_from"]
         incomplete = late & (kept_at < complete_from) if complete_from else None
-        return Plan(examples, arrival, steps["time"].copy(), kept_at, incomplete)
+        return Plan(examples, arrival, time, kept_at, incomplete)
 
     def _median_delay(self) -> float | None:
         """To within about 1%."""

@@ -49,8 +49,8 @@ CURSOR = np.dtype(
         )
     ]
 )
-STEP = np.dtype([("arrival", np.int64), ("at", np.int64), ("code", np.int64), ("time", np.int64)])
-"""`at` is the position of the event in the log, or -1 if it is not kept. `time` is the latest record's."""
+STEP = np.dtype([("arrival", np.int64), ("at", np.int64), ("code", np.int64)])
+"""`at` is the position of the event in the log, or -1 if it is not kept."""
 
 
 class JoinState(NamedTuple):
@@ -241,5 +241,4 @@ def _step(batch: JoinBatch, arrival: int, at: int, code: Word) -> None:
     cursor = batch.cursor[0]
     step = batch.steps[cursor["steps"]]
     step["arrival"], step["at"], step["code"] = arrival, at, code
-    step["time"] = batch.time[cursor["arrival"]]
     cursor["steps"] += 1

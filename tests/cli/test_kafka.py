@@ -58,7 +58,7 @@ def test_a_table_fed_to_the_service_gives_the_model_that_learn_gives(
     Path("table.csv").write_text("".join(["x;y;Label\n", "too;few\n", *rows]))
     monkeypatch.setenv("STREAM_PERC_BOOTSTRAP", bootstrap)
     monkeypatch.setenv("STREAM_PERC_TOPIC", topic)
-    assert f"Sent {len(events)} events to {topic}. Left out 1 " in cli("feed", "table.csv").err
+    assert f"Sent {len(events)} records to {topic}. Left out 1 " in cli("feed", "table.csv").err
     learned = cli("learn", "table.csv", *MODEL, "--json", "--save", "learned").json
     with running("run", *MODEL) as (process, address):
         served = status_once(cli, process, address, lambda report: report["events"] == len(events))

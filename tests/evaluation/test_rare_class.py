@@ -75,6 +75,7 @@ def test_a_day_of_flipped_labels_is_named_and_then_forgotten(intercept):
     options = {"positive": "1", "time": "at"}
     (during,) = about(report_of(events[: 4 * day + 200], **options), "shares jumped")
     assert re.search(r"at about label 12,000 \(2027-01-20 00:00 UTC\)\.", during)
+    assert about(report_of(with_late_labels(events[: 5 * day], 2000), **options), "(2027-01-20 00:00 UTC)")
     after = report_of(events[: 6 * day], **options)
     assert re.search(
         r"12,000 \(2027-01-20 .*, and from 9.* 15,000 \(2027-01-21", about(after, "shares jumped")[0]
