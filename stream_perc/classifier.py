@@ -14,7 +14,7 @@ from stream_perc.decode.settings import EventSettings
 from stream_perc.errors import BadEvent, UserError
 from stream_perc.estimator import frames
 from stream_perc.estimator.engine import Engine
-from stream_perc.features.classes import text_of
+from stream_perc.features.labels import text_of
 from stream_perc.files.output import replacing
 from stream_perc.model.model import Model
 from stream_perc.persistence import snapshot

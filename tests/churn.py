@@ -35,15 +35,5 @@ def sessions(seed, count, life=5, first=0, as_keys=False):
     ]
 
 
-def delayed(events, delay):
-    """Each label comes this many events after its own, in a record by itself."""
-    stream = []
-    for i, event in enumerate(events):
-        stream.append({key: value for key, value in event.items() if key != "label"})
-        if i >= delay:
-            stream.append({key: events[i - delay][key] for key in ("id", "label")})
-    return stream
-
-
 def errors(published, events):
     return np.array([p["prediction"] != event["label"] for p, event in zip(published, events, strict=True)])

@@ -14,8 +14,8 @@ from stream_perc.certificate.case_buffer import Cases
 from stream_perc.certificate.witness import named_witness, search
 from stream_perc.core.examples import HASHED, Examples
 from stream_perc.decode.events import Label
-from stream_perc.features.classes import identity
 from stream_perc.features.fixed_scaler import FixedScaler
+from stream_perc.features.labels import identity
 
 _WORK = 200_000_000
 

@@ -10,7 +10,7 @@ from stream_perc.cli.option_sources import Options, read_text, secret
 from stream_perc.cli.options import variable
 from stream_perc.decode.settings import EventSettings
 from stream_perc.errors import UserError
-from stream_perc.features.classes import identity
+from stream_perc.features.labels import identity
 from stream_perc.files.settings import FileSettings
 from stream_perc.kafka.http import tls_context
 from stream_perc.kafka.oauth import ClientCredentials

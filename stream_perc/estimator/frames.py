@@ -11,7 +11,7 @@ import numpy as np
 
 from stream_perc.core.arrays import Floats, Ints
 from stream_perc.decode.tables import Table
-from stream_perc.features.classes import text_of
+from stream_perc.features.labels import text_of
 
 _FEW = 32
 

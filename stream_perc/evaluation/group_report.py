@@ -13,7 +13,7 @@ from stream_perc.evaluation.prequential import of_class
 from stream_perc.evaluation.ranking import ratio
 from stream_perc.evaluation.suspects.suspects import merged
 from stream_perc.evaluation.thresholds import bands_of, calibration, threshold_figures, threshold_warning
-from stream_perc.features.classes import identity, text_of
+from stream_perc.features.labels import identity, text_of
 
 Report = dict[str, Any]
 

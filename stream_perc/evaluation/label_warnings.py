@@ -6,7 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from stream_perc.features.class_usage import LATELY, MAX_CANDIDATES, SIGHTINGS
-from stream_perc.features.classes import Classes, identity, text_of
+from stream_perc.features.classes import Classes
+from stream_perc.features.labels import identity, text_of
 from stream_perc.settings import ModelSettings
 
 _FIELDS_LISTED = 30

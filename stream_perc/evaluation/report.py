@@ -27,7 +27,8 @@ from stream_perc.evaluation.probabilities import ProbabilityMetrics
 from stream_perc.evaluation.ranking import ratio
 from stream_perc.evaluation.suspects.suspects import Suspects
 from stream_perc.evaluation.thresholds import rarer, threshold_figures, threshold_warning
-from stream_perc.features.classes import Classes, text_of
+from stream_perc.features.classes import Classes
+from stream_perc.features.labels import text_of
 from stream_perc.features.vocabulary import Vocabulary
 from stream_perc.join.label_join import LabelJoin
 from stream_perc.learners.base import REPORTED_MEMBERS

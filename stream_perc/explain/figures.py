@@ -9,7 +9,7 @@ from stream_perc.core.arrays import Floats, Longs
 from stream_perc.core.examples import NUMBER
 from stream_perc.explain.sample import FileSample
 from stream_perc.explain.separator import matrix
-from stream_perc.features.classes import text_of
+from stream_perc.features.labels import text_of
 
 Figure: TypeAlias = dict[str, Any]
 Numbers: TypeAlias = dict[str, Any]

@@ -10,7 +10,7 @@ from markupsafe import Markup
 from stream_perc.core.arrays import Floats
 from stream_perc.explain.figures import figures
 from stream_perc.explain.sample import FileSample
-from stream_perc.features.classes import text_of
+from stream_perc.features.labels import text_of
 
 
 def _number(value: float | None) -> str:

@@ -13,7 +13,7 @@ from stream_perc.decode.decoder import Decoder
 from stream_perc.decode.parts import Source
 from stream_perc.errors import UserError
 from stream_perc.evaluation.label_warnings import LabelSource
-from stream_perc.features.classes import text_of
+from stream_perc.features.labels import text_of
 from stream_perc.learners.base import Linear
 from stream_perc.learners.export import fitted
 from stream_perc.learners.linear.perceptron import Weights

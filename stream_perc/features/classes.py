@@ -7,10 +7,7 @@ back, and retire an idle class.
 
 import itertools
 import json
-import re
-import unicodedata
 from collections.abc import Sequence
-from decimal import Decimal
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -20,6 +17,7 @@ from stream_perc.core.state import Part, Stateful, Value, require
 from stream_perc.decode.events import Label, Rejection
 from stream_perc.errors import UserError
 from stream_perc.features.class_usage import MAX_CLASSES, NEVER, SIGHTINGS, ClassUsage
+from stream_perc.features.labels import identity, text_of, typed
 from stream_perc.settings import ModelSettings
 
 if TYPE_CHECKING:
@@ -33,29 +31,7 @@ UNKNOWN = MAX_CLASSES
 NOT_A_CLASS = MAX_CLASSES - 1
 """What a published class that the model does not have is scored as."""
 
-_NUMBER = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)(e[+-]?[0-9]{1,3})?")
 _POSITIVE, _REST = range(2)
-
-
-def identity(label: Label) -> str:
-    """The same for all spellings of one class: "Yes" and " yes", or 1, 1.0 and "+1"."""
-    text = unicodedata.normalize("NFKC", str(label)).strip().casefold()
-    if not _NUMBER.fullmatch(text):
-        return text
-    number = Decimal(text)
-    whole, point, fraction = f"{number:f}".partition(".")
-    return (whole + point + fraction.rstrip("0")).removesuffix(".") if number else "0"
-
-
-def text_of(label: Label) -> str:
-    """A label as the key of a JSON object."""
-    return label if isinstance(label, str) else json.dumps(label)
-
-
-def _typed(text: str) -> Label:
-    """What a label given as an option stands for until it arrives in an event."""
-    literal = re.fullmatch(r"true|false|-?(0|[1-9][0-9]{0,17})(\.[0-9]+)?", text)
-    return json.loads(text) if literal else text
 
 
 class Recoding(NamedTuple):
@@ -76,7 +52,7 @@ class Classes(Stateful):
 
     def __init__(self, settings: ModelSettings, vocabulary: "Vocabulary") -> None:
         self._settings, self._vocabulary = settings, vocabulary
-        self._renamed = {identity(old): _typed(new) for old, new in settings.rename_class}
+        self._renamed = {identity(old): typed(new) for old, new in settings.rename_class}
         self._allowed = {self.key(label) for label in settings.classes}
         self._positive = None if settings.positive is None else self.key(settings.positive)
         self.usage, self._review_at = ClassUsage(), 0
@@ -87,13 +63,13 @@ class Classes(Stateful):
         self._codes: dict[str, int] = {}
         self._spellings: list[Label] = []
         if settings.positive is not None:
-            self._spellings = [self._read(_typed(settings.positive)), self._not_positive]
+            self._spellings = [self._read(typed(settings.positive)), self._not_positive]
         self._order: list[int] = []
         self.numbers: Ints = np.full(MAX_CLASSES + 2, -1, np.int32)
         """Each code's class, or -1 if it has not been learned. The last entry serves the code -1."""
         self.default = -1
         if settings.default_label is not None:
-            self.admit(_typed(settings.default_label))
+            self.admit(typed(settings.default_label))
             self.default = self.code(settings.default_label)
 
     @property

@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 
 from stream_perc.core.arrays import Floats, grown
-from stream_perc.features.classes import Classes, text_of
+from stream_perc.features.classes import Classes
+from stream_perc.features.labels import text_of
 from stream_perc.features.vocabulary import Vocabulary
 from stream_perc.learners.base import Linear
 

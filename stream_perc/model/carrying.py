@@ -10,8 +10,8 @@ from stream_perc.core.arrays import Bytes, Ints
 from stream_perc.core.state import Stateful, Value
 from stream_perc.errors import UserError
 from stream_perc.features.class_usage import MAX_CLASSES
-from stream_perc.features.classes import NOT_A_CLASS, UNKNOWN, Classes, text_of
-from stream_perc.features.renaming import same_class
+from stream_perc.features.classes import NOT_A_CLASS, UNKNOWN, Classes
+from stream_perc.features.labels import same_class, text_of
 from stream_perc.features.renumbering import Renumbering
 from stream_perc.join.store import ENDED
 from stream_perc.join.transfer import Unpacked

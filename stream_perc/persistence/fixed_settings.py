@@ -5,7 +5,7 @@ import shlex
 from dataclasses import asdict
 from typing import Any
 
-from stream_perc.features.renaming import renamed, same_class
+from stream_perc.features.labels import renamed, same_class
 from stream_perc.settings import ModelSettings
 
 _BELIEFS = {"expect_margin", "reference"}

@@ -13,7 +13,7 @@ from stream_perc.core.examples import Origins
 from stream_perc.core.jit import noalloc_kernel, subroutine
 from stream_perc.core.records import NO_TIME
 from stream_perc.decode.events import Events
-from stream_perc.features.classes import text_of
+from stream_perc.features.labels import text_of
 from stream_perc.predictions.decisions import Predictions
 
 _FIXED = (

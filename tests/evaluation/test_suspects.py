@@ -14,6 +14,7 @@ from stream_perc.model.model import Model
 from stream_perc.persistence import snapshot
 from stream_perc.pipeline import Pipeline
 from stream_perc.settings import ModelSettings
+from tests.evaluation.streams import with_late_labels
 from tests.streams import as_events, as_records, cuts, pipeline_for, planted, predictions
 
 
@@ -43,13 +44,8 @@ def by_chance(seed, count, slope, offset=0.0):
     return as_events(points, (slope * points[:, 0] + offset + rng.logistic(size=count) > 0).astype(int))
 
 
-def delayed(events, delay=200):
-    records = []
-    for i, event in enumerate(events):
-        records.append({name: value for name, value in event.items() if name != "label"})
-        if i >= delay:
-            records.append({name: events[i - delay][name] for name in ("id", "label")})
-    return records
+def delayed(events):
+    return with_late_labels(events, 200)
 
 
 def texts(seed, count):

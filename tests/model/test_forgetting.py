@@ -16,7 +16,8 @@ from stream_perc.model.forgetting import MARKER
 from stream_perc.persistence import model_updates, snapshot
 from stream_perc.persistence.format_1.features import forgetting
 from stream_perc.pipeline import Pipeline
-from tests.churn import CAP, delayed, errors, model_for, sessions, small_cap  # noqa: F401
+from tests.churn import CAP, errors, model_for, sessions, small_cap  # noqa: F401
+from tests.evaluation.streams import with_late_labels
 from tests.streams import as_records, cuts, predictions
 
 pytestmark = pytest.mark.usefixtures("small_cap")
@@ -77,7 +78,7 @@ def test_a_rare_level_that_recurs_outlives_any_number_that_do_not():
 @pytest.mark.parametrize(("learner", "delay"), [("auto", 0), ("perceptron", 300), ("logistic", 6000)])
 def test_batches_restarts_and_questions_change_nothing(learner, delay):
     events = sessions(4, 5000, life=1, as_keys=True) + sessions(5, 8000, life=2, first=5000)
-    events = delayed(events, delay) if delay else events
+    events = with_late_labels(events, delay) if delay else events
     model, whole = model_for(learner=learner)
     expected, published = predictions(whole, events), []
     pipeline = model_for(learner=learner)[1]
@@ -103,7 +104,7 @@ def test_an_event_that_outwaits_a_feature_is_never_learned_with_another():
     events = sessions(9, 14_000, life=2)
     for event in events[::2]:
         event["x"] /= 3  # which is no short decimal, and is stored otherwise
-    rows = learned_rows(model, pipeline, delayed(events, 6000))
+    rows = learned_rows(model, pipeline, with_late_labels(events, 6000))
     assert len(rows) == 8000
     for event in events[:8000]:
         own = {"x": event["x"], f"session={event['session']}": 1}
@@ -218,7 +219,7 @@ def test_records_that_only_shared_a_number_are_no_duplicates():
     _, pipeline = model_for(learner="perceptron", events=EventSettings(categorical=("session",)))
     labels = np.random.default_rng(16).integers(2, size=9000).tolist()
     events = [{"id": i, "session": f"s{i}", "label": label} for i, label in enumerate(labels)]
-    for stream in events[:4000], delayed(events[4000:], 3000):
+    for stream in events[:4000], with_late_labels(events[4000:], 3000):
         learn(pipeline, stream)
         assert not [suspect for suspect in pipeline.report()["suspects"] if "same" in suspect["why"]]
 

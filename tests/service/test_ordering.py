@@ -113,7 +113,9 @@ def test_no_event_gets_the_default_because_its_label_is_unread(either_stage, sta
     report = stage.run(settings, Trickle(stage.broker), label_topic=label_topic)
     assert [prediction["id"] for prediction in stage.predictions()] == list(range(600))
     assert report["labelled"] > 400
-    assert report["per_class"]["yes"]["support"] == (report["labelled"] + 4) // 5
+    assert report["per_class"]["yes"]["support"] == len(range(0, report["labelled"], 5)) - len(
+        range(0, report["unscored"], 5)
+    )
 
 
 def test_an_idle_label_topic_does_not_stall_the_stream(either_stage):

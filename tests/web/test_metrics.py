@@ -25,10 +25,11 @@ def samples(text):
 def busy():
     """A service that has met noise, a rejection, a late label and a hostile class."""
     broker = make_broker()
-    extras = [b"{", {"id": "late", "x": 1}, {"id": "late", "label": "blue"}, {"x": 2, "label": HOSTILE}]
+    extras = [b"{", {"id": "late", "x": 1}, {"id": "late", "label": "blue"}]
+    extras += [{"x": 2, "label": HOSTILE}] * 3
     write(broker, [*events("noisy", 600), *extras])
     with served(broker, baselines="all") as client:
-        client.report(lambda report: report["events"] == 603 and report["service"]["lag"] == {"0": 0})
+        client.report(lambda report: report["events"] == 605 and report["service"]["lag"] == {"0": 0})
         client.report(lambda report: report["baselines"].get("river.Perceptron", {}).get("events") == 601)
         yield client
 
@@ -37,9 +38,9 @@ def test_metrics_say_what_the_report_says(busy):
     report, found = busy.report(), busy.metrics()
     certificate, [reason] = report["certificate"], report["rejected_by_reason"]
     expected = {
-        ("events_total",): 603,
+        ("events_total",): 605,
         ("label_records_total",): 1,
-        ("labelled_total",): 602,
+        ("labelled_total",): 604,
         ("unscored_total",): 1,
         ("rejected_total", reason): 1,
         ("mistakes_total", "perceptron"): report["mistakes"],
@@ -56,7 +57,7 @@ def test_metrics_say_what_the_report_says(busy):
         ("join_joined_total",): 1,
         ("recall", "blue"): report["per_class"]["blue"]["recall"],
         ("recall", HOSTILE): 0,
-        ("end_to_end_seconds_count",): 602,
+        ("end_to_end_seconds_count",): 604,
     }
     assert {key: found.get(key) for key in expected} == expected
     assert ("forged",) not in found

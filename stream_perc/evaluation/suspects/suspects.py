@@ -18,7 +18,7 @@ from stream_perc.decode.rejections import quoted
 from stream_perc.evaluation.suspects.duplicates import EQUAL, Duplicates
 from stream_perc.evaluation.suspects.mistakes import HALF_LIFE, NEIGHBOURS, ConfidentMistakes
 from stream_perc.evaluation.suspects.recent_origins import RecentOrigins
-from stream_perc.features.classes import text_of
+from stream_perc.features.labels import text_of
 from stream_perc.predictions.decisions import SUMMARY
 
 LISTED = 20
