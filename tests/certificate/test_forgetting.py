@@ -57,7 +57,7 @@ def test_the_bound_holds_and_every_witness_cancels_on_the_raw_records(seed):
         learner="perceptron", scale=scale, events=LEVELS, window=[100, 2000][seed > 7]
     )
     witnesses = 0
-    for certificate in certificates(pipeline, with_late_labels(events, delay) if delay else events, seed):
+    for certificate in certificates(pipeline, with_late_labels(events, delay), seed):
         assert certificate["ratio"] <= 1 + 1e-9
         if witness := certificate["witness"] or certificate["last_witness"]:
             assert residual(witness, events) < 1e-8
@@ -97,7 +97,7 @@ def test_forgetting_refutes_no_true_belief(delay):
     events = [{"id": i, "label": f"c{i % 2}", "user": f"u{i % 600}"} for i in range(4000)]
     reference = {"weights": {"c1": {f"user=u{u}": 2.0 * (u % 2) - 1 for u in range(600)}}}
     _, pipeline = model_for(learner="perceptron", scale="none", events=LEVELS, reference=reference)
-    *_, last = reports = list(certificates(pipeline, with_late_labels(events, delay) if delay else events, 0))
+    *_, last = reports = list(certificates(pipeline, with_late_labels(events, delay), 0))
     assert not any(report["belief_refuted"] for report in reports)
     assert last["updates"] > 0
     if not delay:

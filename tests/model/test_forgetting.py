@@ -78,7 +78,7 @@ def test_a_rare_level_that_recurs_outlives_any_number_that_do_not():
 @pytest.mark.parametrize(("learner", "delay"), [("auto", 0), ("perceptron", 300), ("logistic", 6000)])
 def test_batches_restarts_and_questions_change_nothing(learner, delay):
     events = sessions(4, 5000, life=1, as_keys=True) + sessions(5, 8000, life=2, first=5000)
-    events = with_late_labels(events, delay) if delay else events
+    events = with_late_labels(events, delay)
     model, whole = model_for(learner=learner)
     expected, published = predictions(whole, events), []
     pipeline = model_for(learner=learner)[1]
