@@ -77,6 +77,7 @@ class FileSample:
 def read(sources: Iterable[Source], settings: ModelSettings) -> FileSample:
     model = Model(replace(settings, learner="perceptron", freeze=False))
     model.forgetting.stop()  # The sample's rows must keep their meaning to the end of the file.
+    model.classes.keeps_all = True  # The sample holds class numbers, and a witness may need any record.
     decoder, reservoir = Decoder(settings.events), _Reservoir()
     for source in sources:
         for _, events in decoder.decode(source).split():

@@ -58,6 +58,8 @@ class Classes(Stateful):
         self.usage, self._review_at = ClassUsage(), 0
         self._peers: dict[str, list[str]] = {}
         """By partition, the classes that the other learners of a parallel group have in use."""
+        self.keeps_all = False
+        """Every label is a class for good."""
         self.repeating = False
         """The records have come before, in an earlier pass."""
         self._codes: dict[str, int] = {}
@@ -258,7 +260,7 @@ class Classes(Stateful):
 
     @property
     def _by_usage(self) -> bool:
-        return self._positive is None and not (self._allowed or self._settings.freeze)
+        return self._positive is None and not (self._allowed or self._settings.freeze or self.keeps_all)
 
     @property
     def _not_positive(self) -> str:

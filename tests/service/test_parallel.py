@@ -95,7 +95,7 @@ def test_a_single_learner_seeds_a_group_and_a_reset_forgets_the_old_model_update
     stage.send([event | {"label": "wrong"} for event in stream[900:1200]])
     with stage.service(parallel=True) as service:
         assert "wrong" in settle(stage, service, 300)["classes"]
-    assert snapshot.load(admin.save(stage.broker, name)).version == 1000
+    assert snapshot.load(admin.save(stage.broker, name)).version == 1000 - 2  # before it was a class
     with pytest.raises(UserError, match="stored with --parallel"):
         stage.run()
     admin.reset(stage.broker, name, saved)
