@@ -1,12 +1,11 @@
-"""Predictions as JSON. msgspec writes the numbers and strings, and a kernel puts the pieces in order."""
+"""Predictions as JSON. orjson writes the numbers and strings, and a kernel puts the pieces in order."""
 
 import functools
 import json
-import re
 from typing import NamedTuple, Self
 
-import msgspec
 import numpy as np
+import orjson
 
 from stream_perc.core.arrays import Bytes, Ints, Longs, Spans
 from stream_perc.core.examples import Origins
@@ -35,7 +34,6 @@ _CLASSES = len(_FIXED)
 _QUOTE, _COMMA, _COLON, _BACKSLASH, _MINUS, _ZERO, _LAST, _CLOSE, _NEWLINE = b'",:\\-0]}\n'
 _WHOLE_NUMBERS = 6 * 20
 """Room for a prediction's whole numbers, a made-up id's among them."""
-_encode = msgspec.json.Encoder().encode
 
 
 class _Columns(NamedTuple):
@@ -89,10 +87,8 @@ def _words(names: str) -> Spans:
 
 
 def _spelled(numbers: np.ndarray) -> Bytes:
-    text = _encode(numbers.tolist())
-    if (np.abs(numbers) >= 1e16).any():  # predictions have 1e+16 where msgspec has 1e16
-        text = re.sub(rb"e(?=\d)", b"e+", text)
-    return np.frombuffer(text, np.uint8)
+    """orjson reads the array as it is, in half the time that a list of floats would take."""
+    return np.frombuffer(orjson.dumps(numbers, option=orjson.OPT_SERIALIZE_NUMPY), np.uint8)
 
 
 def _escaped(origins: Origins) -> Origins:
@@ -100,7 +96,7 @@ def _escaped(origins: Origins) -> Origins:
     if _plain(origins):
         return origins
     pairs = zip(origins.ids.tolist(), origins.literal.tolist(), strict=True)
-    ids = [text if literal or text is None else _encode(text.decode())[1:-1] for text, literal in pairs]
+    ids = [text if literal or text is None else orjson.dumps(text.decode())[1:-1] for text, literal in pairs]
     return origins._replace(ids=Spans.of(ids))
 
 

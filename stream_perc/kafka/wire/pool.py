@@ -29,6 +29,17 @@ def _low_water(sock: socket.socket, size: int) -> None:
         sock.setsockopt(socket.SOL_SOCKET, socket.SO_RCVLOWAT, size)
 
 
+class _Selector(selectors.PollSelector):
+    """kafka-python registers a socket anew for every wait, which under poll takes no system call."""
+
+    def get_key(self, fileobj: Any) -> selectors.SelectorKey:
+        # The usual error spells out the socket's addresses, and gives up the GIL for each.
+        for key in self.get_map().values():
+            if key.fileobj is fileobj:
+                return key
+        raise KeyError(fileobj)
+
+
 class ConnectionPool:
     """It serves one thread at a time, but any thread may close it, which ends a call under way.
 
@@ -39,8 +50,7 @@ class ConnectionPool:
     def __init__(self, settings: KafkaSettings, throttle: Throttle) -> None:
         self.settings, self.throttle = settings, throttle
         options = connection_options(settings)
-        # kafka-python registers a socket anew for every wait, which under poll takes no system call.
-        self._loop = NetworkSelector(selector=selectors.PollSelector, slow_task_threshold_secs=0)
+        self._loop = NetworkSelector(selector=_Selector, slow_task_threshold_secs=0)
         self._connections = Connections(
             self._loop, reconnect_backoff_ms=0, reconnect_backoff_max_ms=0, **options
         )

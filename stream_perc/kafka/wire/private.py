@@ -9,6 +9,7 @@ from typing import Any
 from kafka.errors import KafkaConnectionError
 from kafka.net.compat import KafkaNetClient
 from kafka.net.manager import KafkaConnectionManager
+from kafka.protocol.frame import KafkaBytes
 
 _READ_BYTES, _TLS_RECORD_BYTES = 1 << 20, 16 << 10
 _NOT_YET = BlockingIOError, ssl.SSLWantReadError, ssl.SSLWantWriteError
@@ -24,9 +25,16 @@ class Connections(KafkaConnectionManager):  # type: ignore[misc]
     async def _build_transport(self, node: Any, timeout_at: float | None = None) -> Any:
         transport = await super()._build_transport(node, timeout_at)
         queue = transport.write
-        transport._sock_recv = lambda: _receive(transport._sock)
+        transport._sock_recv = lambda: _receive(transport._sock, transport.get_protocol().parser._rbuffer)
         transport.write = lambda data: _send(transport, memoryview(data), queue)
         return transport
+
+
+class _Frame(KafkaBytes):  # type: ignore[misc]
+    """A response whose body is decoded where it lies. Copying a fetch would hold the GIL for long."""
+
+    def read(self, nbytes: int | None = None) -> Any:
+        return memoryview(self)[self.tell() :] if nbytes is None else super().read(nbytes)
 
 
 def _send(transport: Any, data: memoryview, queue: Callable[[memoryview], None]) -> None:
@@ -38,13 +46,13 @@ def _send(transport: Any, data: memoryview, queue: Callable[[memoryview], None])
         queue(data)
 
 
-def _receive(sock: socket.socket) -> tuple[bytes, Exception | None]:
+def _receive(sock: socket.socket, frame: KafkaBytes | None) -> tuple[bytes, Exception | None]:
     # TLS hands over one record at a time, and all of it, so what is left still wakes the selector.
     size = _TLS_RECORD_BYTES if isinstance(sock, ssl.SSLSocket) else _READ_BYTES
-    parts: list[bytes] = []
+    in_place, parts = frame and size == _READ_BYTES, list[bytes]()
     try:
         for _ in range(_READ_BYTES // size):
-            if not (part := sock.recv(size)):
+            if not (part := _fill(sock, frame) if in_place else sock.recv(size)):
                 break
             parts.append(part)
     except _NOT_YET:
@@ -52,6 +60,15 @@ def _receive(sock: socket.socket) -> tuple[bytes, Exception | None]:
     except OSError as error:
         return b"", KafkaConnectionError(error)
     return b"".join(parts), None if parts else KafkaConnectionError("socket disconnected")
+
+
+def _fill(sock: socket.socket, frame: KafkaBytes) -> bytes:
+    """Read on into a response that has begun. The parser is handed the last byte, to see if it ends there."""
+    frame.__class__ = _Frame
+    if not (size := sock.recv_into(memoryview(frame)[frame.tell() :])):
+        return b""
+    frame.seek(last := frame.tell() + size - 1)
+    return bytes([frame[last]])
 
 
 def socket_of(connection: Any) -> socket.socket | None:
