@@ -10,7 +10,7 @@ from stream_perc.cli.option_sources import Options, read_text, secret
 from stream_perc.cli.options import variable
 from stream_perc.decode.settings import EventSettings
 from stream_perc.errors import UserError
-from stream_perc.features.labels import identity
+from stream_perc.features.labels import identity, renamed
 from stream_perc.files.settings import FileSettings
 from stream_perc.kafka.http import tls_context
 from stream_perc.kafka.oauth import ClientCredentials
@@ -76,18 +76,17 @@ def _check_labels(settings: ModelSettings) -> None:
         raise UserError("--default-label needs --label-wait, the time after which it applies")
     if len(settings.classes) == 1:
         raise UserError("--classes needs at least two; for one class against the rest, use --positive")
-    renamed: dict[str, str] = {}
     for old, new in settings.rename_class:
-        if renamed.setdefault(identity(old), identity(new)) != identity(new):
+        if identity(renamed(old, settings)) != identity(new):
             raise UserError(f"--rename-class gives {old!r} two new names")
     for _, new in settings.rename_class:
-        if renamed.get(identity(new), identity(new)) != identity(new):
+        if identity(renamed(new, settings)) != identity(new):
             raise UserError(
                 f"--rename-class has {new!r} as a new name and as an old one: give each its last name"
             )
-    allowed = {renamed.get(identity(name), identity(name)) for name in settings.classes}
+    allowed = {identity(renamed(name, settings)) for name in settings.classes}
     for option, label in (("positive", settings.positive), ("default-label", settings.default_label)):
-        if allowed and label is not None and renamed.get(identity(label), identity(label)) not in allowed:
+        if allowed and label is not None and identity(renamed(label, settings)) not in allowed:
             raise UserError(f"--{option} {label!r} is not among --classes")
 
 

@@ -147,8 +147,9 @@ def _warnings(reports: Mapping[int, Report]) -> list[str]:
     """A warning and its counts are of one partition's records, and may be false of the others'."""
     partitions = defaultdict(list)
     for number in sorted(reports):
+        on_threshold = threshold_warning(reports[number])
         for warning in reports[number]["warnings"]:
-            if warning != threshold_warning(reports[number]):
+            if warning != on_threshold:
                 partitions[warning].append(str(number))
     return [
         f"Partition{'s' * (len(numbers) > 1)} {', '.join(numbers)}: {warning}"

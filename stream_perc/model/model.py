@@ -296,12 +296,13 @@ class Model(Stateful):
             self.classes.name_rest()
 
     def _arrive(self, arrivals: Arrivals, which: Longs, plain: bool = False) -> Iterator[SliceResult]:
-        labels, label_records = arrivals.examples.labels >= 0, arrivals.record_kind == LATE_LABEL
-        self._reporter.count_accepted(len(which), int(labels.sum()), int(label_records.sum()))
+        with_label = int(np.count_nonzero(arrivals.examples.labels >= 0))
+        label_records = int(np.count_nonzero(arrivals.record_kind == LATE_LABEL))
+        self._reporter.count_accepted(len(which), with_label, label_records)
         for plan in self._join.plans(arrivals):
             yield self._run_plan(plan, which)
         if not self.settings.freeze:
-            events = len(which) - int(np.count_nonzero(label_records))
+            events = len(which) - label_records
             self.forgetting.advance(arrivals.examples.rows, events, self.classes.size, plain)
 
     def _run_plan(self, plan: Plan, which: Longs) -> SliceResult:
